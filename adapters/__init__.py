@@ -1,0 +1,1 @@
+"""Models, apps, graders, proposers and file readers: the only SDK and subprocess code."""

@@ -1,0 +1,1 @@
+"""Arguments, prompts, progress bars and printing."""

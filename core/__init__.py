@@ -1,0 +1,1 @@
+"""Records, settings, statistics and rules. Nothing here does I/O."""

@@ -1,0 +1,48 @@
+"""What can go wrong. A `Problem` stops a run; the other errors cost one trial, grade or proposal."""
+
+from typing import Literal
+
+Fault = Literal["app", "provider"]
+
+
+class Problem(Exception):
+    """Stops the run. Its message names the cause and the fix, and is all that the user sees."""
+
+    exit_code = 3
+
+
+class GateFailed(Problem):
+    """The run finished, and missed a bar that the user set."""
+
+    exit_code = 1
+
+
+class BadInput(Problem):
+    """A file, setting, flag or key is wrong."""
+
+    exit_code = 2
+
+
+class Unfinished(Problem):
+    """The input is fine, but the run could not finish. Running the command again resumes it."""
+
+
+class BudgetSpent(Unfinished):
+    """The next request might cost more than the budget has left."""
+
+
+class CallFailed(Exception):
+    """A model call failed for good. It is the app's fault when the provider refused the request as written."""
+
+    def __init__(self, message: str, fault: Fault = "provider", http_status: int = 502) -> None:
+        super().__init__(message)
+        self.fault: Fault = fault
+        self.http_status = http_status
+
+
+class GraderFailed(Exception):
+    """The grader could not say: neither a pass nor a fail."""
+
+
+class ProposalFailed(Exception):
+    """The proposer crashed, or its reply was cut off or cannot be applied."""

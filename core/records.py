@@ -1,0 +1,195 @@
+"""The things that an eval is made of."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from .errors import Fault
+from .fingerprint import fingerprint
+from .settings.app import ApiSettings
+from .settings.eval import EvalSettings
+
+Json = dict[str, Any]
+Input = str | list[Any] | Json
+"""Text, a list of messages, or an object."""
+Side = Literal["train", "test", "sealed"]
+Status = Literal["ok", "truncated", "refused", "timeout", "error", "grader_error"]
+Role = Literal["app", "judge", "proposer", "triage", "synthesis"]
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    input: Input
+    expected: Any = None
+    tags: tuple[str, ...] = ()
+    source: str | None = None
+    why_hard: str | None = None
+    group: str | None = None
+    split: Side | None = None
+    must_pass: bool = False
+    files: Mapping[str, str] = field(default_factory=dict[str, str])
+    """What the trial's workspace starts with: relative path to text."""
+    copy: int = 0
+    """How many earlier cases have the same input, so that each copy gets trials of its own."""
+
+    @cached_property
+    def input_key(self) -> str:
+        """What a trial depends on. A corrected `expected` keeps the trials and only needs new grades."""
+        return fingerprint(self.input, self.files, self.copy)
+
+    @cached_property
+    def key(self) -> str:
+        """What a grade depends on."""
+        return fingerprint(self.input_key, self.expected)
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One version of the app."""
+
+    files: Mapping[str, str]
+    """The editable files and those that a `model` app reads, by POSIX path relative to `eval.yaml`."""
+    api: ApiSettings
+    harness: str
+    """A fingerprint of everything else that can change an answer: the app's other settings and its code."""
+
+    @cached_property
+    def id(self) -> str:
+        return fingerprint(self.files, self.api.model_dump(exclude_defaults=True), self.harness)
+
+
+@dataclass(frozen=True)
+class Eval:
+    """An `eval.yaml` with everything that it points to."""
+
+    path: Path
+    settings: EvalSettings
+    cases: tuple[Case, ...]
+    hidden: tuple[Path, ...]
+    """Absolute paths that hold answers: this file, the cases, their sources, the grader's files and the store."""
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def name(self) -> str:
+        return self.settings.name or self.folder.name
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int = 0
+    """Without the cached ones."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One request to a model and its reply, both in the shape of the Messages API."""
+
+    request: Json
+    response: Json
+    """Empty when the call failed."""
+    usage: Usage
+    cost_usd: float | None
+    """None when the price is unknown."""
+    seconds: float
+    error: str | None = None
+
+    @property
+    def text(self) -> str:
+        """The reply without its thinking and tool calls."""
+        return "".join(block["text"] for block in self.response.get("content", ()) if block["type"] == "text")
+
+    @property
+    def status(self) -> Status:
+        match self.response.get("stop_reason"):
+            case "end_turn" | "stop_sequence" | "tool_use" | "pause_turn":
+                return "ok"
+            case "max_tokens" | "model_context_window_exceeded":
+                return "truncated"
+            case "refusal":
+                return "refused"
+            case _:
+                return "error"
+
+
+@dataclass(frozen=True, slots=True)
+class AppInput:
+    """All that an app may know of a case. There is no expected answer here."""
+
+    input: Input
+    files: Mapping[str, str]
+    case_id: str
+    """Only for finding a recorded output. Ids can hint at answers, so the user's app never gets it."""
+    repeat: int
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """What the app did. It is stored whole, so that it can be graded again without the app."""
+
+    output: str
+    status: Status = "ok"
+    error: str | None = None
+    fault: Fault | None = None
+    """Who is to blame for a trial that did not finish. The app's faults count against a patch."""
+    tool_calls: tuple[Json, ...] = ()
+    """Each has `name` and `input`, in the order of calling."""
+    files: Mapping[str, str] = field(default_factory=dict[str, str])
+    """The text files in the workspace when the trial ended."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    """A grader's word on one answer."""
+
+    score: float
+    """From 0 to 1."""
+    reason: str = ""
+    extracted: str | None = None
+    """The part of the output that was graded, such as the label or the number."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """A graded trial as a run used it, without its transcript."""
+
+    trial_id: str
+    grade_id: str | None
+    case_id: str
+    variant: str
+    repeat: int
+    fresh: bool
+    """Run for this run alone: `--fresh`, a nightly or a verdict."""
+    status: Status
+    fault: Fault | None
+    score: float | None
+    """None unless the status is `ok` or `refused`."""
+    extracted: str | None
+    cost_usd: float | None
+    """Of the app's calls alone."""
+    seconds: float
+    input_tokens: int
+    """With the cached ones."""
+    output_tokens: int
+    served_model: str | None
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    """Everything that is stored about one graded trial."""
+
+    result: Result
+    answer: Answer
+    reason: str
+    """The grader's."""
+    calls: tuple[Call, ...]
+    judge_calls: tuple[Call, ...]

@@ -1,0 +1,1 @@
+"""What `eval.yaml` may say, one module for each section."""

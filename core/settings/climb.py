@@ -1,0 +1,39 @@
+"""The `hillclimb` section."""
+
+from typing import Literal, Self
+
+from pydantic import PositiveFloat, PositiveInt, model_validator
+
+from .app import Effort
+from .base import Command, Section, Share
+
+Goal = Literal["quality", "cost", "latency"]
+
+
+class ProposerSettings(Section):
+    model: str | None = None
+    command: Command | None = None
+    glossary: str | None = None
+    """The model, however small, that picks keywords for each label."""
+    effort: Effort | None = None
+    max_tokens: PositiveInt = 16_000
+    timeout: PositiveFloat = 1800
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if sum(map(bool, (self.model, self.command, self.glossary))) != 1:
+            raise ValueError("needs exactly one of model, command and glossary.")
+        return self
+
+
+class ClimbSettings(Section):
+    goal: Goal = "quality"
+    editable: list[str] | None = None
+    """Files, folders or globs. By default, the app's system prompt."""
+    rounds: PositiveInt | None = None
+    """By default, a number that suits the eval's size."""
+    min_gain: Share = 0.05
+    margin: Share = 0.05
+    proposer: ProposerSettings = ProposerSettings(model="claude-opus-5-5")
+    references: list[str] = []
+    protected: list[str] = []

@@ -1,0 +1,32 @@
+"""The top level of `eval.yaml`."""
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from .app import AppSettings
+from .base import Section
+from .cases import CaseSource
+from .climb import ClimbSettings
+from .grader import GraderSettings
+
+
+class Price(Section):
+    """US dollars per million tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cache_read: NonNegativeFloat | None = None
+
+
+class EvalSettings(Section):
+    name: str | None = None
+    cases: CaseSource
+    app: AppSettings
+    grader: GraderSettings
+    repeats: PositiveInt = 3
+    concurrency: PositiveInt = 64
+    timeout: PositiveFloat = 300
+    """Seconds for one trial, not counting waits for the provider's rate limit."""
+    budget_usd: NonNegativeFloat | None = None
+    prices: dict[str, Price] = {}
+    seed: NonNegativeInt = 0
+    hillclimb: ClimbSettings = ClimbSettings()

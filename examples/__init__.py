@@ -1,0 +1,1 @@
+"""Evals that ship with the package."""
