@@ -1,0 +1,209 @@
+"""Where a chart's marks go. `charts.html` draws them as inline SVG:
+
+    view = chart(
+        "Score against cost",
+        [Series("Sonnet", [Point(0.01, 0.8, low=0.72, high=0.86, label="low"), Point(0.03, 0.9, label="high")])],
+        x=Axis("Cost per trial", dollars, log=True),
+        y=SCORE,
+        band=Band("Noise", [(0.01, 0.7, 0.9), (0.03, 0.7, 0.9)]),
+    )
+    {% import "charts.html" as draw %} {{ draw.chart(view) }}
+
+Positions are percentages of the plot, so a chart fills any width while its text keeps its size.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+from ..core.results import Estimate
+from .formats import interval, percent
+
+Tone = Literal["blue", "orange", "green", "purple", "red", "grey"]
+_TONES: tuple[Tone, ...] = ("blue", "orange", "green", "purple", "red", "grey")
+
+
+class Point(NamedTuple):
+    x: float
+    y: float
+    low: float | None = None
+    high: float | None = None
+    label: str = ""
+    """Printed beside the point. Keep it short."""
+    title: str = ""
+    """Shown on hover."""
+
+
+class Series(NamedTuple):
+    name: str
+    """For the legend, which leaves out a series without one."""
+    points: Sequence[Point]
+    line: bool = True
+    dots: Literal["solid", "hollow", "none"] = "solid"
+    tone: Tone | None = None
+    """By default, the next colour."""
+
+
+class Band(NamedTuple):
+    name: str
+    points: Sequence[tuple[float, float, float]]
+    """x, low and high."""
+
+
+class Axis(NamedTuple):
+    label: str
+    show: Callable[[float], str] = "{:g}".format
+    log: bool = False
+    """Ignored when a value is zero, as the cost of a local model is."""
+    whole: bool = False
+    """Ticks fall on whole numbers only, and the axis ends at the data."""
+    ticks: Mapping[float, str] | None = None
+    """Named positions, such as dates or efforts, in place of round numbers."""
+    include: Sequence[float] = ()
+    """Values to cover besides the data, such as zero."""
+    within: tuple[float, float] = (-math.inf, math.inf)
+
+
+SCORE = Axis("Score", lambda share: f"{round(share * 100, 1):g}%", within=(0, 1))
+
+
+class Scale:
+    """Maps an axis's values to 0..100."""
+
+    def __init__(self, axis: Axis, values: Sequence[float], inset: float = 0) -> None:
+        values = [value for value in (*values, *axis.include, *(axis.ticks or ())) if math.isfinite(value)] or [0]
+        low, high = max(min(values), axis.within[0]), min(max(values), axis.within[1])
+        self.log, self.inset = axis.log and low > 0, inset
+        if axis.ticks:
+            ticks = sorted(axis.ticks)
+        else:
+            ticks = _log_ticks(low, high) if self.log else _round_ticks(low, high, axis.whole)
+            ticks = [t for t in ticks if axis.within[0] <= t <= (high if axis.whole else axis.within[1])]
+        self.low, self.high = min([low, *ticks]), max([high, *ticks])
+        self.ticks = [(self(tick), axis.ticks[tick] if axis.ticks else axis.show(tick)) for tick in ticks]
+
+    def __call__(self, value: float) -> float:
+        value, low, high = min(max(value, self.low), self.high), self.low, self.high
+        if low == high:
+            return 50
+        share = math.log(value / low) / math.log(high / low) if self.log else (value - low) / (high - low)
+        return round(self.inset + share * (100 - 2 * self.inset), 2)
+
+
+def _round_ticks(low: float, high: float, whole: bool) -> list[float]:
+    if high - low < 1e-12 and not whole:
+        pad = abs(low) * 0.1 or 0.1
+        low, high = low - pad if low else 0, high + pad
+    rough = max((high - low) / (12 if whole else 5), 1 if whole else 0)
+    unit = 10 ** math.floor(math.log10(rough))
+    step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough * 0.999)
+    return [round(n * step, 12) for n in range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)]
+
+
+def _log_ticks(low: float, high: float) -> list[float]:
+    factors = (1, 2, 5) if high / low <= 30 else (1,)
+    powers = range(math.floor(math.log10(low)) - 1, math.ceil(math.log10(high)) + 2)
+    ticks = [float(f"{factor}e{power}") for power in powers for factor in factors]
+    return [t for t in ticks if max(t for t in ticks if t <= low) <= t <= min(t for t in ticks if t >= high)]
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    whisker: tuple[float, float] | None
+    label: str
+    below: bool
+    title: str
+
+
+class Trace(NamedTuple):
+    series: Series
+    tone: Tone
+    path: str
+    dots: list[Dot]
+
+
+class Chart(NamedTuple):
+    title: str
+    x_label: str
+    y_label: str
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+    traces: list[Trace]
+    band_name: str
+    band_path: str
+
+
+def chart(title: str, series: Sequence[Series], *, x: Axis, y: Axis, band: Band | None = None) -> Chart:
+    """Lines and points with intervals, over an optional band. `title` is what a screen reader says."""
+    marks = [point for one in series for point in one.points]
+    edges = band.points if band else ()
+    across = Scale(x, [point.x for point in marks] + [edge[0] for edge in edges], inset=3)
+    heights = [value for point in marks for value in (point.y, point.low, point.high) if value is not None]
+    up = Scale(y, heights + [value for edge in edges for value in edge[1:]])
+
+    def down(value: float) -> float:
+        return round(100 - up(value), 2)
+
+    def path(corners: Sequence[tuple[float, float]]) -> str:
+        return " ".join(f"{across(at)},{down(height)}" for at, height in corners)
+
+    labelled: list[Dot] = []
+
+    def dot(point: Point) -> Dot:
+        at, height = across(point.x), down(point.y)
+        whisker = None if point.low is None or point.high is None else (down(point.low), down(point.high))
+        crowded = any(not d.below and abs(d.x - at) < 14 and abs(d.y - height) < 6 for d in labelled)
+        hover = point.title or f"{x.ticks.get(point.x, '') if x.ticks else x.show(point.x)}: {y.show(point.y)}"
+        placed = Dot(at, height, whisker, point.label, crowded, hover)
+        if point.label:
+            labelled.append(placed)
+        return placed
+
+    traces = [
+        Trace(one, one.tone or _TONES[n % len(_TONES)], path([p[:2] for p in one.points]), list(map(dot, one.points)))
+        for n, one in enumerate(series)
+        if one.points
+    ]
+    outline = [(at, high) for at, _, high in edges] + [(at, low) for at, low, _ in reversed(edges)]
+    y_ticks = [(round(100 - at, 2), text) for at, text in up.ticks]
+    return Chart(title, x.label, y.label, across.ticks, y_ticks, traces, band.name if band else "", path(outline))
+
+
+def steps(points: Sequence[Point], until: float) -> list[Point]:
+    """The corners of a line that holds each value until the next one, and the last one as far as `until`."""
+    ends = [*points, Point(until, points[-1].y)]
+    return [corner for start, end in pairwise(ends) for corner in (Point(start.x, start.y), Point(end.x, start.y))]
+
+
+class Range(NamedTuple):
+    name: str
+    value: str
+    interval: str
+    cases: int
+    low: float
+    mean: float
+    high: float
+
+
+class Ranges(NamedTuple):
+    rows: list[Range]
+    ticks: list[tuple[float, str]]
+    reference: float | None
+
+
+def ranges(
+    estimates: Sequence[tuple[str, Estimate]],
+    axis: Axis = SCORE,
+    show: Callable[[float], str] = percent,
+    reference: float | None = None,
+) -> Ranges:
+    """Named estimates on one scale, for `draw.ranges(view)`. `reference` draws a line, such as at no gain."""
+    values = [value for _, one in estimates for value in (one.low, one.high)]
+    scale = Scale(axis, values if reference is None else [*values, reference])
+    rows = [
+        Range(name, show(one.mean), interval(one, show), one.cases, scale(one.low), scale(one.mean), scale(one.high))
+        for name, one in estimates
+    ]
+    return Ranges(rows, scale.ticks, None if reference is None else scale(reference))

@@ -1,0 +1,76 @@
+"""Turning view data into pages. To add a page, put a template in `templates/`:
+
+    {% extends "base.html" %}
+    {% import "macros.html" as ui %}
+    {% set title = name ~ ": ladder" %}
+    {% set kind = "Ladder" %}
+    {% set scripts = ["ladder.js"] %}      {# optional, from static/; no other script can run #}
+    {% set styles = ["ladder.css"] %}      {# optional, from static/ #}
+    {% block main %}
+      <h1>{{ score.mean | percent }} on {{ score.cases | plural("case") }}</h1>
+      <section><h2>Health checks</h2>{{ ui.checks(checks) }}</section>
+    {% endblock %}
+
+and call `write_page(folder / "ladder.html", "ladder.html", name=..., score=..., checks=...)`. Every value is escaped,
+and a name that is not given is an error. Styles and scripts are inlined, so a page is one file.
+"""
+
+from base64 import b64encode
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, cast
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+
+from ..core.text import as_text, plural
+from .formats import FILTERS
+
+_HERE = Path(__file__).parent
+
+
+@cache
+def _static(name: str) -> Markup:
+    return Markup((_HERE / "static" / name).read_text(encoding="utf-8"))
+
+
+def _policy(scripts: list[str]) -> str:
+    """Nothing loads from anywhere, and only the page's own scripts run."""
+    hashes = [f"'sha256-{b64encode(sha256(_static(name).encode()).digest()).decode()}'" for name in scripts]
+    allowed = " ".join(hashes) or "'none'"
+    return (
+        f"default-src 'none'; style-src 'unsafe-inline'; img-src data:; script-src {allowed}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=FileSystemLoader(_HERE / "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+        optimized=False,
+    )
+    functions = {function.__name__: function for function in (*FILTERS, as_text, plural)}
+    cast(dict[str, Any], environment.filters).update(functions)
+    cast(dict[str, Any], environment.globals).update(functions, static=_static, policy=_policy)
+    return environment
+
+
+def render(template: str, /, **view: Any) -> str:
+    return _environment().get_template(template).render(view)
+
+
+def write_page(path: Path, template: str, /, **view: Any) -> Path:
+    """Write one page, piece by piece, so that a page with many rows is never whole in memory."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    stream = _environment().get_template(template).stream(view)
+    stream.enable_buffering(2000)
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as page:
+        page.writelines(stream)
+    return path
