@@ -1,12 +1,189 @@
-"""The `grader` section."""
+"""The `grader` section: one grader, or a list of graders that must all be satisfied."""
 
-from typing import Literal
+from difflib import get_close_matches
+from typing import Annotated, Any, Literal, cast, get_args
 
-from .base import Section
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    TypeAdapter,
+    model_validator,
+)
+
+from .app import Effort
+from .base import Command, Section
 
 
-class ExactSettings(Section):
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+Texts = Annotated[list[Annotated[str, Field(min_length=1)]], BeforeValidator(_listed)]
+
+
+class TextSettings(Section):
+    field: str | None = None
+    """Grade this key of a JSON output (`a.b` goes deeper), against the same key of `expected` if that is an object."""
+
+
+class ExactSettings(TextSettings):
     type: Literal["exact"]
+    ignore_case: bool = False
 
 
-GraderSettings = ExactSettings
+class LabelSettings(TextSettings):
+    type: Literal["label"]
+    labels: list[str | int | bool] | None = None
+    """By default, the cases' expected values."""
+
+
+class NumberSettings(TextSettings):
+    type: Literal["number"]
+    after: str | None = None
+    """The text that comes before the answer, such as `A:`."""
+    tolerance: NonNegativeFloat = 0
+    relative_tolerance: NonNegativeFloat = 0
+
+
+class ContainsSettings(TextSettings):
+    type: Literal["contains"]
+    text: Texts | None = None
+    """By default, each case's `expected`."""
+    never: Texts = []
+    ignore_case: bool = True
+
+
+class RegexSettings(TextSettings):
+    type: Literal["regex"]
+    pattern: Annotated[str, Field(min_length=1)] | None = None
+    """By default, each case's `expected`."""
+
+
+class SchemaSettings(Section):
+    type: Literal["json_schema"]
+    shape: dict[str, Any] | str = Field(alias="schema")
+    """A JSON Schema, or the path of a file that holds one."""
+
+
+class ToolCallSettings(Section):
+    type: Literal["tool_call"]
+    only: Texts | None = None
+    """The tools and skills that count. By default, those that some case expects."""
+
+
+class CommandSettings(Section):
+    type: Literal["command"]
+    command: Command
+    files: Texts = []
+    """Files and folders, such as tests, to lay over the trial's end state."""
+    output_file: str | None = None
+    """Where to save the answer, for an app that replies with code."""
+    timeout: PositiveFloat = 60
+
+
+class PythonSettings(Section):
+    type: Literal["python"]
+    function: str
+    """`file.py:name`."""
+    files: Texts = []
+    """Other files and folders that the function depends on."""
+    timeout: PositiveFloat = 60
+
+
+class JudgeSettings(Section):
+    model: str = "claude-opus-5-5"
+    effort: Effort | None = None
+    max_tokens: PositiveInt = 8000
+    context: str | None = None
+    """What the judge should know about the app, such as a policy that answers must follow."""
+
+
+class RubricSettings(JudgeSettings):
+    type: Literal["rubric"]
+    claims: Texts = []
+    require_all: bool = False
+    """Score 0 unless every claim holds. Otherwise the score is the share that hold."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _no_scale(cls, data: Any) -> Any:
+        if (
+            isinstance(data, dict)
+            and {"scale", "min_score", "max_score", "range"} & cast("dict[str, Any]", data).keys()
+        ):
+            raise ValueError(NO_SCALES)
+        return cast("Any", data)
+
+
+class PairwiseSettings(JudgeSettings):
+    type: Literal["pairwise"]
+    criteria: str = "Which answer serves the person who sent the input better? Being correct matters most."
+    reference: str | None = None
+    """A file of frozen outputs, with `id` and `output`. By default, each case's `expected`."""
+
+
+NO_SCALES = (
+    "A rubric cannot be a scale: judges do not agree with people, or with themselves, on what a 3 or a 4 is. "
+    "List `claims` that are either true or false, such as `The reply states the refund deadline.`"
+)
+
+OneGrader = (
+    ExactSettings
+    | LabelSettings
+    | NumberSettings
+    | ContainsSettings
+    | RegexSettings
+    | SchemaSettings
+    | ToolCallSettings
+    | CommandSettings
+    | PythonSettings
+    | RubricSettings
+    | PairwiseSettings
+)
+_TYPES: dict[str, type[Section]] = {
+    get_args(kind.model_fields["type"].annotation)[0]: kind for kind in get_args(OneGrader)
+}
+_OTHER_TOOLS_NAMES = {
+    "equals": "exact",
+    "match": "exact",
+    "includes": "contains",
+    "classification": "label",
+    "choice": "label",
+    "judge": "rubric",
+    "llm": "rubric",
+    "tests": "command",
+    "skill": "tool_call",
+}
+
+
+def _one(data: Any) -> Any:
+    """Pick the type by hand, so that an error speaks of that type alone."""
+    if isinstance(data, Section):
+        return data
+    given: Any = {"type": data} if isinstance(data, str) else data
+    if not isinstance(given, dict) or "type" not in given:
+        raise ValueError(f"needs a `type`, as in `{{type: exact}}`. The types are: {', '.join(_TYPES)}.")
+    name = str(cast("dict[str, Any]", given)["type"])
+    if name not in _TYPES:
+        near = get_close_matches(name.lower(), [*_TYPES, *_OTHER_TOOLS_NAMES], n=1)
+        hint = f"Did you mean `{_OTHER_TOOLS_NAMES.get(near[0], near[0])}`? " if near else ""
+        raise ValueError(f"unknown type `{name}`. {hint}The types are: {', '.join(_TYPES)}.")
+    return _TYPES[name].model_validate(given)
+
+
+def _one_or_list(data: Any) -> Any:
+    if not isinstance(data, list):
+        return _one(data)
+    if not data:
+        raise ValueError("is an empty list. Give at least one grader, as in `{type: exact}`.")
+    return TypeAdapter(list[Annotated[Any, BeforeValidator(_one)]]).validate_python(data)
+
+
+GraderSettings = Annotated[OneGrader | list[OneGrader], BeforeValidator(_one_or_list)]
+
+
+def each_grader(settings: GraderSettings) -> list[OneGrader]:
+    return settings if isinstance(settings, list) else [settings]

@@ -1,0 +1,1 @@
+"""The graders that need no model, file or process."""

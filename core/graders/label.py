@@ -1,0 +1,128 @@
+"""The `label` grader: which one label of a fixed set does the output commit to?"""
+
+import re
+from collections.abc import Sequence
+from typing import Any, cast
+
+from ..errors import BadInput
+from ..records import Case, Mark
+from ..settings.grader import LabelSettings
+from ..text import as_text
+from .base import TextGrader, as_list, find_json, require
+from .text import LETTER, plain, quoted
+
+_NAMES = "answer|label|category|class|classification|intent|queue|route|team|verdict|decision|sentiment|choice|result"
+_LABEL_KEY = re.compile(rf"(?:.*[ _-])?(?:{_NAMES})", re.IGNORECASE)
+_DECLARATION = re.compile(rf"\b(?:{_NAMES})(?:>|[*_ ]{{0,4}}(?::|=|\bis\b:?))([^<]*)", re.IGNORECASE)
+_HEDGE = re.compile(
+    r"\b(?:or|maybe|perhaps|possibl[ye]|either|could|might|also|alternative(?:ly)?|second(?:ary)?|unsure|otherwise"
+    r"|actually|instead|correction)\b",
+    re.IGNORECASE,
+)
+_NEGATION = re.compile(r"(?:\bnot|n['’]t|\bnever|\bnon)(?: (?:a|an|the|be|about|really|related|to))*\W{1,3}$", re.I)
+_GAP = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
+_DECORATION = " \t\r\n\"'`*_.!#>[]()“”‘’。"
+
+
+def _key(text: str) -> str:
+    return _GAP.sub(" ", plain(text, ignore_case=True))
+
+
+class Labels:
+    """A set of labels, and the ways in which a reply can name one."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        # Sorted, so that of two spellings the same one wins whatever the order of the cases.
+        self.by_key = {_key(name): name.strip() for name in sorted(names, reverse=True)}
+        self._exact = {name: name for name in self.by_key.values()}
+        for key, name in list(self.by_key.items()):
+            self.by_key.setdefault(key.rstrip("?!.") or key, name)
+        longest_first = sorted(self.by_key, key=len, reverse=True)
+        self._mention = re.compile(rf"(?<!{LETTER})(?<!\d[.,])(?:{'|'.join(map(self._pattern, longest_first))})", re.I)
+
+    def _pattern(self, key: str) -> str:
+        # In a sentence, "a" is an article and "A" is a choice.
+        words = f"(?-i:{key.upper()})" if len(key) == 1 and key.isalpha() else re.escape(key).replace("\\ ", r"[\s_-]+")
+        return words + (rf"(?!{LETTER}|[.,]\d)" if re.match(LETTER, key[-1]) else "")
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._exact)
+
+    def whole(self, text: str) -> str | None:
+        """The label that this text is, give or take case, quotes and emphasis."""
+        return self._exact.get(text) or self.by_key.get(_key(text)) or self.by_key.get(_key(text.strip(_DECORATION)))
+
+    def named(self, text: str) -> list[str]:
+        """The labels that a reply puts forward: one when it commits, several when it hedges."""
+        if label := self.whole(text):
+            return [label]
+        return self._in_json(find_json(text)) or self._declared(text) or self._mentioned(text)
+
+    def _in_json(self, value: Any) -> list[str]:
+        if not isinstance(value, dict):
+            return []
+        fields = cast("dict[str, Any]", value)
+        keyed = [item for key, item in fields.items() if _LABEL_KEY.fullmatch(key)]
+        found = [label for item in keyed for label in self._in_json(item) or self.named(as_text(item))]
+        if not found and (unknown := [item for item in keyed if isinstance(item, str)]):
+            # Its answer is no label at all, and one that its reasoning mentions must not stand in.
+            found = [] if any(self.whole(as_text(item)) for item in fields.values()) else unknown[:1]
+        items = [item for field in fields.values() for item in as_list(field)]
+        found = found or [label for item in items for label in self._in_json(item) or [self.whole(as_text(item))]]
+        return list(dict.fromkeys(filter(None, found)))
+
+    def _declared(self, text: str) -> list[str]:
+        """A label on a line of its own or after `Answer:`. Reasoning may name others, so long as it stays put."""
+        found: list[str] = []
+        for line in text.splitlines():
+            declared = _DECLARATION.search(line)
+            if label := self.whole(line.lstrip("-• ")) or (declared and self.whole(declared[1])):
+                found.append(label)
+            elif found and (declared or _HEDGE.search(line)):
+                found += self._mentioned(line)
+        return list(dict.fromkeys(found))
+
+    def _mentioned(self, text: str) -> list[str]:
+        found = [
+            self.by_key.get(_key(match[0]))
+            for match in self._mention.finditer(text)
+            if not _NEGATION.search(text, max(0, match.start() - 30), match.start())
+        ]
+        return list(dict.fromkeys(filter(None, found)))
+
+
+class Label(TextGrader):
+    def __init__(self, settings: LabelSettings, cases: Sequence[Case]) -> None:
+        self.field = settings.field
+        require(cases, self._has_one_label, "label", "one label as its `expected`")
+        given = [as_text(label) for label in settings.labels or ()]
+        if not all(label.strip() for label in given):
+            raise BadInput("The grader's `labels` has a blank entry. Remove it, or give that label a name.")
+        self.labels = Labels(given or list({as_text(self.expected(case)) for case in cases}))
+        names = self.labels.names
+        require(
+            cases,
+            lambda case: self.labels.whole(as_text(self.expected(case))),
+            "label",
+            f"an `expected` that is one of the grader's `labels` ({', '.join(names)})",
+        )
+        description = f"The output must name the expected label, and only that one, out of: {', '.join(names)}."
+        # A new label can turn a stored answer into a hedge, so the set is part of the fingerprint.
+        super().__init__(settings, description, names)
+
+    def _has_one_label(self, case: Case) -> bool:
+        expected = self.expected(case)
+        return isinstance(expected, str | int | float) and bool(as_text(expected).strip())
+
+    def compare(self, text: str, expected: Any) -> Mark:
+        wanted = self.labels.whole(as_text(expected)) or as_text(expected)
+        match self.labels.named(text):
+            case [label] if label == wanted:
+                return Mark(1, f"Named {quoted(label)}, as expected.", label)
+            case [label]:
+                return Mark(0, f"Expected {quoted(wanted)}, got {quoted(label)}.", self.labels.whole(label))
+            case []:
+                return Mark(0, f"Expected {quoted(wanted)}, but the output names no label.")
+            case several:
+                return Mark(0, f"Expected {quoted(wanted)} alone, but got {' and '.join(map(quoted, several))}.")
