@@ -10,6 +10,11 @@ class Problem(Exception):
 
     exit_code = 3
 
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.detail = detail
+        """Text that may quote a case. The command prints it, and it is kept out of what Prefect records."""
+
 
 class GateFailed(Problem):
     """The run finished, and missed a bar that the user set."""

@@ -181,6 +181,7 @@ class Result:
     output_tokens: int
     served_model: str | None
     error: str | None
+    judge_usd: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
