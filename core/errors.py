@@ -51,3 +51,15 @@ class GraderFailed(Exception):
 
 class ProposalFailed(Exception):
     """The proposer crashed, or its reply was cut off or cannot be applied."""
+
+
+class TryAgain(Exception):
+    """One try at a model call failed in a way that may pass."""
+
+    def __init__(self, message: str, billed: bool = False, crowded: bool = False, wait: float | None = None) -> None:
+        super().__init__(message)
+        self.billed = billed
+        """The provider may have charged for it."""
+        self.crowded = crowded
+        """The provider asked for fewer requests."""
+        self.wait = wait

@@ -1,0 +1,138 @@
+"""The one way out to any model: budget, throttle, retries and prices."""
+
+import asyncio
+import json
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ...core.errors import BadInput, CallFailed, Problem, TryAgain
+from ...core.records import Call, Json
+from ...core.settings.eval import EvalSettings
+from ...core.text import clean
+from .budget import Budget
+from .prices import Prices, is_local, usage_of
+from .throttle import Throttle
+
+if TYPE_CHECKING:
+    from .claude import Claude
+    from .local import LocalModel
+
+Waiting = Callable[[], AbstractContextManager[None]]
+"""Wraps each wait that is the provider's or the budget's doing, so that it does not count as the app's time."""
+
+FIRST_BACKOFF = 0.25
+_STRIKES = 6
+"""Failed tries in a row before a call fails. A rate limit is no strike while other calls get through."""
+_MOST_TRIES = 200
+_LONGEST_WAIT = 60.0
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+class Gateway:
+    def __init__(self, settings: EvalSettings, budget: Budget | None) -> None:
+        self.prices = Prices(settings.prices)
+        self.budget = budget
+        self._throttles = defaultdict[str, Throttle](lambda: Throttle(settings.concurrency))
+        self._dearest = defaultdict[str, float](float)
+        self._local: dict[str, LocalModel] = {}
+        self._fatal: Problem | None = None
+
+    @cached_property
+    def claude(self) -> "Claude":
+        from .claude import Claude
+
+        return Claude()
+
+    def local(self, model: str) -> "LocalModel":
+        """Blocks while the model is downloaded and compiled."""
+        if model not in self._local:
+            from .local import LocalModel
+
+            loading = LocalModel(model)
+            loading.load()
+            self._local[model] = loading
+        return self._local[model]
+
+    def worst_cost(self, request: Json, size: int, batch: bool = False) -> float:
+        """Refuses a model with no price, which would otherwise slip past the budget."""
+        model = request["model"]
+        if (worst := self.prices.worst(request, size, batch)) is None:
+            raise BadInput(
+                f"`budget_usd` cannot be kept, because the price of {model} is unknown. Check the model's id, or "
+                f"state its dollars per million tokens: `prices: {{{model}: {{input: 3, output: 15}}}}`."
+            )
+        return worst
+
+    async def send(self, request: Json, headers: dict[str, str], waiting: Waiting) -> Call:
+        model: str = request["model"]
+        if is_local(model):
+            started = time.perf_counter()
+            with waiting():  # Most of the time goes to the other calls in the queue.
+                response = await self.local(model).reply(request)
+            return Call(request, response, usage_of(response), 0.0, time.perf_counter() - started)
+        throttle, body = self._throttles[model], clean(_encode(request)).encode()
+        if not throttle.try_enter():
+            with waiting():
+                await throttle.enter()
+        try:
+            return await self._send_until_done(request, body, headers, throttle, waiting)
+        finally:
+            throttle.leave()
+
+    async def _send_until_done(
+        self, request: Json, body: bytes, headers: dict[str, str], throttle: Throttle, waiting: Waiting
+    ) -> Call:
+        strikes = tries = 0
+        successes = throttle.successes
+        while True:
+            cuts = throttle.cuts
+            try:
+                call = await self._try(request, body, headers, waiting)
+                throttle.succeeded()
+                return call
+            except TryAgain as failure:
+                if failure.crowded:
+                    throttle.pushed_back(cuts)
+                strikes = 1 if failure.crowded and throttle.successes > successes else strikes + 1
+                tries, successes = tries + 1, throttle.successes
+                if strikes == _STRIKES or tries == _MOST_TRIES:
+                    raise CallFailed(f"{failure} ({tries} tries)") from None
+                backoff = FIRST_BACKOFF * 2 ** (strikes - 1) if failure.wait is None else failure.wait
+                with waiting():
+                    await asyncio.sleep(min(backoff, _LONGEST_WAIT) * random.uniform(1, 1.25))
+
+    async def _try(self, request: Json, body: bytes, headers: dict[str, str], waiting: Waiting) -> Call:
+        if self._fatal:
+            raise self._fatal
+        model, claude, reserved = request["model"], self.claude, 0.0
+        if self.budget:
+            # Images, documents and server tools can cost more than the request's bytes show.
+            reserved = max(self.worst_cost(request, len(body)), self._dearest[model])
+            if not self.budget.try_reserve(reserved):
+                with waiting():
+                    await self.budget.reserve(reserved)
+        charged, started = reserved, time.perf_counter()  # A request that we lose sight of may be billed in full.
+        try:
+            response = await claude.reply(request, body, headers)
+            seconds, cost = time.perf_counter() - started, self.prices.actual(model, response)
+            charged = cost or 0.0
+            if charged > reserved:
+                self._dearest[model] = charged
+            return Call(request, response, usage_of(response), cost, seconds)
+        except (TryAgain, CallFailed, Problem) as failure:
+            charged = reserved if isinstance(failure, TryAgain) and failure.billed else 0.0
+            self._fatal = failure if isinstance(failure, Problem) else self._fatal
+            raise
+        finally:
+            if self.budget:
+                self.budget.settle(reserved, charged)
+
+    async def close(self) -> None:
+        if "claude" in self.__dict__:
+            await self.claude.client.close()

@@ -1,0 +1,66 @@
+"""The `Model` that one trial, grade or proposal is given. It keeps their calls and their clock."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Generator
+from contextlib import asynccontextmanager, contextmanager
+
+from ...core.errors import CallFailed
+from ...core.records import Call, Json, Usage
+from .gateway import Gateway
+
+
+class Recorder:
+    def __init__(self, gateway: Gateway) -> None:
+        self.calls: list[Call] = []
+        self._gateway = gateway
+        self._started = time.perf_counter()
+        self._limit: asyncio.Timeout | None = None
+        self._allowed = 0.0
+        self._waits = 0
+        self._wait_began = 0.0
+
+    @property
+    def seconds(self) -> float:
+        """The time so far, without waits for the provider or the budget."""
+        return (self._wait_began if self._waits else time.perf_counter()) - self._started
+
+    async def send(self, request: Json) -> Call:
+        headers: dict[str, str] = request.get("extra_headers", {})
+        if "extra_headers" in request or "stream" in request:
+            request = {key: value for key, value in request.items() if key not in ("extra_headers", "stream")}
+        try:
+            call = await self._gateway.send(request, headers, self._waiting)
+        except (CallFailed, asyncio.CancelledError) as error:
+            self.calls.append(Call(request, {}, Usage(), 0.0, 0.0, str(error) or "no reply came in time"))
+            raise
+        self.calls.append(call)
+        return call
+
+    @asynccontextmanager
+    async def within(self, seconds: float) -> AsyncGenerator[None]:
+        """Raise `TimeoutError` when `self.seconds` passes the limit."""
+        self._allowed = seconds
+        try:
+            async with asyncio.timeout(seconds) as self._limit:
+                yield
+        finally:
+            self._limit = None
+
+    @contextmanager
+    def _waiting(self) -> Generator[None]:
+        if not self._waits:
+            self._wait_began = time.perf_counter()
+            self._set_deadline(None)
+        self._waits += 1
+        try:
+            yield
+        finally:
+            self._waits -= 1
+            if not self._waits:
+                self._started += time.perf_counter() - self._wait_began
+                self._set_deadline(asyncio.get_running_loop().time() + self._allowed - self.seconds)
+
+    def _set_deadline(self, when: float | None) -> None:
+        if self._limit and not self._limit.expired():
+            self._limit.reschedule(when)

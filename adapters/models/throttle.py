@@ -1,0 +1,51 @@
+"""How many requests one model gets at once: fewer when the provider pushes back, more again as it recovers."""
+
+import asyncio
+from collections import deque
+
+
+class Throttle:
+    def __init__(self, ceiling: int) -> None:
+        self.ceiling = ceiling
+        self.limit = float(ceiling)
+        self.successes = 0
+        self.cuts = 0
+        self._active = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+
+    def try_enter(self) -> bool:
+        if self._active >= int(self.limit):
+            return False
+        self._active += 1
+        return True
+
+    async def enter(self) -> None:
+        while not self.try_enter():
+            turn = asyncio.get_running_loop().create_future()
+            self._waiting.append(turn)
+            try:
+                await turn
+            except asyncio.CancelledError:
+                self._wake()  # The turn may have been ours already.
+                raise
+
+    def leave(self) -> None:
+        self._active -= 1
+        self._wake()
+
+    def succeeded(self) -> None:
+        self.successes += 1
+        self.limit = min(self.ceiling, self.limit + max(0.05, 1 / self.limit))
+
+    def pushed_back(self, cuts_when_sent: int) -> None:
+        """Requests that were sent together are refused together, and count as one signal."""
+        if cuts_when_sent == self.cuts:
+            self.cuts += 1
+            self.limit = max(1.0, self.limit * 0.75)
+
+    def _wake(self) -> None:
+        free = int(self.limit) - self._active
+        while free > 0 and self._waiting:
+            if not (turn := self._waiting.popleft()).done():
+                turn.set_result(None)
+                free -= 1

@@ -1,0 +1,48 @@
+"""Buffers rows and writes them twice a second, so that a kill loses at most the last moment's work."""
+
+import threading
+from collections import defaultdict
+
+from .parts import Parts, Row
+from .schema import Table
+
+_INTERVAL = 0.5
+
+
+class Journal:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._pending: defaultdict[tuple[Table, str], list[Row]] = defaultdict(list)
+        self._adding, self._writing = threading.Lock(), threading.Lock()
+        self._closed = threading.Event()
+        self.touched: set[tuple[Table, str]] = set()
+        self.failure: OSError | None = None
+        """Set while the disk refuses rows. They are kept for the next try, and no more should be paid for."""
+        threading.Thread(target=self._tick, name="evalclimb-journal", daemon=True).start()
+
+    def add(self, table: Table, pool: str, row: Row) -> None:
+        with self._adding:
+            self._pending[table, pool].append(row)
+
+    def flush(self) -> None:
+        with self._writing:
+            with self._adding:
+                held = {place: rows[:] for place, rows in self._pending.items() if rows}
+            # Trials go first, so that no grade is ever stored without its trial.
+            for place in sorted(held, key=lambda place: place[0] != "trials"):
+                self._parts.append(*place, held[place])
+                self.touched.add(place)
+                with self._adding:
+                    del self._pending[place][: len(held[place])]
+            self.failure = None
+
+    def close(self) -> None:
+        self._closed.set()
+        self.flush()
+
+    def _tick(self) -> None:
+        while not self._closed.wait(_INTERVAL):
+            try:
+                self.flush()
+            except OSError as error:
+                self.failure = error

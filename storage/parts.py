@@ -1,0 +1,88 @@
+"""Tables as folders of immutable Parquet parts.
+
+A pool is a subfolder that holds the parts which are looked up together, so a lookup does not slow as the store grows.
+"""
+
+import secrets
+import time
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from .files import locked, replacing, write_whole
+from .schema import SCHEMAS, Table
+
+Row = Mapping[str, object]
+
+_SMALL = 32 << 20
+_ROWS_PER_GROUP = 2048
+
+
+class Parts:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def append(self, table: Table, pool: str, rows: Sequence[Row]) -> None:
+        self.put(table, f"{pool}/{_new_name()}", rows)
+
+    def put(self, table: Table, name: str, rows: Sequence[Row]) -> None:
+        """Write the one part with this name, in place of any earlier one."""
+        with replacing(self.path(table, name)) as file:
+            data = pa.Table.from_pylist(list(rows), SCHEMAS[table])
+            pq.write_table(data, file, compression="zstd", row_group_size=16 * _ROWS_PER_GROUP)
+
+    def path(self, table: Table, name: str) -> Path:
+        return self.root / table / f"{name}.parquet"
+
+    def pools(self, table: Table) -> list[str]:
+        return sorted(path.name for path in (self.root / table).glob("*/"))
+
+    def list(self, table: Table, pool: str | None = None) -> list[Path]:
+        """The live parts of one pool, or of the whole table. Hold `reading()` for as long as they are used."""
+        found = set((self.root / table).glob(f"{pool}/*" if pool else "**/*"))
+        for receipt in [path for path in found if path.suffix == ".merged"]:
+            if receipt.with_suffix(".parquet") in found:
+                found -= {receipt.with_name(name) for name in receipt.read_text().split()}
+        return sorted(path for path in found if path.suffix == ".parquet")
+
+    @contextmanager
+    def reading(self) -> Generator[None]:
+        """No part is removed meanwhile."""
+        with locked(self.root / "locks" / "readers", shared=True):
+            yield
+
+    @contextmanager
+    def filling(self, pool: str, wait: bool = True) -> Generator[bool]:
+        """One process at a time decides what a pool lacks, so that two runs never pay for the same trial."""
+        with locked(self.root / "locks" / pool, wait=wait) as taken:
+            yield taken
+
+    def compact(self, table: Table, pool: str) -> None:
+        """Merge a pool's small parts. It gives way to other processes, since merging can always wait."""
+        with self.filling(pool, wait=False) as taken:
+            small = [path for path in self.list(table, pool) if path.stat().st_size < _SMALL] if taken else []
+            if len(small) > 1:
+                self._merge(table, small, self.path(table, f"{pool}/{_new_name()}"))
+
+    def _merge(self, table: Table, parts: Sequence[Path], merged: Path) -> None:
+        # The receipt makes the merged part's arrival hide its sources in the same instant, even if we die next.
+        write_whole(merged.with_suffix(".merged"), "\n".join(part.name for part in parts))
+        with replacing(merged) as file, pq.ParquetWriter(file, SCHEMAS[table], compression="zstd") as writer:
+            held: list[pa.RecordBatch] = []
+            for part in parts:
+                held += pq.ParquetFile(part).read().to_batches()  # pyright: ignore[reportUnknownMemberType]
+                if sum(map(len, held)) >= _ROWS_PER_GROUP or part is parts[-1]:
+                    writer.write_table(pa.Table.from_batches(held, SCHEMAS[table]))
+                    held = []
+        with locked(self.root / "locks" / "readers", wait=False) as alone:
+            for receipt in sorted(merged.parent.glob("*.merged")) if alone else ():
+                for name in receipt.read_text().split() if receipt.with_suffix(".parquet").exists() else ():
+                    receipt.with_name(name).unlink(missing_ok=True)
+                receipt.unlink()
+
+
+def _new_name() -> str:
+    return f"{time.time_ns()}-{secrets.token_hex(4)}"

@@ -1,0 +1,138 @@
+"""Runs, and what they were run on: cases, variants and splits."""
+
+import json
+import secrets
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, fields, replace
+from datetime import datetime
+from typing import Literal
+
+from ..core.errors import BadInput
+from ..core.fingerprint import fingerprint
+from ..core.records import Case, Result, Side, Variant
+from ..core.results import Round
+from ..core.settings.app import ApiSettings
+from ..core.text import as_text
+from .files import locked
+from .store import Store, now, to_json
+from .trials import RESULT_COLUMNS
+
+
+@dataclass(frozen=True)
+class Run:
+    kind: str
+    eval: str
+    """The name of the settings file, since several may share a folder and so a store."""
+    identity: str
+    """Equal for runs of the same command on the same inputs: such a run resumes an unfinished one."""
+    cases: str
+    grader: str
+    variant: str
+    run_id: str = ""
+    started: datetime = datetime.min
+    status: Literal["unfinished", "finished"] = "unfinished"
+    headline: str = ""
+    cost_usd: float | None = None
+    result: str | None = None
+    """The flow's result, as JSON."""
+
+
+def save_run(store: Store, run: Run) -> None:
+    store.parts.put("runs", run.run_id, [asdict(run)])
+
+
+def list_runs(store: Store, eval_file: str | None = None, kind: str | None = None) -> list[Run]:
+    """Oldest first."""
+    query = f"""
+        SELECT {", ".join(column.name for column in fields(Run))} FROM {{}}
+        WHERE eval = coalesce(?, eval) AND kind = coalesce(?, kind) ORDER BY started
+    """
+    return [Run(*row) for row in store.rows("runs", query, [eval_file, kind])]
+
+
+def find_run(store: Store, eval_file: str, name: str | None) -> Run:
+    """The run with this id, or with a part of it that no other has. By default, the last one that finished."""
+    runs = list_runs(store, eval_file)
+    found = [r for r in runs if name in r.run_id] if name else [r for r in runs if r.status == "finished"][-1:]
+    if len(found) == 1:
+        return found[0]
+    if not name:
+        raise BadInput(f"{eval_file} has no finished run yet. Start with `evalclimb baseline {eval_file}`.")
+    raise BadInput(f"{'Several runs match' if found else 'No run matches'} `{name}`. See `evalclimb runs {eval_file}`.")
+
+
+@contextmanager
+def begin_run(store: Store, run: Run) -> Generator[tuple[Run, bool]]:
+    """Take up an unfinished run with this identity that no live process holds, or start one. Say if it is resumed."""
+    query = "SELECT run_id, started FROM {} WHERE identity = ? AND status = 'unfinished' ORDER BY started DESC"
+    earlier = store.rows("runs", query, [run.identity])
+    new = (f"{now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", now())
+    for run_id, started in [*earlier, new]:
+        with locked(store.root / "locks" / f"run-{run_id}", wait=False) as taken:
+            if taken:
+                run = replace(run, run_id=run_id, started=started)
+                save_run(store, run)
+                yield run, run_id != new[0]
+                return
+
+
+def save_results(store: Store, run_id: str, results: Iterable[Result]) -> None:
+    rows = [{"run_id": run_id} | {name: getattr(result, name) for name in RESULT_COLUMNS} for result in results]
+    store.parts.put("results", run_id, rows)
+
+
+def load_results(store: Store, run_id: str) -> list[Result]:
+    return [Result(*row) for row in store.rows("results", f"SELECT {', '.join(RESULT_COLUMNS)} FROM {{}}", name=run_id)]
+
+
+def save_rounds(store: Store, run_id: str, rounds: Sequence[Round]) -> None:
+    rows = [
+        r.model_dump()
+        | {"run_id": run_id, "train_gain": r.train_gain and r.train_gain.mean, "test_gain": r.test_gain and r.test_gain.mean}
+        for r in rounds
+    ]
+    store.parts.put("rounds", run_id, rows)
+
+
+def save_cases(store: Store, cases: Sequence[Case]) -> str:
+    """Keep this version of the cases, and return its fingerprint."""
+    version = fingerprint([(c.id, c.key, c.tags, c.group, c.split, c.must_pass, c.source, c.why_hard) for c in cases])
+    if not store.parts.path("cases", version).exists():
+        names = [column.name for column in fields(Case)]
+        rows: list[dict[str, object]] = []
+        for case in cases:
+            record = {name: getattr(case, name) for name in names}
+            expected = None if case.expected is None else as_text(case.expected)
+            keys = {"version": version, "input_key": case.input_key, "case_key": case.key}
+            rows.append(record | keys | {"input": as_text(case.input), "expected": expected, "record": to_json(record)})
+        store.parts.put("cases", version, rows)
+    return version
+
+
+def load_cases(store: Store, version: str) -> list[Case]:
+    records = (json.loads(text) for (text,) in store.rows("cases", "SELECT record FROM {}", name=version))
+    return [Case(**{**record, "tags": tuple(record["tags"])}) for record in records]  # pyright: ignore[reportArgumentType]
+
+
+def save_variant(store: Store, variant: Variant) -> None:
+    if not store.parts.path("variants", variant.id).exists():
+        api = variant.api.model_dump_json(exclude_defaults=True)
+        row = {"variant": variant.id, "files": to_json(variant.files), "api": api, "harness": variant.harness}
+        store.parts.put("variants", variant.id, [row])
+
+
+def load_variant(store: Store, variant_id: str) -> Variant:
+    ((files, api, harness),) = store.rows("variants", "SELECT files, api, harness FROM {}", name=variant_id)
+    return Variant(json.loads(files), ApiSettings.model_validate_json(api), harness)
+
+
+def load_sides(store: Store) -> dict[str, Side]:
+    """The side of every case that was ever split, by `Case.input_key`."""
+    return dict(store.rows("splits", "SELECT input_key, side FROM {} ORDER BY created"))
+
+
+def save_sides(store: Store, sides: Mapping[str, Side]) -> None:
+    if sides:
+        created = now()
+        store.parts.append("splits", "all", [{"input_key": k, "side": s, "created": created} for k, s in sides.items()])

@@ -1,0 +1,52 @@
+"""The columns of each table. Changing one needs a new `FORMAT`, and a migration for stores that exist."""
+
+from typing import Literal
+
+import pyarrow as pa
+
+FORMAT = 1
+
+Table = Literal["trials", "grades", "calls", "results", "runs", "rounds", "variants", "cases", "splits", "notes"]
+
+_TEXT, _INT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
+_JSON = pa.large_string()
+_TIME = pa.timestamp("us")
+
+
+def _columns(**types: pa.DataType) -> pa.Schema:
+    return pa.schema(list(types.items()))
+
+
+SCHEMAS: dict[Table, pa.Schema] = {
+    "trials": _columns(
+        trial_id=_TEXT, replaces=_TEXT, run_id=_TEXT, variant=_TEXT, case_id=_TEXT, input_key=_TEXT, repeat=_INT,
+        fresh=_FLAG, status=_TEXT, fault=_TEXT, error=_TEXT, output=_JSON, tool_calls=_JSON, files=_JSON,
+        served_model=_TEXT, input_tokens=_INT, output_tokens=_INT, cost_usd=_REAL, seconds=_REAL, created=_TIME,
+        calls=_JSON,
+    ),
+    "grades": _columns(
+        grade_id=_TEXT, replaces=_TEXT, trial_id=_TEXT, run_id=_TEXT, grader=_TEXT, case_id=_TEXT, case_key=_TEXT,
+        score=_REAL, reason=_JSON, extracted=_TEXT, error=_TEXT, cost_usd=_REAL, created=_TIME, calls=_JSON,
+    ),
+    "calls": _columns(run_id=_TEXT, role=_TEXT, label=_TEXT, cost_usd=_REAL, created=_TIME, calls=_JSON),
+    "results": _columns(
+        run_id=_TEXT, trial_id=_TEXT, grade_id=_TEXT, case_id=_TEXT, variant=_TEXT, repeat=_INT, fresh=_FLAG,
+        status=_TEXT, fault=_TEXT, score=_REAL, extracted=_TEXT, cost_usd=_REAL, seconds=_REAL, input_tokens=_INT,
+        output_tokens=_INT, served_model=_TEXT, error=_TEXT, judge_usd=_REAL,
+    ),
+    "runs": _columns(
+        run_id=_TEXT, kind=_TEXT, eval=_TEXT, identity=_TEXT, status=_TEXT, started=_TIME, cases=_TEXT, grader=_TEXT,
+        variant=_TEXT, headline=_TEXT, cost_usd=_REAL, result=_JSON,
+    ),
+    "rounds": _columns(
+        run_id=_TEXT, number=_INT, decision=_TEXT, reason=_TEXT, rationale=_JSON, diff=_JSON, variant=_TEXT,
+        train_gain=_REAL, test_gain=_REAL, trials=_INT,
+    ),
+    "variants": _columns(variant=_TEXT, files=_JSON, api=_JSON, harness=_TEXT),
+    "cases": _columns(
+        version=_TEXT, id=_TEXT, input_key=_TEXT, case_key=_TEXT, input=_JSON, expected=_JSON, tags=pa.list_(_TEXT),
+        source=_TEXT, why_hard=_TEXT, group=_TEXT, record=_JSON,
+    ),
+    "splits": _columns(input_key=_TEXT, side=_TEXT, created=_TIME),
+    "notes": _columns(note=_JSON),
+}  # fmt: skip

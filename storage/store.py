@@ -1,0 +1,96 @@
+"""The `.evalclimb` folder: the record of what has been paid for."""
+
+import json
+import threading
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from ..core.errors import BadInput
+from ..core.text import clean
+from .files import write_whole
+from .parts import Parts
+from .schema import FORMAT, SCHEMAS, Table
+
+FOLDER = ".evalclimb"
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def to_json(value: object) -> str:
+    return clean(_encode(value))
+
+
+def now() -> datetime:
+    """The store's times are UTC, with no zone attached."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def connect() -> duckdb.DuckDBPyConnection:
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    return duckdb.connect(config={**offline, "python_enable_replacements": False, "temp_directory": ""})
+
+
+def source(db: duckdb.DuckDBPyConnection, table: Table, paths: Sequence[Path]) -> str:
+    """SQL that reads these parts, or an empty table with the right columns."""
+    if not paths:
+        db.register(f"no_{table}", SCHEMAS[table].empty_table())
+        return f"no_{table}"
+    # The folder's name is the user's: it may hold quotes, wildcards or `key=value`.
+    names = ("".join(f"[{c}]" if c in "[*?" else c for c in str(path)).replace("'", "''") for path in paths)
+    return "read_parquet(['" + "','".join(names) + "'], hive_partitioning = false)"
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        """Open the store beside an `eval.yaml`, and create it if there is none."""
+        self.root = folder / FOLDER
+        self.parts = Parts(self.root)
+        self._db, self._guard = connect(), threading.Lock()
+        marker = self.root / "format"
+        if not marker.exists():
+            self.root.mkdir(mode=0o700, exist_ok=True)
+            write_whole(self.root / ".gitignore", "*\n")
+            write_whole(marker, f"{FORMAT}\n")
+        if (found := marker.read_text().strip()) != str(FORMAT):
+            raise BadInput(f"{self.root} has store format {found}, and this version reads {FORMAT}. Upgrade evalclimb.")
+
+    @contextmanager
+    def cursor(self) -> Generator[duckdb.DuckDBPyConnection]:
+        with self._guard:
+            cursor = self._db.cursor()
+        try:
+            with self.parts.reading(), cursor:
+                yield cursor
+        except (duckdb.IOException, duckdb.InvalidInputException) as error:
+            raise BadInput(f"The store has a damaged file: {error}. Restore it, or move it out of the store.") from None
+
+    def rows(self, table: Table, query: str, params: Sequence[object] = (), name: str = "") -> list[tuple[Any, ...]]:
+        """Run a query in which `{}` stands for the table, or for its one part with this name."""
+        with self.cursor() as db:
+            paths = [self.parts.path(table, name)] if name else self.parts.list(table)
+            paths = [path for path in paths if path.exists()]
+            return db.execute(query.format(source(db, table, paths)), params).fetchall() if paths else []
+
+    def note(self, name: str) -> Any:
+        """A small JSON value that was saved under this name, or None."""
+        return next((json.loads(text) for (text,) in self.rows("notes", "SELECT note FROM {}", name=name)), None)
+
+    def save_note(self, name: str, value: object) -> None:
+        self.parts.put("notes", name, [{"note": to_json(value)}])
+
+    def report_folder(self, run_id: str) -> Path:
+        return self.root / "reports" / run_id
+
+    def step_cache(self, key: str) -> Path:
+        """The folder for Prefect's cached results. It is in the store, so a cache hit cannot outlive the store."""
+        folder = self.root / "cache"
+        try:
+            json.loads((folder / key).read_bytes())
+        except (FileNotFoundError, ValueError):
+            (folder / key).unlink(missing_ok=True)  # Prefect writes in place, so a kill can leave half a file.
+        return folder

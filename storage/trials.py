@@ -1,0 +1,178 @@
+"""Writing and finding trials, grades and calls."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from ..core.records import Answer, Call, Case, Mark, Result, Role, Transcript, Usage
+from ..core.text import clean
+from .parts import Row
+from .store import Store, now, source, to_json
+
+RESULT_COLUMNS = [column.name for column in fields(Result)]
+
+
+class Pool(NamedTuple):
+    """The trials of one variant that may stand in for each other: those that all runs share, or one run's own."""
+
+    variant: str
+    run_id: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.variant}-{self.run_id}" if self.run_id else self.variant
+
+
+class Stored(NamedTuple):
+    """The last try at a trial, with today's grader's last word on it."""
+
+    result: Result
+    settled: bool
+    """The trial need not run again."""
+    graded: bool
+
+
+def total_cost(costs: Iterable[float | None]) -> float | None:
+    total = 0.0
+    for cost in costs:
+        if cost is None:
+            return None
+        total += cost
+    return total
+
+
+def calls_row(run_id: str, calls: Sequence[Call], **columns: object) -> Row:
+    packed = [
+        {
+            "request": call.request,
+            "response": call.response,
+            "input_tokens": call.usage.input_tokens,
+            "output_tokens": call.usage.output_tokens,
+            "cache_read_tokens": call.usage.cache_read_tokens,
+            "cache_write_tokens": call.usage.cache_write_tokens,
+            "cost_usd": call.cost_usd,
+            "seconds": call.seconds,
+            "error": call.error,
+        }
+        for call in calls
+    ]
+    cost = total_cost(call.cost_usd for call in calls)
+    return {"run_id": run_id, "cost_usd": cost, "created": now(), "calls": to_json(packed) if calls else "[]"} | columns
+
+
+def _unpack_calls(text: str | None) -> tuple[Call, ...]:
+    return tuple(
+        Call(
+            c["request"],
+            c["response"],
+            Usage(c["input_tokens"], c["output_tokens"], c["cache_read_tokens"], c["cache_write_tokens"]),
+            c["cost_usd"],
+            c["seconds"],
+            c["error"],
+        )
+        for c in (json.loads(text) if text and text != "[]" else ())
+    )
+
+
+def new_id() -> str:
+    return os.urandom(8).hex()
+
+
+def trial_columns(pool: Pool, case: Case, answer: Answer, calls: Sequence[Call]) -> dict[str, object]:
+    return {
+        "variant": pool.variant,
+        "fresh": pool.run_id is not None,
+        "case_id": case.id,
+        "input_key": case.input_key,
+        "status": answer.status,
+        "fault": answer.fault,
+        "error": answer.error and clean(answer.error),
+        "output": clean(answer.output),
+        "tool_calls": to_json(answer.tool_calls) if answer.tool_calls else None,
+        "files": to_json(answer.files) if answer.files else None,
+        "served_model": next((c.response["model"] for c in reversed(calls) if c.response.get("model")), None),
+        "input_tokens": sum(c.usage.input_tokens + c.usage.cache_read_tokens + c.usage.cache_write_tokens for c in calls),
+        "output_tokens": sum(c.usage.output_tokens for c in calls),
+    }
+
+
+def grade_columns(case: Case, mark: Mark | str) -> dict[str, object]:
+    """`mark` is the error's text when the grader could not say."""
+    if isinstance(mark, str):
+        return {"case_id": case.id, "case_key": case.key, "error": clean(mark)}
+    said = {"score": mark.score, "reason": clean(mark.reason), "extracted": mark.extracted and clean(mark.extracted)}
+    return {"case_id": case.id, "case_key": case.key, **said}
+
+
+_LOOKUP = """
+WITH t AS NOT MATERIALIZED (FROM {trials}), g AS NOT MATERIALIZED (FROM {grades} WHERE grader = ?)
+SELECT w.number,
+    t.trial_id, g.grade_id, w.case_id, t.variant, t.repeat, t.fresh,
+    CASE WHEN g.error IS NULL THEN t.status ELSE 'grader_error' END, t.fault, g.score, g.extracted,
+    t.cost_usd, t.seconds, t.input_tokens, t.output_tokens, t.served_model, coalesce(g.error, t.error),
+    coalesce(g.cost_usd, 0),
+    t.status IN ('ok', 'refused', 'truncated'), g.score IS NOT NULL OR t.status = 'truncated'
+FROM t JOIN wanted w USING (input_key)
+LEFT JOIN g ON g.trial_id = t.trial_id AND g.case_key = w.case_key
+ORDER BY t.status IN ('ok', 'refused', 'truncated'), g.score IS NOT NULL, t.created, g.created
+"""
+
+
+def look_up(store: Store, pool: Pool, grader: str, cases: dict[int, Case]) -> dict[tuple[int, int], Stored]:
+    """What a pool holds for these cases, by the case's number and the repeat."""
+    with store.cursor() as db:
+        if not (trials := store.parts.list("trials", pool.name)):
+            return {}
+        wanted: dict[str, list[Any]] = {
+            "number": list(cases),
+            "case_id": [case.id for case in cases.values()],
+            "input_key": [case.input_key for case in cases.values()],
+            "case_key": [case.key for case in cases.values()],
+        }
+        db.register("wanted", pa.table(wanted))  # pyright: ignore[reportUnknownMemberType]
+        grades = source(db, "grades", store.parts.list("grades", pool.name))
+        rows = db.execute(_LOOKUP.format(trials=source(db, "trials", trials), grades=grades), [grader]).fetchall()
+    return {(row[0], row[5]): Stored(Result(*row[1:-2]), *row[-2:]) for row in rows}
+
+
+def transcripts(store: Store, run_id: str, results: Sequence[Result]) -> Iterator[Transcript]:
+    """Stream the transcripts of a run's results, in no set order. One that was pruned comes back empty."""
+    waiting = {result.trial_id: result for result in results}
+    pools = {Pool(result.variant, run_id if result.fresh else None).name for result in results}
+    with store.cursor() as db:
+        ids = {"trial_id": list(waiting), "grade_id": [result.grade_id for result in waiting.values()]}
+        db.register("wanted", pa.table(ids))  # pyright: ignore[reportUnknownMemberType]
+        for pool in sorted(pools):
+            trials, grades = (source(db, table, store.parts.list(table, pool)) for table in ("trials", "grades"))
+            db.execute(f"""
+                SELECT t.trial_id, t.output, t.status, t.error, t.fault, t.tool_calls, t.files, t.calls, g.reason, g.calls
+                FROM {trials} t JOIN (FROM wanted LEFT JOIN {grades} USING (trial_id, grade_id)) g USING (trial_id)
+            """)
+            while rows := db.fetchmany(512):
+                for trial_id, output, status, error, fault, tools, files, calls, reason, judged in rows:
+                    state = (tuple(json.loads(tools)) if tools else (), json.loads(files) if files else {})
+                    answer = Answer(output or "", status, error, fault, *state)
+                    yield Transcript(
+                        waiting.pop(trial_id), answer, reason or "", _unpack_calls(calls), _unpack_calls(judged)
+                    )
+    for result in waiting.values():
+        yield Transcript(result, Answer("", result.status, result.error, result.fault), "", (), ())
+
+
+def other_calls(store: Store, run_id: str) -> list[tuple[Role, str, Call]]:
+    """A run's calls outside its trials and grades, each with its role and label."""
+    with store.cursor() as db:
+        parts = source(db, "calls", store.parts.list("calls", run_id))
+        rows = db.execute(f"SELECT role, label, calls FROM {parts} ORDER BY created").fetchall()
+    return [(role, label, call) for role, label, calls in rows for call in _unpack_calls(calls)]
+
+
+def spent(store: Store, run_id: str) -> float | None:
+    """What a run has paid for, over all its resumes. None when a price is unknown."""
+    query = "SELECT cost_usd IS NULL, sum(cost_usd) FROM {} WHERE run_id = ? GROUP BY 1"
+    tables = ("trials", "grades", "calls")
+    return total_cost(cost for table in tables for _, cost in store.rows(table, query, [run_id]))

@@ -1,0 +1,44 @@
+-- The documented views, over one `stored_` view for each table. See docs/store.md.
+CREATE VIEW runs AS
+SELECT run_id, kind, eval, status, started, headline, cost_usd, variant, grader, cases AS cases_version,
+    (result->>'$.score.mean')::DOUBLE AS score, (result->>'$.gain.mean')::DOUBLE AS gain,
+    result->>'$.verdict' AS verdict, result::JSON AS result
+FROM stored_runs;
+
+CREATE VIEW grades AS
+SELECT * EXCLUDE (replaces, calls) FROM stored_grades
+WHERE grade_id NOT IN (SELECT replaces FROM stored_grades WHERE replaces IS NOT NULL);
+
+CREATE VIEW attempts AS
+SELECT * EXCLUDE (calls), calls AS transcript FROM stored_trials;
+
+CREATE VIEW trials AS
+SELECT t.* EXCLUDE (replaces), g.score FROM attempts t
+LEFT JOIN (SELECT trial_id, arg_max_null(score, created) AS score FROM stored_grades GROUP BY trial_id) g USING (trial_id)
+WHERE trial_id NOT IN (SELECT replaces FROM stored_trials WHERE replaces IS NOT NULL);
+
+CREATE VIEW calls AS
+SELECT run_id, role, label, trial_id, created, call.request->>'model' AS model, call.* FROM (
+    SELECT * EXCLUDE (calls), unnest(from_json(calls, '[{"request": "JSON", "response": "JSON",
+        "input_tokens": "BIGINT", "output_tokens": "BIGINT", "cache_read_tokens": "BIGINT",
+        "cache_write_tokens": "BIGINT", "cost_usd": "DOUBLE", "seconds": "DOUBLE", "error": "VARCHAR"}]')) AS call
+    FROM (
+        SELECT run_id, 'app' AS role, case_id AS label, trial_id, created, calls FROM stored_trials
+        UNION ALL SELECT run_id, 'judge', case_id, trial_id, created, calls FROM stored_grades
+        UNION ALL SELECT run_id, role, label, NULL, created, calls FROM stored_calls
+    )
+);
+
+CREATE VIEW case_versions AS
+SELECT * EXCLUDE (record) FROM stored_cases;
+
+CREATE VIEW cases AS
+SELECT c.* EXCLUDE (version), c.id AS case_id, s.split FROM case_versions c
+LEFT JOIN (SELECT input_key, arg_max(side, created) AS split FROM stored_splits GROUP BY input_key) s USING (input_key)
+WHERE version = (SELECT arg_max(cases, started) FROM stored_runs WHERE eval = getvariable('eval'));
+
+CREATE VIEW variants AS SELECT variant, files::JSON AS files, api::JSON AS api, harness FROM stored_variants;
+
+CREATE VIEW results AS FROM stored_results;
+
+CREATE VIEW rounds AS FROM stored_rounds;
