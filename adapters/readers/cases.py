@@ -1,0 +1,194 @@
+"""An eval's cases, from any file of rows."""
+
+import ast
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path, PureWindowsPath
+from typing import Any, cast
+
+from ...core.errors import BadInput
+from ...core.fingerprint import fingerprint
+from ...core.records import Case, Input, Json, Side
+from ...core.settings.cases import CaseSource
+from ...core.text import as_text, shorten
+from .base import MB, Row, column_key
+from .json_stream import decoded
+from .rows import read_rows
+
+MAX_CASES = 1_000_000
+MAX_CASE_FILE = 1024 * MB
+FIELDS = ("id", "input", "expected", "tags", "source", "why_hard", "group", "split", "must_pass", "files")
+_SIDES = ("train", "test", "sealed")
+_YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0")
+
+
+def read_cases(source: CaseSource, folder: Path) -> list[Case]:
+    """All the cases of a file, or `BadInput` with the file, the line and the cause."""
+    path = folder / source.path
+    if path.is_file() and path.stat().st_size > MAX_CASE_FILE:
+        raise BadInput(f"{path} is over the limit of 1 GB for cases. Sample it with `evalclimb build-eval`.")
+    cases = cases_of(read_rows(path, [*FIELDS, *source.columns], sheet=source.sheet), source)
+    if not cases:
+        raise BadInput(f"{path} holds no cases. Each needs an `input`; in a table, the first row names the columns.")
+    if source.expected and all(case.expected is None for case in cases):
+        raise BadInput(f"{path} has nothing under `{source.expected}`, which `cases.expected` names. Check the name.")
+    return cases
+
+
+def cases_of(rows: Iterable[Row], source: CaseSource) -> list[Case]:
+    shape = CaseShape(source)
+    cases: list[Case] = []
+    places: dict[str, tuple[int, int | None]] = {}
+    copies: dict[str, int] = {}
+    for row in rows:
+        if len(cases) == MAX_CASES:
+            raise row.error(f"the limit is {MAX_CASES:,} cases. Sample them with `evalclimb build-eval`.")
+        fields = shape.fields(row)
+        content = content_id(fields["input"], fields.get("files"))
+        copy = copies[content] = copies.get(content, -1) + 1
+        name = fields.setdefault("id", f"{content}-{copy + 1}" if copy else content)
+        if name in places:
+            line, item = places[name]
+            first = Row(row.path, line, {}, item).place
+            raise row.error(f"the id `{name}` is already used on {first}. Give each case its own id, or none.")
+        places[name] = row.line, row.item
+        cases.append(Case(**fields, copy=copy))
+    return cases
+
+
+def content_id(given: Input, files: object = None) -> str:
+    """The id of a case that has none. It survives reordering, and a correction of the expected answer."""
+    return fingerprint(given, files or {})[:12]
+
+
+class CaseShape:
+    """Turns rows into the fields of cases."""
+
+    def __init__(self, source: CaseSource) -> None:
+        self.source = source
+        self.names = {field: getattr(source, field, None) or field for field in FIELDS if field != "source"}
+        self.names["source"] = "source"
+        self.layouts: dict[tuple[str, ...], list[tuple[str, str]]] = {}
+
+    def fields(self, row: Row) -> Json:
+        data = row.data
+        if (layout := self.layouts.get(keys := tuple(data))) is None:
+            layout = self.layouts[keys] = self._layout(row)
+        fields: Json = {}
+        for field, key in layout:
+            value = data[key]
+            if value is not None and (value := _PARSERS[field](value, row)) is not None:
+                fields[field] = value
+        if isinstance(self.source.input, list):
+            parts = {name: row.get(name) for name in self.source.input}
+            if any(part is not None for part in parts.values()):
+                fields["input"] = {name: "" if part is None else part for name, part in parts.items()}
+        if "input" not in fields:
+            raise row.error("this case has no input. Fill it in, or delete the row.")
+        return fields
+
+    def _layout(self, row: Row) -> list[tuple[str, str]]:
+        """Which key holds which field, for all rows with these keys."""
+        keys: dict[str, str] = {}
+        named = {column_key(name) for name in (*FIELDS, *self.source.columns)}
+        for key in row.data:
+            if (plain := column_key(key)) in keys and plain in named:
+                raise row.error(f"`{keys[plain]}` and `{key}` are the same field. Remove one.")
+            keys[plain] = key
+        inputs = self.source.input if isinstance(self.source.input, list) else [self.source.input or "input"]
+        for name in inputs:
+            if column_key(name) not in keys:
+                found = shorten(", ".join(row.data), 300) or "nothing"
+                near = get_close_matches(column_key(name), list(keys), n=1) or ["COLUMN"]
+                fix = f"Name the right one, as in `cases: {{path: {self.source.path}, input: {near[0]}}}`."
+                raise row.error(f"no input: there is no `{name}`. Found: {found}. {fix}")
+        for field in ("expected", "split", "must_pass"):
+            near = get_close_matches(field, list(keys.keys() - named), n=1, cutoff=0.85)
+            if near and self.names[field] == field and field not in keys:
+                raise row.error(f"`{keys[near[0]]}` is not a field of a case. Did you mean `{field}`?")
+        # A column that the user gave one job keeps no other: a `source` that is the input is not also the origin.
+        taken = {column_key(name) for name in self.source.columns}
+        return [
+            (field, keys[column_key(name)])
+            for field, name in self.names.items()
+            if isinstance(name, str) and column_key(name) in keys
+            if getattr(self.source, field, None) or field not in taken
+        ]
+
+
+def _input(value: Any, row: Row) -> Input | None:
+    if isinstance(value, str):
+        return value if value and not value.isspace() else None
+    if isinstance(value, list):
+        messages = cast("list[Any]", value)
+        if not all(isinstance(message, dict) and "role" in message and "content" in message for message in messages):
+            raise row.error("an input that is a list must be a list of messages, each with `role` and `content`.")
+        return messages or None
+    return (cast("Json", value) or None) if isinstance(value, dict) else as_text(value)
+
+
+def _name(value: Any, row: Row) -> str | None:
+    return as_text(value).strip() or None
+
+
+def parse_tags(value: Any, row: Row | None = None) -> tuple[str, ...]:
+    if isinstance(value := decoded(value), str):
+        try:
+            value = (
+                ast.literal_eval(value) if re.fullmatch(r"\[('[^'\\]*'(, )?)+\]", value) else re.split("[,;|]", value)
+            )
+        except (SyntaxError, ValueError):  # only pandas' way of writing a list of words gets this far
+            value = [value]
+    items = cast("list[Any]", value if isinstance(value, list) else [value])
+    return tuple(dict.fromkeys(tag for item in items if item is not None and (tag := as_text(item).strip())))
+
+
+def _split(value: Any, row: Row) -> Side | None:
+    side = as_text(value).strip().lower()
+    if side and side not in _SIDES:
+        fix = "Change it, or rename the column to let evalclimb split the cases."
+        raise row.error(f"`split` is `{shorten(side, 40)}`, but must be train, test or sealed. {fix}")
+    return cast("Side", side) or None
+
+
+def _must_pass(value: Any, row: Row) -> bool:
+    word = as_text(value).strip().lower()
+    if word not in (*_YES, *_NO, ""):
+        raise row.error(f"`must_pass` is `{shorten(word, 40)}`, but must be true or false.")
+    return word in _YES
+
+
+def _files(value: Any, row: Row) -> dict[str, str]:
+    if isinstance(value, str) and not value.strip():
+        return {}
+    if not isinstance(value := decoded(value), dict):
+        raise row.error('`files` must map paths to their text, as in {"notes.txt": "..."}.')
+    files: dict[str, str] = {}
+    for name, text in cast("Json", value).items():
+        path = PureWindowsPath(name)  # the stricter reading: it knows drives, and both kinds of slash
+        if path.anchor or not path.parts or ".." in path.parts or "\0" in name:
+            raise row.error(f"the file `{name}` is not inside the workspace. Use a relative path without `..`.")
+        if path.as_posix() in files:
+            raise row.error(f"the file `{path.as_posix()}` is given twice. Remove one.")
+        if text is not None:  # Parquet gives every row the file names of all rows
+            files[path.as_posix()] = as_text(text)
+    for name in files:
+        if clash := next((up for up in PureWindowsPath(name).parents if up.as_posix() in files), None):
+            raise row.error(f"`{clash.as_posix()}` is both a file and a folder in `files`. Rename one.")
+    return files
+
+
+def _expected(value: Any, row: Row) -> Any:
+    return value
+
+
+_PARSERS = {
+    "input": _input,
+    "expected": _expected,
+    "tags": parse_tags,
+    "split": _split,
+    "must_pass": _must_pass,
+    "files": _files,
+    **dict.fromkeys(("id", "source", "why_hard", "group"), _name),
+}
