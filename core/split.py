@@ -1,0 +1,124 @@
+"""Which cases are train, test or sealed."""
+
+import json
+import random
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping, Sequence
+
+from .errors import BadInput
+from .records import Case, Side
+from .similar import near_duplicates
+
+SIDES: tuple[Side, ...] = ("train", "test", "sealed")
+FEWEST_CASES = 10
+"""With fewer, not even a patch that fixes every held-out case could be told from luck."""
+
+
+def sizes(cases: int) -> dict[Side, int]:
+    """How many cases each side gets by default."""
+    if cases < 60:
+        return {"train": cases // 2, "test": cases - cases // 2, "sealed": 0}
+    train, test = round(0.35 * cases), round(0.3 * cases)
+    return {"train": train, "test": test, "sealed": cases - train - test}
+
+
+def assign(cases: Sequence[Case], previous: Mapping[str, Side], seed: int) -> list[Side]:
+    """A side for each case. `previous` maps `Case.input_key` to the side that the case had before."""
+    if len(cases) < FEWEST_CASES:
+        raise BadInput(
+            f"{len(cases)} cases are too few to climb: some must be held out to check each patch. "
+            f"Add cases until there are at least {FEWEST_CASES}; 100 or more can prove a gain of a usual size."
+        )
+    strata = _strata(cases)
+    sides: dict[int, Side] = {}
+    free: list[list[int]] = []
+    for unit in _units(cases):
+        if settled := _settled(cases, unit, previous):
+            sides |= settled
+        else:
+            free.append(unit)
+    _deal(cases, strata, free, sides, seed)
+    result = [sides[i] for i in range(len(cases))]
+    for side in SIDES[:2]:
+        if side not in result:
+            raise BadInput(
+                f"No case is left for the {side} side, and a climb needs both train and test cases. Cases that share "
+                "a `group` or are nearly the same stay together: add different cases, use more groups, or pin fewer "
+                "with `split`."
+            )
+    return result
+
+
+def _text(case: Case) -> str:
+    text = case.input if isinstance(case.input, str) else json.dumps(case.input, ensure_ascii=False, sort_keys=True)
+    return "\n".join([text, *case.files.values()])
+
+
+def _units(cases: Sequence[Case]) -> list[list[int]]:
+    """The sets of cases that must share a side."""
+    parent = near_duplicates([_text(case) for case in cases])
+
+    def root(i: int) -> int:
+        while parent[i] != i:
+            parent[i] = parent[parent[i]]
+            i = parent[i]
+        return i
+
+    first: dict[str, int] = {}
+    for i, case in enumerate(cases):
+        if case.group is not None:
+            parent[root(i)] = root(first.setdefault(case.group, i))
+    units: dict[int, list[int]] = defaultdict(list)
+    for i in range(len(cases)):
+        units[root(i)].append(i)
+    return list(units.values())
+
+
+def _settled(cases: Sequence[Case], unit: list[int], previous: Mapping[str, Side]) -> dict[int, Side]:
+    """The sides of a unit that a pin or an earlier split has decided."""
+    pins: dict[Side, Case] = {side: cases[i] for i in unit if (side := cases[i].split)}
+    if len(pins) > 1:
+        (one, a), (other, b), *_ = pins.items()
+        raise BadInput(
+            f"Case {a.id} is pinned to {one} and case {b.id} to {other}, but they share a group or are nearly the "
+            "same, so one would give the other away. Give both the same `split`, or remove one pin."
+        )
+    if pins:
+        return dict.fromkeys(unit, next(iter(pins)))
+    known = {previous.get(cases[i].input_key) for i in unit}
+    # When a new case or group joins sides, the most exposed one wins: what was read cannot be held out again.
+    return next((dict.fromkeys(unit, side) for side in SIDES if side in known), {})
+
+
+def _strata(cases: Sequence[Case]) -> list[Hashable]:
+    labels = [repr(case.expected) for case in cases]
+    if 1 < len(set(labels)) <= len(cases) / 2:
+        return list(labels)
+    return [tuple(sorted(case.tags)) for case in cases]
+
+
+def _deal(
+    cases: Sequence[Case], strata: list[Hashable], free: list[list[int]], sides: dict[int, Side], seed: int
+) -> None:
+    """Give each free unit to the side that is furthest behind, in its stratum and over all."""
+    shares = {side: size / len(cases) for side, size in sizes(len(cases)).items() if size}
+    total = Counter(sides.values())
+    within: dict[Hashable, Counter[Side]] = defaultdict(Counter)
+    for i, side in sides.items():
+        within[strata[i]][side] += 1
+    # Sorting by content first makes the split independent of the order of the file.
+    free.sort(key=lambda unit: min(cases[i].input_key for i in unit))
+    random.Random(seed).shuffle(free)
+    order: dict[Hashable, int] = {}
+    stratum = {unit[0]: min((strata[i] for i in unit), key=repr) for unit in free}
+    free.sort(key=lambda unit: (-len(unit).bit_length(), order.setdefault(stratum[unit[0]], len(order))))
+    for unit in free:
+        here = within[stratum[unit[0]]]
+        # Every patch must be run on a must-pass case, which a sealed case never is.
+        allowed = SIDES[:2] if any(cases[i].must_pass for i in unit) else shares
+        size, size_here = len(sides) + len(unit), here.total() + len(unit)
+        side = max(allowed, key=lambda s: shares[s] * (size + size_here) - total[s] - here[s])
+        total[side] += len(unit)
+        for i in unit:
+            sides[i] = side
+            within[strata[i]][side] += 1
