@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveInt, field_validator, model_validator
 
 from .base import Command, Section
 
@@ -27,25 +27,82 @@ class ApiSettings(Section):
         return ", ".join(filter(None, [self.model, self.effort and f"{self.effort} effort"]))
 
 
+class Recording(Section):
+    """A file of outputs that the app gave earlier, and which of its columns are which."""
+
+    path: str
+    id: str | None = None
+    input: str | None = None
+    output: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_path(cls, data: Any) -> Any:
+        return {"path": data} if isinstance(data, str) else data
+
+
+_PROMPTING = ("system_prompt", "user_prompt", "instructions", "skills", "tools", "max_turns", "output_schema")
+_KEYS = {
+    "model": {*ApiSettings.model_fields, *_PROMPTING, "interpreter", "env"},
+    "python": {"python", "interpreter", "warm", "override", "env", "ignore"},
+    "command": {"command", "override", "env", "ignore"},
+    "recorded": {"recorded"},
+}
+
+
 class AppSettings(ApiSettings):
     python: str | None = None
+    """`file.py:function` or `package.module:function`."""
     command: Command | None = None
-    recorded: str | None = None
+    recorded: Recording | None = None
 
     system_prompt: str | None = None
+    """A file, like `user_prompt`. Both may hold `{{name}}` placeholders."""
     user_prompt: str | None = None
+    instructions: list[str] = []
+    """Files, folders or globs, added to the system prompt."""
+    skills: list[str] = []
+    """Files, folders or globs. The model sees each skill's name and description, and may load the rest."""
+    tools: str | None = None
+    """A JSON or YAML file."""
+    max_turns: PositiveInt = 20
+    """The most model calls for one user turn."""
     output_schema: dict[str, Any] | None = None
 
     override: ApiSettings = ApiSettings()
     """For `python` and `command` apps: applied to every call that they make to Claude."""
+    interpreter: str | None = None
+    """The Python for the app or its tools. By default the project's `.venv`, else the one that runs evalclimb."""
+    warm: bool = True
+    """Whether one process may run trial after trial."""
+    env: dict[str, str] = {}
+    """Added to the app's environment."""
+    ignore: list[str] = []
+    """Patterns, as in `.gitignore`, for files in the eval's folder that are no part of the app."""
+
+    @field_validator("instructions", "skills", "ignore", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return [value] if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        given = [kind for kind in ("model", "python", "command", "recorded") if getattr(self, kind)]
+        given = [kind for kind in _KEYS if getattr(self, kind)]
         if len(given) != 1:
             found = f"It has {' and '.join(given)}." if given else "It has none."
+            if "model" in given and ("python" in given or "command" in given):
+                found += " To choose the model that your code calls, write `override: {model: ...}`."
             raise ValueError(f"needs exactly one of model, python, command and recorded. {found}")
+        for name, field in type(self).model_fields.items():
+            if name not in _KEYS[self.kind] and getattr(self, name) != field.default:
+                movable = name in ApiSettings.model_fields and "override" in _KEYS[self.kind]
+                fix = "Move it under `override`." if movable else "Remove it."
+                raise ValueError(f"`{name}` has no effect on a `{self.kind}` app. {fix}")
         return self
+
+    @property
+    def kind(self) -> str:
+        return next(kind for kind in _KEYS if getattr(self, kind))
 
     @property
     def api(self) -> ApiSettings:

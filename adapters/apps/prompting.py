@@ -1,0 +1,70 @@
+"""Turning a case's input into the system prompt and messages of a `model` app."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, cast
+
+from ...core.records import Input, Json
+from ...core.requests import without_thinking
+from ...core.text import as_text
+
+PLACEHOLDER = re.compile(r"\{\{\s*([^\W\d][\w .-]*?)\s*\}\}")
+
+
+class Template:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.names = frozenset(PLACEHOLDER.findall(text))
+
+    def fill(self, values: Mapping[str, Any]) -> str:
+        """In one pass, so that braces in a case's own text stay as they are."""
+        if self.names.isdisjoint(values):
+            return self.text
+        return PLACEHOLDER.sub(lambda found: as_text(values[found[1]]) if found[1] in values else found[0], self.text)
+
+
+class Prompt:
+    def __init__(self, system: str, user: str | None) -> None:
+        self.system = Template(system)
+        self.user = None if user is None else Template(user)
+
+    def values(self, given: Input) -> Json:
+        """What the placeholders stand for."""
+        if isinstance(given, dict):
+            return {"input": given, **given}
+        # With one text and one gap, whatever its name, there is only one thing to mean.
+        names = self.user.names if self.user and len(self.user.names) == 1 else ()
+        return dict.fromkeys(["input", *names], given)
+
+    def conversation(self, given: Input) -> tuple[list[str], list[Json], list[str]]:
+        """The case's own system messages, the messages to send first, and the user's later turns."""
+        if isinstance(given, dict) and is_messages(given.get("messages")) and not self.user:
+            given = given["messages"]
+        if is_messages(given):
+            turns = without_thinking(cast("list[Json]", given))
+            system = [_text(turn["content"]) for turn in turns if turn["role"] == "system"]
+            messages = [{"role": x["role"], "content": x["content"]} for x in turns if x["role"] != "system"]
+            if self.user and messages and isinstance(messages[-1]["content"], str):
+                messages[-1]["content"] = self._user_text(messages[-1]["content"])
+            return system, messages, []
+        scripted = isinstance(given, list) and given and all(isinstance(turn, str) for turn in given)
+        first, *later = [self._user_text(turn) for turn in (given if scripted else [given])]
+        return [], [{"role": "user", "content": first}], later
+
+    def _user_text(self, given: Input) -> str:
+        if self.user:
+            return self.user.fill(self.values(given))
+        if isinstance(given, dict) and not self.system.names.isdisjoint(given):
+            rest = {name: value for name, value in given.items() if name not in self.system.names} or given
+            return as_text(next(iter(rest.values())) if len(rest) == 1 else rest)
+        return as_text(given)
+
+
+def is_messages(given: object) -> bool:
+    if not isinstance(given, list) or not given:
+        return False
+    return all(isinstance(turn, dict) and "role" in turn and "content" in turn for turn in cast("list[object]", given))
+
+
+def _text(content: str | list[Json]) -> str:
+    return content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
