@@ -1,0 +1,135 @@
+"""The case-by-repeat grid: one row for each case, one cell for each trial."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from ..core.records import Case, Result
+from ..core.text import as_text
+from .formats import percent, points, preview
+from .transcripts import Context, Key, key, outcome
+
+FIRST_ROWS = 50
+"""How many rows a browser with JavaScript lays out at once."""
+
+_SIGNS = {"good": "✓", "bad": "✗", "warn": "◐", "plain": "!"}
+_FILTERS = {
+    "f": "Failing",
+    "e": "With an error",
+    "v": "Repeats disagree",
+    "c": "Changed",
+    "u": "Improved",
+    "d": "Got worse",
+}
+
+
+class Standing(NamedTuple):
+    """One case's trials. Only a climb has `before` and `others`."""
+
+    case: Case
+    trials: Sequence[Result]
+    score: float | None
+    before: Sequence[Result] = ()
+    change: float | None = None
+    others: Sequence[Result] = ()
+
+    @property
+    def flags(self) -> str:
+        """The filters that it passes."""
+        flags = "f" if self.score is not None and self.score < 1 else ""
+        if any(trial.score is None for trial in (*self.trials, *self.before, *self.others)):
+            flags += "e"
+        if len({trial.score for trial in self.trials} - {None}) > 1:
+            flags += "v"
+        return flags + ("" if not self.change else "cu" if self.change > 0 else "cd")
+
+
+def mean_score(trials: Sequence[Result]) -> float | None:
+    scores = [trial.score for trial in trials if trial.score is not None]
+    return sum(scores) / len(scores) if scores else None
+
+
+def by_case(results: Iterable[Result]) -> defaultdict[str, list[Result]]:
+    grouped: defaultdict[str, list[Result]] = defaultdict(list)
+    for result in sorted(results, key=attrgetter("repeat")):
+        grouped[result.case_id].append(result)
+    return grouped
+
+
+def baseline_standings(cases: Sequence[Case], results: Sequence[Result]) -> list[Standing]:
+    """Worst first."""
+    trials = by_case(results)
+    standings = [Standing(case, trials[case.id], mean_score(trials[case.id])) for case in cases]
+    return sorted(standings, key=lambda one: -1 if one.score is None else one.score)
+
+
+def climb_standings(cases: Sequence[Case], results: Sequence[Result], baseline: str, final: str) -> list[Standing]:
+    """Losses first, then gains, then the rest, worst first. A case's verdict trials come before its search trials."""
+    grouped = by_case(results)
+    standings: list[Standing] = []
+    for case in cases:
+        trials = grouped[case.id]
+        fresh = any(trial.fresh for trial in trials)
+        before = [trial for trial in trials if trial.variant == baseline and trial.fresh == fresh]
+        after = [trial for trial in trials if trial.variant == final and trial.fresh == fresh]
+        others = [trial for trial in trials if trial.variant not in (baseline, final) or trial.fresh != fresh]
+        start, end = mean_score(before), mean_score(after)
+        change = None if start is None or end is None or baseline == final else round(end - start, 9)
+        standings.append(Standing(case, after, end, () if baseline == final else before, change, others))
+    return sorted(
+        standings, key=lambda one: (not one.change, (one.change or 0) > 0, 2 if one.score is None else one.score)
+    )
+
+
+class Grid(NamedTuple):
+    cases: int
+    tags: list[tuple[int, str]]
+    """Each tag's number and its text in the menu."""
+    sides: list[str]
+    filters: list[tuple[str, str]]
+    first: Iterable[tuple[object, ...]]
+    rest: Iterable[tuple[object, ...]]
+
+
+def grid(standings: Sequence[Standing], context: Context, links: Mapping[Key, str]) -> Grid:
+    """Rows are made while the page is written, in the order of values that grid.html unpacks."""
+    tags = Counter(tag for one in standings for tag in one.case.tags)
+    numbers = {tag: number for number, tag in enumerate(sorted(tags))}
+    flags = [one.flags for one in standings]
+    counts = Counter("".join(flags))
+
+    def cells(trials: Sequence[Result]) -> list[tuple[str, str, str, str]]:
+        return [(links[key(one)], tone, word, _SIGNS[tone]) for one in trials for tone, word in [outcome(one)]]
+
+    def others(trials: Sequence[Result]) -> list[tuple[str, object]]:
+        return [
+            (name, cells(found))
+            for variant, name in context.variants.items()
+            if (found := [trial for trial in trials if trial.variant == variant])
+        ]
+
+    def rows(part: slice) -> Iterator[tuple[object, ...]]:
+        for one, marks in zip(standings[part], flags[part], strict=True):
+            case, side = one.case, context.sides.get(one.case.id, "")
+            yield (
+                " ".join([*marks, side, *(str(numbers[tag]) for tag in case.tags)]),
+                case.id,
+                " · ".join(filter(None, [side, *case.tags])),
+                preview(as_text(case.input), 200),
+                "" if case.expected is None else preview(as_text(case.expected), 60),
+                cells(one.before),
+                cells(one.trials),
+                points(one.change) if one.change else "" if one.before else percent(one.score, 0),
+                len(one.others),
+                one.others and others(one.others),
+            )
+
+    return Grid(
+        len(standings),
+        [(number, f"{tag} ({tags[tag]:,})") for tag, number in numbers.items()],
+        [side for side in ("train", "test", "sealed") if side in context.sides.values()],
+        [(flag, f"{name} ({counts[flag]:,})") for flag, name in _FILTERS.items() if counts[flag] or flag in "fe"],
+        rows(slice(FIRST_ROWS)),
+        rows(slice(FIRST_ROWS, None)),
+    )

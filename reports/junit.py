@@ -1,0 +1,57 @@
+"""JUnit XML, for the test tab of a CI system."""
+
+import re
+from collections.abc import Sequence
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from ..core.records import Case, Result
+from ..core.results import Check
+from .formats import percent
+from .grid import by_case, mean_score
+from .transcripts import outcome
+
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def junit(name: str, cases: Sequence[Case], results: Sequence[Result], gates: Sequence[Check]) -> str:
+    """One suite for the gates and one for the cases. Case text stays out: CI logs are widely read."""
+    root = Element("testsuites", name=name)
+    if gates:
+        suite = SubElement(root, "testsuite", name=f"{name}.gates")
+        for gate in gates:
+            test = SubElement(suite, "testcase", classname=f"{name}.gates", name=gate.name, time="0")
+            if gate.status == "fail":
+                SubElement(test, "failure", message=gate.message)
+            else:
+                SubElement(test, "system-out").text = gate.message
+    suite = SubElement(root, "testsuite", name=f"{name}.cases")
+    trials = by_case(results)
+    for case in cases:
+        seconds = sum(trial.seconds for trial in trials[case.id])
+        test = SubElement(suite, "testcase", classname=f"{name}.cases", name=case.id, time=f"{seconds:.3f}")
+        _conclude(test, trials[case.id])
+    for element in (*root, root):
+        for total, tag in (("tests", "testcase"), ("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+            element.set(total, str(sum(1 for _ in element.iter(tag))))
+    indent(root)
+    # XML 1.0 has no way to write these characters, not even as references.
+    text = _NOT_XML.sub(lambda found: ascii(found[0])[1:-1], tostring(root, encoding="unicode"))
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
+
+
+def _conclude(test: Element, trials: Sequence[Result]) -> None:
+    if not trials:
+        SubElement(test, "skipped", message="Not run")
+        return
+    score = mean_score(trials)
+    if score is None:
+        detail = SubElement(test, "error", message="No trial could be scored")
+    elif score < 1:
+        detail = SubElement(test, "failure", message=f"Scored {percent(score, 0)}")
+    elif any(trial.score is None for trial in trials):
+        detail = SubElement(test, "system-out")
+    else:
+        return
+    detail.text = "\n".join(
+        ": ".join(filter(None, [f"Repeat {trial.repeat + 1}", outcome(trial)[1], trial.error])) for trial in trials
+    )

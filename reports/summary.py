@@ -1,0 +1,142 @@
+"""Markdown for a pull request or a Prefect artifact. It is made from results alone, which hold no held-out case.
+
+Text that a model or a user wrote goes only into code spans and fenced blocks. Those are the only places where every
+renderer leaves HTML, links, `@mentions` and `#references` inert: backslash escapes do not stop GitHub's mentions.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from ..core.results import BaselineResult, Check, ClimbResult, Finding, Round, RunResult
+from ..core.text import clean, plural, shorten
+from . import headlines
+from .formats import count, dollars, duration, points, preview, words
+
+_BLOCK_LIMIT = 6_000
+_DIFFS_LIMIT = 30_000
+"""A pull request's body holds 65,536 characters."""
+_ROWS_LIMIT = 40
+_ACTIVE = re.compile(r"[\\`*\[\]<>|~@#&{}]|(?<![^\W_])_|_(?![^\W_])|://|:\w+:|www\.|\bGH-\d|\$(?!\d)", re.IGNORECASE)
+_BLOCK_START = re.compile(r"[-+=]|\d+[.)](?!\d)")
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def code(text: str) -> str:
+    """Any text as a code span on one line. A bar would end a table's cell even there, so it becomes a broken bar."""
+    line = " ".join(text.split()).replace("|", "¦")
+    return f"{_ticks(line, 1)} {line} {_ticks(line, 1)}" if "`" in line else f"`{line}`" if line else ""
+
+
+def prose(text: str) -> str:
+    """One of our own sentences, which may quote other people's text. Words that could act become code spans."""
+    parts: list[str] = []
+    for n, word in enumerate(text.split()):
+        active = _ACTIVE.search(word) or (n == 0 and _BLOCK_START.match(word))
+        parts.append(code(word.strip("`") or word) if active else word)
+    return " ".join(parts)
+
+
+def block(text: str, language: str = "text") -> str:
+    """Any text as a fenced block that it cannot close."""
+    text = shorten(text, _BLOCK_LIMIT).strip("\n")
+    return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
+
+
+def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Nothing when there are no rows. The cells must already be Markdown."""
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    if len(lines) > _ROWS_LIMIT:
+        lines[_ROWS_LIMIT:] = ["", f"The report has {count(len(lines) - _ROWS_LIMIT)} more."]
+    return "\n".join([f"| {' | '.join(head)} |", "|---" * len(head) + "|", *lines]) if lines else ""
+
+
+def document(*parts: str) -> str:
+    return clean("\n\n".join(filter(None, parts))) + "\n"
+
+
+def checks_table(title: str, checks: Sequence[Check]) -> str:
+    marks = {"pass": "Pass", "warn": "**Warn**", "fail": "**Fail**"}
+    return table(
+        [title, "Result", "Detail"], ([prose(words(c.name)), marks[c.status], prose(c.message)] for c in checks)
+    )
+
+
+def _facts(pairs: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"- {name}: {value}" for name, value in pairs)
+
+
+def _findings(findings: Sequence[Finding]) -> str:
+    def row(one: Finding) -> list[str]:
+        fix = f"{code(preview(one.fix, 200))} ({'approved' if one.approved else 'not approved'})" if one.fix else ""
+        return [code(one.case_id), headlines.CAUSES[one.cause], code(preview(one.reason, 200)), fix]
+
+    return table(["Train case", "Cause", "Reason", "Proposed fix"], map(row, findings))
+
+
+def _footer(result: RunResult) -> str:
+    made = result.provenance
+    notes = [f"**Note:** {prose(note)}" for note in made.notes]
+    spent = "cost unknown" if result.cost_usd is None else f"{dollars(result.cost_usd)} spent"
+    about = [f"Run {code(result.run_id)}", code(made.setup), spent, duration(made.seconds)]
+    return "\n\n".join([*notes, " · ".join(filter(None, about))])
+
+
+def baseline_markdown(result: BaselineResult) -> str:
+    trials = f"{count(sum(result.trials.values()))} ({headlines.trial_counts(result)})"
+    return document(
+        f"## Baseline of {code(result.provenance.eval)}",
+        f"**{headlines.baseline_sentence(result)}**",
+        checks_table("Health check", result.checks),
+        _facts([("Trials", trials), *headlines.noise_facts(result.noise)]),
+        prose(result.noise.advice),
+        _footer(result),
+    )
+
+
+def climb_markdown(result: ClimbResult) -> str:
+    verdict = result.details
+    figures = (
+        [one.name, f"**{one.value}**", one.interval, count(one.cases)] for one in headlines.verdict_figures(result)
+    )
+    return document(
+        f"## {'Merge' if verdict.merge else 'Do not merge'}: {code(result.provenance.eval)}",
+        prose(verdict.summary),
+        table(["Verdict", "Value", "95% interval", "Cases"], figures),
+        prose(verdict.method),
+        checks_table("Guardrail", verdict.guardrails),
+        checks_table("Health check", result.checks),
+        "### Rounds",
+        table(["Round", "Decision", "Train", "Test", "Reason"], map(_round_row, result.rounds)),
+        f"{prose(result.stopped)} Gains by round are in points. They chose the patches, so they overstate the gain.",
+        *_kept(result.rounds),
+        _findings([one for one in (*result.audit, *(f for r in result.rounds for f in r.findings)) if one.fix]),
+        _facts(headlines.split_facts(result)),
+        _footer(result),
+    )
+
+
+def _round_row(one: Round) -> list[str]:
+    gains = [points(gain.mean) if gain else "" for gain in (one.train_gain, one.test_gain)]
+    decision = words(one.decision) + (", **flagged**" if one.flags else "")
+    return [str(one.number), decision, *gains, prose(preview(one.reason, 240))]
+
+
+def _kept(rounds: Sequence[Round]) -> list[str]:
+    kept = [f"#{round_markdown(one).rstrip()}" for one in rounds if one.decision == "kept"]
+    shown = [text for n, text in enumerate(kept, 1) if sum(map(len, kept[:n])) <= _DIFFS_LIMIT]
+    left = len(kept) - len(shown)
+    return [*shown, f"The report has {plural(left, 'more kept round')}." if left else ""]
+
+
+def round_markdown(round: Round) -> str:
+    return document(
+        f"### Round {round.number}: {round.decision}",
+        prose(round.reason),
+        _facts([*headlines.gain_facts(round), *(("**Flag**", prose(flag)) for flag in round.flags)]),
+        round.rationale and block(round.rationale),
+        round.diff and block(round.diff, "diff"),
+        _findings(round.findings),
+    )
