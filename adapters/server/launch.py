@@ -6,7 +6,6 @@ import socket
 import subprocess
 import sys
 import threading
-from base64 import b64encode
 from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
@@ -96,12 +95,11 @@ class Server:
     def wait(self) -> None:
         """Returns once the server answers."""
         self.start()
-        login = {"Authorization": f"Basic {b64encode(self.address.secret.encode()).decode()}"}
-        with closing(HTTPConnection("127.0.0.1", self.address.port, timeout=START_SECONDS)) as client:
-            with suppress(OSError, HTTPException):
-                client.request("GET", "/api/health", headers=login)
-                if client.getresponse().status == 200:
-                    return
+        client = HTTPConnection("127.0.0.1", self.address.port, timeout=START_SECONDS)
+        with closing(client), suppress(OSError, HTTPException):
+            client.request("GET", "/api/health")
+            if client.getresponse().status == 200:
+                return
         raise Unfinished(
             f"Prefect's server did not start; its log is {self.log}. If its database is damaged or from a newer "
             "Prefect, set PREFECT_HOME to an empty folder. Results are not kept there."

@@ -7,6 +7,7 @@ from .base import Section
 from .cases import CaseSource
 from .climb import ClimbSettings
 from .grader import GraderSettings
+from .nightly import DaskSettings, NightlySettings, TriggerSettings
 
 
 class Price(Section):
@@ -30,3 +31,8 @@ class EvalSettings(Section):
     prices: dict[str, Price] = {}
     seed: NonNegativeInt = 0
     hillclimb: ClimbSettings = ClimbSettings()
+    nightly: NightlySettings = NightlySettings()
+    triggered_climb: TriggerSettings | None = None
+    dask: DaskSettings | None = None
+    keep_transcripts_days: PositiveFloat | None = None
+    """By default, nothing is ever deleted."""

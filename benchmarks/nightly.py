@@ -1,0 +1,121 @@
+"""How often the nightly rule cries wolf, and how soon it catches a real drop. Every app here is simulated.
+
+python benchmarks/nightly.py [RUNS]
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from statistics import median
+
+import numpy as np
+
+from evalclimb.core.lab import Floats
+from evalclimb.core.regression import Conditions, Night, Tonight, judge
+from evalclimb.core.settings.nightly import NightlySettings
+
+SAME = Conditions(cases="c", grader="g", variant="v", setup="s", served_models=["m"])
+
+
+@dataclass(frozen=True)
+class World:
+    name: str
+    steadiness: float
+    """Low: most cases always pass or always fail. High: every case is a coin. Zero: no noise at all."""
+    repeats: int = 3
+    cases: int = 150
+    group: int = 1
+    """Cases in a group pass and fail together."""
+    bad_days: float = 0.0
+    """The standard deviation of a shift that hits all cases of a night."""
+    missing: float = 0.0
+
+    def chances(self, rng: np.random.Generator) -> Floats:
+        units = self.cases // self.group
+        if not self.steadiness:
+            return (rng.random(units) < 0.8).astype(np.float64)
+        return rng.beta(0.8 * self.steadiness, 0.2 * self.steadiness, units)
+
+    def night(self, chances: Floats, rng: np.random.Generator) -> Floats:
+        shift = rng.normal(0, self.bad_days)
+        room = 1 - chances if shift > 0 else chances
+        chances = np.clip(chances + shift * room / max(room.mean(), 1e-9), 0, 1)
+        scores = np.repeat(rng.binomial(self.repeats, chances) / self.repeats, self.group)
+        return np.where(rng.random(len(scores)) < self.missing, np.nan, scores)
+
+
+WORLDS = [
+    World("deterministic", 0),
+    World("mostly steady", 0.5),
+    World("mostly steady, 1 repeat", 0.5, repeats=1),
+    World("every case noisy", 50),
+    World("every case noisy, 1 repeat", 50, repeats=1),
+    World("bad days of ±1.5 points", 0.5, bad_days=0.015),
+    World("5% of cases unscored", 0.5, missing=0.05),
+    World("groups of 3", 0.5, group=3),
+    World("30 cases", 0.5, cases=30),
+]
+
+
+def nights(world: World, lost: Callable[[int], float], rng: np.random.Generator) -> Iterator[Night]:
+    """An app whose true score is `lost(n)` lower on night n, as ever more of its cases break."""
+    healthy, history = world.chances(rng), list[Night]()
+    order, scores = rng.permutation(len(healthy)), dict[str, Floats]()
+    clusters = np.arange(len(healthy) * world.group) // world.group
+    while True:
+        chances, run = healthy.copy(), str(len(history))
+        kept = np.cumsum(healthy[order]) - lost(len(history)) * len(healthy)
+        chances[order] = np.clip(kept, 0, healthy[order])
+        scores[run] = world.night(chances if world.steadiness else chances.round(), rng)
+        history.append(judge(Tonight(run, SAME, scores.__getitem__, clusters, NightlySettings().min_drop), history))
+        yield history[-1]
+
+
+def first(count: int, world: World, lost: Callable[[int], float], rng: np.random.Generator) -> list[Night]:
+    return [night for _, night in zip(range(count), nights(world, lost, rng), strict=False)]
+
+
+def false_alarms(world: World, runs: int, length: int, rng: np.random.Generator) -> float:
+    """The share of nights that report a fall of an unchanged app, counting those that repeat an earlier alarm."""
+    return float(np.mean([bool(n.low) for _ in range(runs) for n in first(length, world, lambda _: 0, rng)[1:]]))
+
+
+def caught(world: World, runs: int, history: int, rng: np.random.Generator) -> float:
+    """The share of 15-point drops that raise an alarm on their first night."""
+    ends = [first(history + 1, world, lambda n: 0.15 * (n >= history), rng)[-1] for _ in range(runs)]
+    return float(np.mean([night.outcome == "regression" for night in ends]))
+
+
+def lasting(world: World, runs: int, rng: np.random.Generator) -> tuple[float, float]:
+    """Over the 30 nights of an unfixed 15-point drop: the share still reported, and the number of new alarms."""
+    months = [first(44, world, lambda n: 0.15 * (n >= 14), rng)[14:] for _ in range(runs)]
+    alarms = [sum(night.outcome in ("regression", "drift") for night in month) for month in months]
+    return float(np.mean([bool(night.low) for month in months for night in month])), float(np.mean(alarms))
+
+
+def drift(world: World, runs: int, rng: np.random.Generator) -> float:
+    """The median loss at the first alarm, when a quarter of a point goes each night."""
+
+    def lost(night: int) -> float:
+        return 0.0025 * max(0, night - 14)
+
+    found = (next(n for n, night in enumerate(nights(world, lost, rng)) if n > 14 and night.low) for _ in range(runs))
+    return median(map(lost, found))
+
+
+def main(runs: int) -> None:
+    print("| Simulated app | False alarms in 100 nights | In the first week | Caught after 1 night | 3 nights "
+          "| 14 nights | Still reported | New alarms | Points of drift lost |")  # fmt: skip
+    print("|---" * 9 + "|")
+    for seed, world in enumerate(WORLDS):
+        rng = np.random.default_rng(seed)
+        wolves = [false_alarms(world, runs // 5, 101, rng), false_alarms(world, runs, 8, rng)]
+        power = [caught(world, runs, history, rng) for history in (1, 3, 14)]
+        reported, alarms = lasting(world, runs // 10, rng)
+        cells = [f"{100 * w:.2f}" for w in wolves] + [f"{p:.0%}" for p in (*power, reported)]
+        cells += [f"{alarms:.2f}", f"{100 * drift(world, runs // 10, rng):.1f}"]
+        print(f"| {world.name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

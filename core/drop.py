@@ -1,0 +1,78 @@
+"""Did the same cases score lower in some runs than in others, by more than reruns differ?
+
+If nothing changed, a case's runs could have come in any order. So the test asks how often shuffling each case's own
+scores between the two sets of runs gives as large a drop. A case that never varies adds no noise, one that often flips
+adds much, and no model of the app is needed. Against one earlier run it is the sign test.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .lab import Floats, Ints
+
+USUAL_WOBBLE = 0.01
+"""How far a whole run's score is taken to move by itself, until there are enough runs to measure that."""
+
+
+class Drop(NamedTuple):
+    size: float
+    """Earlier minus later, as a mean over the cases scored on both sides."""
+    chance: float
+    """Of a drop at least this large when nothing changed."""
+    error: float
+    """The standard error of `size` from rerunning these cases."""
+    cases: int
+
+
+def drop(earlier: Floats, later: Floats, clusters: Ints, *, rise: bool = False) -> Drop:
+    """Both are runs by cases, with NaN for no score. With `rise`, a rise is measured in place of a drop."""
+    shared = ~np.isnan(earlier).all(axis=0) & ~np.isnan(later).all(axis=0)
+    cases = int(shared.sum())
+    if not cases:
+        return Drop(0.0, 1.0, 1.0, 0)
+    losses = np.vstack([earlier, later])[:, shared] * (1 if rise else -1)
+    first = len(earlier)
+    size = float((np.nanmean(losses[first:], axis=0) - np.nanmean(losses[:first], axis=0)).mean())
+
+    values, seen = _by_cluster(losses - np.nanmean(losses, axis=0), clusters[shared])
+    n, k = seen.sum(axis=0), seen[first:].sum(axis=0)
+    weight = n / (k * (n - k))
+    # The exact moments of a sum of k values drawn without replacement from n whose mean is zero.
+    variance = float((weight * (values**2).sum(axis=0) / (n - 1)).sum())
+    if variance < 1e-18:
+        return Drop(size, 1.0, 0.0, cases)
+    third = float((weight**2 * (n - 2 * k) * (values**3).sum(axis=0) / ((n - 1) * np.maximum(n - 2, 1))).sum())
+    steps = np.ptp(values, axis=0) * weight
+    total = float((weight * values[first:].sum(axis=0)).sum()) - float(steps[steps > 1e-9].min()) / 2
+    assumed = 1 + (USUAL_WOBBLE * cases) ** 2 * (1 / first + 1 / len(later)) / variance
+    spread = math.sqrt(variance * _shared_wobble(values[:first], seen[:first], assumed))
+    return Drop(size, _upper_tail(total / spread, third / variance**1.5), spread / cases, cases)
+
+
+def _by_cluster(deviations: Floats, clusters: Ints) -> tuple[Floats, Floats]:
+    """Cases of one group move together, so they are shuffled as one."""
+    _, numbers = np.unique(clusters, return_inverse=True)
+    values = np.array([np.bincount(numbers, row) for row in np.nan_to_num(deviations)])
+    seen = np.array([np.bincount(numbers, row) > 0 for row in ~np.isnan(deviations)], dtype=np.float64)
+    return values, seen
+
+
+def _shared_wobble(values: Floats, seen: Floats, assumed: float) -> float:
+    """How much more whole runs differ than their cases explain, as when a provider has good and bad days."""
+    changes = np.diff(values, axis=0) * seen[1:] * seen[:-1]
+    alone = float((changes**2).sum())
+    measured = float((changes.sum(axis=1) ** 2).sum()) / alone if alone > 1e-18 else 1.0
+    trust = len(changes) / (len(changes) + 3)
+    return max(1.0, trust * measured + (1 - trust) * assumed)
+
+
+def _upper_tail(z: float, skew: float) -> float:
+    """A gamma curve with this skew. Rare failures make the tail far heavier than a normal one."""
+    if skew < 0.01 or z <= 0:
+        return math.erfc(z / math.sqrt(2)) / 2
+    from scipy.special import gammaincc
+
+    shape = 4 / skew**2
+    return float(gammaincc(shape, shape + z * math.sqrt(shape)))

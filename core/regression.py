@@ -1,0 +1,200 @@
+"""The nightly rule: what tonight's scores mean, given the nights before. `benchmarks/nightly.py` measures it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from .drop import Drop, drop
+from .lab import Floats, Ints
+from .records import Case, Result
+from .text import plural
+
+Outcome = Literal[
+    "first", "steady", "improved", "regression", "drift", "unresolved", "recovered", "model_changed", "edited",
+    "outage", "accepted",
+]  # fmt: skip
+
+REFERENCE_NIGHTS = 14
+DRIFT_NIGHTS = 7
+REGRESSION_CHANCE = 0.005
+DRIFT_CHANCE = 0.0004
+RISE_CHANCE = 0.00002
+"""Strict, since a lucky night that became the reference would make every later night look bad."""
+OUTAGE_SHARE = 0.2
+
+
+class Conditions(BaseModel, frozen=True):
+    """What a night ran on, to tell a change of the yardstick from a change of the app."""
+
+    cases: str
+    grader: str
+    variant: str
+    setup: str
+    served_models: list[str]
+
+
+class Night(BaseModel, frozen=True):
+    run_id: str
+    conditions: Conditions
+    outcome: Outcome
+    summary: str
+    drop: float | None = None
+    """The reference minus the nights in question, on the `compared` cases that they share."""
+    compared: int = 0
+    reference: list[str] = []
+    """The runs that tonight was held against."""
+    low: list[str] = []
+    """The runs since the score fell, tonight's last. Empty when it has not."""
+    restarts: bool = False
+    """Later nights are not compared with those before this one."""
+
+
+def case_scores(cases: Sequence[Case], results: Sequence[Result], repeats: int) -> dict[str, float]:
+    """By `Case.key`, so that an edited case has no past. A trial that the app lost scores 0: a crash is no outage."""
+    keys = {case.id: case.key for case in cases}
+    scores: dict[str, list[float]] = {}
+    for result in results:
+        score = 0.0 if result.score is None and result.fault == "app" else result.score
+        if score is not None and result.repeat < repeats:
+            scores.setdefault(keys[result.case_id], []).append(score)
+    return {key: sum(values) / len(values) for key, values in scores.items()}
+
+
+def unscored_share(results: Sequence[Result]) -> float:
+    """The share of trials that the provider or the judge left without a score."""
+    return sum(result.score is None and result.fault != "app" for result in results) / len(results) if results else 1.0
+
+
+@dataclass(frozen=True)
+class Tonight:
+    run_id: str
+    conditions: Conditions
+    scores: Callable[[str], Floats]
+    """Any run's score on each of tonight's cases, with NaN where it has none."""
+    clusters: Ints
+    min_drop: float
+    unscored: float = 0.0
+    accept: bool = False
+
+
+def judge(tonight: Tonight, history: Sequence[Night]) -> Night:
+    """`history` is the earlier nights of the same eval, oldest first."""
+    past = [night for night in history if night.outcome != "outage"]
+    past = past[max((n for n, night in enumerate(past) if night.restarts), default=0) :]
+    rule = _Rule(tonight, past)
+    if tonight.unscored > OUTAGE_SHARE:
+        return rule.say(
+            "outage",
+            f"Outage: the provider or the judge left {tonight.unscored:.0%} of the trials without a score. "
+            "This night says nothing about the app and stays out of the history.",
+        )
+    if not past:
+        return rule.say("first", "First night: later nights are compared with it.", restarts=True)
+    if tonight.accept:
+        return rule.say("accepted", "Accepted: later nights are compared with this one.", restarts=True)
+    if past[-1].conditions.grader != tonight.conditions.grader:
+        return rule.say("edited", "The grader was edited, so the history starts again.", restarts=True)
+    if not rule.compare([past[-1].run_id], [tonight.run_id]).cases:
+        return rule.say("edited", "No case is as it was last night, so the history starts again.", restarts=True)
+    return rule.after_a_fall() if past[-1].low else rule.regression() or rule.drift() or rule.no_fall()
+
+
+class _Rule:
+    def __init__(self, tonight: Tonight, past: Sequence[Night]) -> None:
+        self.tonight, self.past, self.now = tonight, past, [tonight.run_id]
+        self.scores = cache(tonight.scores)
+        # A low night never joins the reference, so a regression cannot become the new normal by lasting.
+        self.healthy = [night.run_id for night in past if not night.low]
+        self.recent = self.healthy[-REFERENCE_NIGHTS:]
+
+    def compare(self, earlier: Sequence[str], later: Sequence[str], *, rise: bool = False) -> Drop:
+        before, after = (np.array([self.scores(run) for run in runs]) for runs in (earlier, later))
+        return drop(before, after, self.tonight.clusters, rise=rise)
+
+    def real(self, change: Drop, chance: float) -> bool:
+        return change.chance < chance and change.size >= self.tonight.min_drop - 1e-9
+
+    def say(
+        self, outcome: Outcome, summary: str, reference: Sequence[str] = (), low: Sequence[str] = (), *,
+        restarts: bool = False, change: Drop | None = None,
+    ) -> Night:  # fmt: skip
+        change = change or (self.compare(reference, self.now) if reference else None)
+        return Night(
+            run_id=self.tonight.run_id,
+            conditions=self.tonight.conditions,
+            outcome=outcome,
+            summary=summary,
+            drop=change.size if change else None,
+            compared=change.cases if change else 0,
+            reference=list(reference),
+            low=list(low),
+            restarts=restarts,
+        )
+
+    def regression(self) -> Night | None:
+        change = self.compare(self.recent, self.now)
+        return self.fall(self.recent, self.now) if self.real(change, REGRESSION_CHANCE) else None
+
+    def fall(self, reference: Sequence[str], low: Sequence[str]) -> Night:
+        gap = _gap(self.compare(reference, self.now), reference)
+        if swap := self.model_swap():
+            return self.say("model_changed", f"{swap}, and the score is {gap}.", reference, low)
+        edited = self.past[-1].conditions.variant != self.tonight.conditions.variant
+        cause = "The app changed since last night." if edited else "The app's files and settings did not change."
+        return self.say("regression", f"Regression: {gap}. {cause}", reference, low)
+
+    def drift(self) -> Night | None:
+        """The last week against the nights before it, and against the first ones, which no slow slide can move."""
+        week = min(DRIFT_NIGHTS, (len(self.healthy) + 1) // 2)
+        if week < 3:
+            return None
+        earlier, later = self.healthy[: 1 - week], self.healthy[1 - week :] + self.now
+        for reference in dict.fromkeys([tuple(earlier[:REFERENCE_NIGHTS]), tuple(earlier[-REFERENCE_NIGHTS:])]):
+            change = self.compare(reference, later)
+            if self.real(change, DRIFT_CHANCE) and self.compare(reference, self.now).size >= change.size / 2:
+                summary = f"Slow drift: the last {week} nights are {_gap(change, reference)}."
+                return self.say("drift", summary, reference, later, change=change)
+        return None
+
+    def after_a_fall(self) -> Night:
+        reference, before = self.past[-1].reference, self.past[-1].low
+        low = [*before, *self.now][-DRIFT_NIGHTS:]
+        change, lately = self.compare(reference, self.now), self.compare(reference, low)
+        if self.real(change, REGRESSION_CHANCE) and self.real(self.compare(before, self.now), REGRESSION_CHANCE / 4):
+            return self.fall(reference, self.now)
+        back_up = not self.real(change, 0.2) and self.compare(before, self.now, rise=True).chance < 0.05
+        faded = lately.chance > REGRESSION_CHANCE or lately.size < 0.75 * self.tonight.min_drop
+        if back_up or (faded and not self.real(change, 0.05)):
+            return self.say("recovered", f"Recovered: {_gap(change, reference)}, which is no alarm.", reference)
+        summary = f"Still low: {_gap(change, reference)}. Fix the app, or run with --accept to make this the new level."
+        return self.say("unresolved", summary, reference, low)
+
+    def no_fall(self) -> Night:
+        change = self.compare(self.recent, self.now)
+        gap = _gap(change, self.recent)
+        rose = change.size < 0 and self.real(self.compare(self.recent, self.now, rise=True), RISE_CHANCE)
+        if swap := self.model_swap():
+            return self.say("model_changed", f"{swap}. No regression: {gap}.", self.recent, restarts=rose)
+        if rose:
+            return self.say("improved", f"Improved: {gap}. This is the new level.", self.recent, restarts=True)
+        if self.past[-1].conditions.cases != self.tonight.conditions.cases:
+            return self.say("edited", f"The cases were edited. No regression on the others: {gap}.", self.recent)
+        return self.say("steady", f"No regression: {gap}.", self.recent)
+
+    def model_swap(self) -> str | None:
+        """Only the provider's doing counts. A model that the user chose is an edit of the app."""
+        old, new = self.past[-1].conditions, self.tonight.conditions
+        known = {model for night in self.past[-DRIFT_NIGHTS:] for model in night.conditions.served_models}
+        if old.setup != new.setup or not old.served_models or set(new.served_models) <= known:
+            return None
+        return f"The served model changed from {', '.join(old.served_models)} to {', '.join(new.served_models)}"
+
+
+def _gap(change: Drop, reference: Sequence[str]) -> str:
+    side = f"{abs(change.size) * 100:.1f} points {'below' if change.size > 0 else 'above'}"
+    side = side if abs(change.size) >= 0.0005 else "level with"
+    return f"{side} {plural(len(reference), 'earlier night')} on {plural(change.cases, 'case')}"
