@@ -30,7 +30,7 @@ class Recorder:
         if "extra_headers" in request or "stream" in request:
             request = {key: value for key, value in request.items() if key not in ("extra_headers", "stream")}
         try:
-            call = await self._gateway.send(request, headers, self._waiting)
+            call = await self._gateway.send(request, headers, self.waiting)
         except (CallFailed, asyncio.CancelledError) as error:
             self.calls.append(Call(request, {}, Usage(), 0.0, 0.0, str(error) or "no reply came in time"))
             raise
@@ -48,7 +48,7 @@ class Recorder:
             self._limit = None
 
     @contextmanager
-    def _waiting(self) -> Generator[None]:
+    def waiting(self) -> Generator[None]:
         if not self._waits:
             self._wait_began = time.perf_counter()
             self._set_deadline(None)
