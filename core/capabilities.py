@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
+from .errors import BadInput
 from .settings.app import ApiSettings, Effort
 
 EFFORTS: tuple[Effort, ...] = ("low", "medium", "high", "xhigh", "max")
@@ -92,6 +93,11 @@ def rejection(api: ApiSettings) -> str | None:
         if isinstance(api.thinking, int):
             return "A forced `tool_choice` does not combine with a thinking budget. Remove one of them."
     return _thinking_rejection(api, known)
+
+
+def require_accepted(api: ApiSettings) -> None:
+    if why := rejection(api):
+        raise BadInput(why)
 
 
 def _thinking_rejection(api: ApiSettings, known: Capabilities) -> str | None:
