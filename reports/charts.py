@@ -18,7 +18,7 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from ..core.results import Estimate
-from .formats import interval, percent
+from .formats import interval, percent, points
 
 Tone = Literal["blue", "orange", "green", "purple", "red", "grey"]
 _TONES: tuple[Tone, ...] = ("blue", "orange", "green", "purple", "red", "grey")
@@ -66,6 +66,7 @@ class Axis(NamedTuple):
 
 
 SCORE = Axis("Score", lambda share: f"{round(share * 100, 1):g}%", within=(0, 1))
+GAIN = Axis("Gain in points", lambda gain: points(gain).removesuffix(".0"), within=(-1, 1))
 
 
 class Scale:
@@ -171,9 +172,9 @@ def chart(title: str, series: Sequence[Series], *, x: Axis, y: Axis, band: Band 
     return Chart(title, x.label, y.label, across.ticks, y_ticks, traces, band.name if band else "", path(outline))
 
 
-def steps(points: Sequence[Point], until: float) -> list[Point]:
+def steps(marks: Sequence[Point], until: float) -> list[Point]:
     """The corners of a line that holds each value until the next one, and the last one as far as `until`."""
-    ends = [*points, Point(until, points[-1].y)]
+    ends = [*marks, Point(until, marks[-1].y)]
     return [corner for start, end in pairwise(ends) for corner in (Point(start.x, start.y), Point(end.x, start.y))]
 
 

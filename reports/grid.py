@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import attrgetter
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
-from ..core.records import Case, Result
+from ..core.records import Case, Result, Side
 from ..core.text import as_text
 from .formats import percent, points, preview
 from .transcripts import Context, Key, key, outcome
+from .turns import input_turns
 
 FIRST_ROWS = 50
 """How many rows a browser with JavaScript lays out at once."""
@@ -33,6 +34,11 @@ class Standing(NamedTuple):
     before: Sequence[Result] = ()
     change: float | None = None
     others: Sequence[Result] = ()
+
+    @property
+    def wrong_answers(self) -> str:
+        found = [trial.extracted for trial in self.trials if trial.extracted and trial.score == 0]
+        return preview(", ".join(dict.fromkeys(found)), 60) if found else ""
 
     @property
     def flags(self) -> str:
@@ -77,9 +83,13 @@ def climb_standings(cases: Sequence[Case], results: Sequence[Result], baseline: 
         start, end = mean_score(before), mean_score(after)
         change = None if start is None or end is None or baseline == final else round(end - start, 9)
         standings.append(Standing(case, after, end, () if baseline == final else before, change, others))
-    return sorted(
-        standings, key=lambda one: (not one.change, (one.change or 0) > 0, 2 if one.score is None else one.score)
-    )
+    return sorted(standings, key=_interest)
+
+
+def _interest(one: Standing) -> tuple[int, float]:
+    if one.change:
+        return int(one.change > 0), -abs(one.change)
+    return 2, 2 if one.score is None else one.score
 
 
 class Grid(NamedTuple):
@@ -116,8 +126,9 @@ def grid(standings: Sequence[Standing], context: Context, links: Mapping[Key, st
                 " ".join([*marks, side, *(str(numbers[tag]) for tag in case.tags)]),
                 case.id,
                 " · ".join(filter(None, [side, *case.tags])),
-                preview(as_text(case.input), 200),
+                preview(input_turns(case.input)[-1].text, 200),
                 "" if case.expected is None else preview(as_text(case.expected), 60),
+                one.wrong_answers,
                 cells(one.before),
                 cells(one.trials),
                 points(one.change) if one.change else "" if one.before else percent(one.score, 0),
@@ -128,7 +139,7 @@ def grid(standings: Sequence[Standing], context: Context, links: Mapping[Key, st
     return Grid(
         len(standings),
         [(number, f"{tag} ({tags[tag]:,})") for tag, number in numbers.items()],
-        [side for side in ("train", "test", "sealed") if side in context.sides.values()],
+        [side for side in get_args(Side) if side in context.sides.values()],
         [(flag, f"{name} ({counts[flag]:,})") for flag, name in _FILTERS.items() if counts[flag] or flag in "fe"],
         rows(slice(FIRST_ROWS)),
         rows(slice(FIRST_ROWS, None)),

@@ -1,8 +1,9 @@
 """The sentences and figures that the page and the Markdown summary both state."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
-from ..core.results import BaselineResult, ClimbResult, Estimate, Noise, Round
+from ..core.results import BaselineResult, ClimbResult, Estimate, Finding, Noise, Round
 from ..core.text import plural
 from .formats import count, interval, percent, points, ratio, spread
 from .transcripts import UNSCORED
@@ -27,10 +28,10 @@ def baseline_sentence(result: BaselineResult) -> str:
     score = result.score
     if not score.cases:
         return "There is no score: no trial could be graded."
-    figure = f"{percent(score.mean)} on {plural(score.cases, 'case')} (95% interval {interval(score)})"
+    stated = f"{percent(score.mean)} on {plural(score.cases, 'case')} (95% interval {interval(score)})"
     if failed := sum(check.status == "fail" for check in result.checks):
-        return f"Do not rely on this score of {figure}: {plural(failed, 'health check')} failed."
-    return f"The app scores {figure}."
+        return f"Do not rely on this score of {stated}: {plural(failed, 'health check')} failed."
+    return f"The app scores {stated}."
 
 
 def trial_counts(result: BaselineResult) -> str:
@@ -40,19 +41,34 @@ def trial_counts(result: BaselineResult) -> str:
     return ", ".join(odd) or "all finished"
 
 
-def verdict_figures(result: ClimbResult) -> list[Figure]:
-    """From the held-out verdict alone. The goal's own figure comes right after the scores."""
+def verdict_scores(result: ClimbResult) -> list[tuple[str, Estimate]]:
+    """From the held-out verdict alone, as is every figure that heads a report."""
+    scores = [("Baseline", result.details.baseline), ("Final", result.details.final)]
+    return [(name, score) for name, score in scores[: 1 + has_patch(result)] if score.cases]
+
+
+def verdict_changes(result: ClimbResult) -> list[Figure]:
+    """Final against baseline, with the goal's own figure first."""
     verdict = result.details
-    rows = [
-        ("Baseline", verdict.baseline, percent),
-        ("Final", verdict.final, percent),
-        ("Gain in points", verdict.gain, points),
-        ("Cost against baseline", verdict.cost_ratio, ratio),
-        ("Latency against baseline", verdict.latency_ratio, ratio),
-    ]
-    return [
-        Figure(name, show(one.mean), interval(one, show), one.cases) for name, one, show in rows if one and one.cases
-    ]
+    rows = {
+        "quality": ("Gain in points", verdict.gain, points),
+        "cost": ("Cost against baseline", verdict.cost_ratio, ratio),
+        "latency": ("Latency against baseline", verdict.latency_ratio, ratio),
+    }
+    ordered = [rows.pop(result.goal), *rows.values()] if has_patch(result) else []
+    return [figure(name, one, show) for name, one, show in ordered if one and one.cases]
+
+
+def figure(name: str, estimate: Estimate, show: Callable[[float], str] = percent) -> Figure:
+    return Figure(name, show(estimate.mean), interval(estimate, show), estimate.cases)
+
+
+def has_patch(result: ClimbResult) -> bool:
+    return result.final_variant != result.provenance.variant
+
+
+def findings(result: ClimbResult) -> list[Finding]:
+    return [*result.audit, *(finding for one in result.rounds for finding in one.findings)]
 
 
 def noise_facts(noise: Noise) -> list[tuple[str, str]]:

@@ -14,7 +14,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def junit(name: str, cases: Sequence[Case], results: Sequence[Result], gates: Sequence[Check]) -> str:
-    """One suite for the gates and one for the cases. Case text stays out: CI logs are widely read."""
+    """One suite for the gates and one for the cases. Inputs and answers stay out: CI logs are widely read."""
     root = Element("testsuites", name=name)
     if gates:
         suite = SubElement(root, "testsuite", name=f"{name}.gates")

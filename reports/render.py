@@ -15,6 +15,7 @@ and call `write_page(folder / "ladder.html", "ladder.html", name=..., score=...,
 and a name that is not given is an error. Styles and scripts are inlined, so a page is one file.
 """
 
+import re
 from base64 import b64encode
 from functools import cache
 from hashlib import sha256
@@ -45,6 +46,12 @@ def _policy(scripts: list[str]) -> str:
     )
 
 
+def sentence(text: str) -> Markup:
+    """One of our own messages, with the names that it puts in backticks set as code."""
+    parts = re.split(r"`([^`\n]+)`", text)
+    return Markup().join(Markup("<code>%s</code>") % part if n % 2 else part for n, part in enumerate(parts))
+
+
 @cache
 def _environment() -> Environment:
     environment = Environment(
@@ -56,7 +63,7 @@ def _environment() -> Environment:
         auto_reload=False,
         optimized=False,
     )
-    functions = {function.__name__: function for function in (*FILTERS, as_text, plural)}
+    functions = {function.__name__: function for function in (*FILTERS, as_text, plural, sentence)}
     cast(dict[str, Any], environment.filters).update(functions)
     cast(dict[str, Any], environment.globals).update(functions, static=_static, policy=_policy)
     return environment

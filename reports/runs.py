@@ -4,13 +4,16 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from ..core.records import Call, Case, Result, Role, Side, Transcript
 from ..core.results import BaselineResult, ClimbResult
 from . import headlines, progress
-from .grid import FIRST_ROWS, baseline_standings, climb_standings, grid
+from .breakdown import by_tag, confusion, find_labels
+from .charts import SCORE, ranges
+from .grid import FIRST_ROWS, Standing, baseline_standings, climb_standings, grid
 from .render import write_page
-from .transcripts import Context, write_calls, write_transcripts
+from .transcripts import Context, Key, key, write_calls, write_transcripts
 
 _PARTS = ("calls", "transcripts", "trials.jsonl", "index.html")
 
@@ -45,12 +48,9 @@ def write_baseline(
             scratch / "index.html",
             "baseline.html",
             result=result,
-            sentence=headlines.baseline_sentence(result),
+            headline=headlines.baseline_sentence(result),
             trial_counts=headlines.trial_counts(result),
-            noise=headlines.noise_facts(result.noise),
-            grid=grid(standings, context, links),
-            first_rows=FIRST_ROWS,
-            has_transcripts=bool(links),
+            **_shared(result, standings, context, links),
         )
     return folder / "index.html"
 
@@ -74,21 +74,50 @@ def write_climb(
             scratch / "index.html",
             "climb.html",
             result=result,
-            paired=baseline != final,
-            figures=headlines.verdict_figures(result),
-            noise=headlines.noise_facts(result.noise),
+            changes=headlines.verdict_changes(result),
+            scores=ranges(headlines.verdict_scores(result), SCORE._replace(include=(0, 1))),
+            examples=_examples(result, results, links),
             split=headlines.split_facts(result),
             causes=headlines.CAUSES,
             round_chart=progress.round_chart(result),
             tradeoff_chart=progress.tradeoff_chart(result),
             path=progress.adopted_path(result),
             rounds=[(one, headlines.gain_facts(one), progress.diff_lines(one.diff)) for one in result.rounds],
-            grid=grid(standings, context, links),
-            first_rows=FIRST_ROWS,
-            has_transcripts=bool(links),
             has_calls=write_calls(scratch, context.name, calls),
+            **_shared(result, standings, context, links),
         )
     return folder / "index.html"
+
+
+def _shared(
+    result: BaselineResult | ClimbResult, standings: Sequence[Standing], context: Context, links: Mapping[Key, str]
+) -> dict[str, Any]:
+    """The view data of run.html."""
+    paired = isinstance(result, ClimbResult) and headlines.has_patch(result)
+    counted, scope = standings, ""
+    if paired:
+        # The search picked the final version for its scores, so only the verdict's trials are broken down.
+        counted = [one for one in standings if one.trials and one.trials[0].fresh]
+        scope = "From the verdict's fresh trials."
+    labels = find_labels(list(context.cases.values()))
+    return {
+        "paired": paired,
+        "noise": headlines.noise_facts(result.noise),
+        "scope": scope,
+        "tags": by_tag(counted, paired),
+        "labels": confusion(labels, ((one.case, one.trials) for one in counted)),
+        "labels_before": confusion(labels, ((one.case, one.before) for one in counted)),
+        "grid": grid(standings, context, links),
+        "first_rows": FIRST_ROWS,
+        "has_transcripts": bool(links),
+    }
+
+
+def _examples(result: ClimbResult, results: Sequence[Result], links: Mapping[Key, str]) -> dict[str, str]:
+    """A link to the worst trial of each case that triage names."""
+    named = {finding.case_id for finding in headlines.findings(result)}
+    best_first = sorted((one for one in results if one.case_id in named), key=lambda one: -(one.score or 0))
+    return {one.case_id: links[key(one)] for one in best_first}
 
 
 def _names(result: ClimbResult, results: Sequence[Result]) -> dict[str, str]:

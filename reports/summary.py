@@ -17,6 +17,7 @@ _DIFFS_LIMIT = 30_000
 """A pull request's body holds 65,536 characters."""
 _ROWS_LIMIT = 40
 _ACTIVE = re.compile(r"[\\`*\[\]<>|~@#&{}]|(?<![^\W_])_|_(?![^\W_])|://|:\w+:|www\.|\bGH-\d|\$(?!\d)", re.IGNORECASE)
+_WORD = re.compile(r"(?P<before>\(?)`(?P<code>[^`]+)`(?P<after>[.,;:)]*)(?!\S)|\S+")
 _BLOCK_START = re.compile(r"[-+=]|\d+[.)](?!\d)")
 
 
@@ -32,11 +33,14 @@ def code(text: str) -> str:
 
 def prose(text: str) -> str:
     """One of our own sentences, which may quote other people's text. Words that could act become code spans."""
-    parts: list[str] = []
-    for n, word in enumerate(text.split()):
-        active = _ACTIVE.search(word) or (n == 0 and _BLOCK_START.match(word))
-        parts.append(code(word.strip("`") or word) if active else word)
-    return " ".join(parts)
+
+    def inert(word: re.Match[str]) -> str:
+        if word["code"]:
+            return word["before"] + code(word["code"]) + word["after"]
+        active = _ACTIVE.search(word[0]) or (word.start() == 0 and _BLOCK_START.match(word[0]))
+        return code(word[0]) if active else word[0]
+
+    return _WORD.sub(inert, " ".join(text.split()))
 
 
 def block(text: str, language: str = "text") -> str:
@@ -98,13 +102,13 @@ def baseline_markdown(result: BaselineResult) -> str:
 
 def climb_markdown(result: ClimbResult) -> str:
     verdict = result.details
-    figures = (
-        [one.name, f"**{one.value}**", one.interval, count(one.cases)] for one in headlines.verdict_figures(result)
-    )
+    scores = [headlines.figure(name, score) for name, score in headlines.verdict_scores(result)]
+    figures = [*scores, *headlines.verdict_changes(result)]
+    rows = [[one.name, f"**{one.value}**", one.interval, count(one.cases)] for one in figures]
     return document(
         f"## {'Merge' if verdict.merge else 'Do not merge'}: {code(result.provenance.eval)}",
         prose(verdict.summary),
-        table(["Verdict", "Value", "95% interval", "Cases"], figures),
+        table(["Held-out cases", "Value", "95% interval", "Cases"], rows),
         prose(verdict.method),
         checks_table("Guardrail", verdict.guardrails),
         checks_table("Health check", result.checks),
@@ -112,7 +116,7 @@ def climb_markdown(result: ClimbResult) -> str:
         table(["Round", "Decision", "Train", "Test", "Reason"], map(_round_row, result.rounds)),
         f"{prose(result.stopped)} Gains by round are in points. They chose the patches, so they overstate the gain.",
         *_kept(result.rounds),
-        _findings([one for one in (*result.audit, *(f for r in result.rounds for f in r.findings)) if one.fix]),
+        _findings([one for one in headlines.findings(result) if one.fix]),
         _facts(headlines.split_facts(result)),
         _footer(result),
     )

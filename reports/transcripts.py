@@ -11,7 +11,7 @@ from ..core.records import Call, Case, Result, Role, Side, Transcript
 from ..core.text import as_text, clean, plural
 from .formats import duration, percent, preview, words
 from .render import write_page
-from .turns import Turn, conversation, tool_call, usage
+from .turns import Turn, conversation, input_turns, tool_call, usage
 
 PAGE_ENTRIES = 100
 PAGE_CHARACTERS = 1_000_000
@@ -115,9 +115,9 @@ def _view(trial: _Trial, context: Context, shared: dict[str, tuple[int, str]]) -
     transcript, turns, judge_turns, _ = trial
     result, answer = transcript.result, transcript.answer
     case = context.cases[result.case_id]
-    asked = as_text(case.input)
+    asked = input_turns(case.input)
     folded = len(turns) > _FEW_TURNS
-    stated = not folded and any(turn.text == asked for turn in turns)
+    stated = not folded and {turn.text for turn in asked} <= {turn.text for turn in turns}
     about = [context.variants.get(result.variant), context.sides.get(case.id), f"repeat {result.repeat + 1}"]
     if context.variants and result.fresh:
         about.append("verdict trial")
@@ -131,7 +131,7 @@ def _view(trial: _Trial, context: Context, shared: dict[str, tuple[int, str]]) -
         case.id,
         *outcome(result),
         " · ".join(filter(None, [*about, *case.tags])),
-        [] if stated else [("user", "Input", asked, 0)],
+        [] if stated else _rows(asked, shared),
         _rows(turns, shared),
         folded and plural(len(turns), "turn"),
         answer.output,

@@ -3,14 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, cast
 
-from ..core.records import Call, Json
+from ..core.records import Call, Input, Json
 from ..core.text import as_text, plural
 from .formats import dollars, duration
 
 Kind = Literal["shared", "user", "reply", "thinking", "tool", "error"]
-"""`shared` is text that many trials have in common: a system prompt or the tools."""
+"""`shared` is text that many trials have in common: a system prompt, the tools or the settings."""
 
 _ASIDES = ("thinking", "error")
+_NOT_SETTINGS = frozenset(("messages", "system", "tools", "model", "stream"))
 
 
 class Turn(NamedTuple):
@@ -41,6 +42,13 @@ def conversation(calls: Sequence[Call]) -> list[Turn]:
     return turns
 
 
+def input_turns(value: Input) -> list[Turn]:
+    """A case's input as one turn or, when it is a list of messages, as several."""
+    if isinstance(value, list) and all(isinstance(one, dict) and "role" in one for one in value):
+        return message_turns(value) or [Turn("user", "Input", "")]
+    return [Turn("user", "Input", as_text(value))]
+
+
 def message_turns(messages: Sequence[Json]) -> list[Turn]:
     return [turn for one in messages for turn in _blocks(str(one.get("role", "user")), one.get("content", ""))]
 
@@ -51,6 +59,8 @@ def _preamble(request: Json) -> list[Turn]:
         turns.append(Turn("shared", "System", _flat(system)))
     if tools := request.get("tools"):
         turns.append(Turn("shared", "Tools", "\n\n".join(map(as_text, tools))))
+    if settings := [f"{name}: {as_text(value)}" for name, value in request.items() if name not in _NOT_SETTINGS]:
+        turns.append(Turn("shared", "Settings", ", ".join(settings)))
     return turns
 
 

@@ -25,7 +25,8 @@ _LINKS = "[...document.querySelectorAll('a[href]')].map((a) => [a.getAttribute('
 _CONTROLS = """[...document.querySelectorAll('a[href], button, input, select, textarea, summary')]
     .filter((one) => one.checkVisibility() && !one.disabled)"""
 _UNNAMED = f"""{_CONTROLS}
-    .filter((one) => !(one.ariaLabel || one.labels?.length || (one.matches('a, button, summary') && one.textContent.trim())))
+    .filter((one) => !one.ariaLabel && !one.labels?.length)
+    .filter((one) => !one.matches('a, button, summary') || !one.textContent.trim())
     .map((one) => one.outerHTML)"""
 _MOUSE_ONLY = f"{_CONTROLS}.filter((one) => one.tabIndex < 0).map((one) => one.outerHTML)"
 _FOCUS = """() => {
