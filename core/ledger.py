@@ -12,38 +12,46 @@ class Tally:
 
     def __init__(self, cases: int) -> None:
         self.asked: Ints = np.zeros(cases, np.intp)
-        self.count, self.total, self.squares, self.lost, self._cost, self._seconds = np.zeros((6, cases))
-        self.mean: Floats = np.full(cases, np.nan)
-        self.trials: list[tuple[Order, Floats]] = []
+        self._sums: Floats = np.zeros((5, cases))
+        self.count: Floats = self._sums[0]
+        self.total: Floats = self._sums[1]
+        self.any_lost = False
+        self._trials: list[tuple[Order, Floats]] = []
 
     def add(self, order: Order, outcomes: Outcomes) -> None:
+        self._trials.append((order, outcomes.score))
+        self.asked += np.bincount(order.cases, minlength=len(self.asked))
+        self.any_lost |= bool(outcomes.lost.any())
         score = np.where(outcomes.lost, 0.0, outcomes.score)
-        self.trials.append((order, outcomes.score))
-        np.add.at(self.asked, order.cases, 1)
+        rows = np.array([np.ones(len(score)), score, outcomes.lost, outcomes.cost, outcomes.seconds])
         seen = ~np.isnan(score)
-        cases, score = order.cases[seen], score[seen]
-        np.add.at(self.count, cases, 1.0)
-        np.add.at(self.total, cases, score)
-        np.add.at(self.squares, cases, score * score)
-        np.add.at(self.lost, cases, outcomes.lost[seen].astype(float))
-        np.add.at(self._cost, cases, outcomes.cost[seen])
-        np.add.at(self._seconds, cases, outcomes.seconds[seen])
-        self.mean[cases] = self.total[cases] / self.count[cases]
+        np.add.at(self._sums.T, order.cases[seen], rows.T[seen])
+
+    @property
+    def mean(self) -> Floats:
+        return self._per_trial(1)
+
+    @property
+    def lost(self) -> Floats:
+        return self._per_trial(2)
 
     @property
     def cost(self) -> Floats:
-        return self._cost / np.where(self.count > 0, self.count, np.nan)
+        return self._per_trial(3)
 
     @property
     def seconds(self) -> Floats:
-        return self._seconds / np.where(self.count > 0, self.count, np.nan)
+        return self._per_trial(4)
 
     def grid(self) -> Floats:
-        """Scores as cases by repeats."""
+        """Scores as cases by repeats, NaN where there is none."""
         scores = np.full((len(self.asked), max(int(self.asked.max()), 1)), np.nan)
-        for order, score in self.trials:
+        for order, score in self._trials:
             scores[order.cases, order.repeats] = score
         return scores
+
+    def _per_trial(self, row: int) -> Floats:
+        return self._sums[row] / np.where(self.count > 0, self.count, np.nan)
 
 
 class Ledger:
@@ -55,15 +63,13 @@ class Ledger:
     def __getitem__(self, variant: str) -> Tally:
         return self._tallies[variant]
 
-    def fill(self, *wanted: tuple[str, Ints, Ints | int]) -> None:
-        """Bring each (variant, cases, repeats) up to so many repeats, in one call to the lab."""
+    def fill(self, variants: list[str], cases: Ints, repeats: int = 1) -> None:
+        """Bring the variants up to so many repeats of these cases, in one call to the lab."""
         orders: list[Order] = []
-        for variant, cases, repeats in wanted:
-            asked = self[variant].asked[cases]
-            more = np.maximum(repeats - asked, 0)
-            if total := int(more.sum()):
-                numbers = np.arange(total) + np.repeat(asked + more - more.cumsum(), more)
-                orders.append(Order(variant, np.repeat(cases, more), numbers))
+        for variant in dict.fromkeys(variants):
+            numbers, which = np.nonzero(self[variant].asked[cases] <= np.arange(repeats)[:, None])
+            if len(which):
+                orders.append(Order(variant, cases[which], numbers))
         if orders:
             for order, outcomes in zip(orders, self._lab(orders, fresh=self._fresh), strict=True):
                 self[order.variant].add(order, outcomes)

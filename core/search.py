@@ -1,33 +1,40 @@
-"""The climb's bookkeeping: the incumbent, its challengers, and when to stop."""
+"""The climb's state: the incumbent, its challengers, and when to stop. docs/method.md explains the rules.
+
+Everything here follows from the seed and the trials' outcomes, so a killed run is resumed by replaying it.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from .lab import Floats, Lab
+from . import race as _r
+from .course import Course, Rules
+from .guardrails import PRICES, known_mean
+from .lab import Bools, Floats, Ints, Lab
 from .ledger import Ledger
-from .noise import measure
+from .noise import measure, wobble
+from .race import Belief, Race, Reverted, Win
 from .records import Case, Side
 from .results import Estimate, Level, Noise, Verdict
-from .settings.climb import Goal
-from .stats import cluster_numbers, estimate, paired, ratio
+from .stats import paired
+from .verdict import decide, unchanged
 
+__all__ = ["Judgement", "Rules", "Search"]
 
-@dataclass(frozen=True)
-class Rules:
-    goal: Goal = "quality"
-    repeats: int = 3
-    min_gain: float = 0.05
-    margin: float = 0.05
-    seed: int = 0
+RERUN_SAMPLE = 12
+"""The fewest passing cases, and failing ones, that the baseline runs twice to measure its wobble."""
+PATIENCE = 3
+ROUNDS = 24
 
 
 @dataclass(frozen=True)
 class Judgement:
     kept: bool
     reason: str
+    """For the proposer too, so it names no case."""
     train_gain: Estimate | None
+    """Over the incumbent. None for a side that was not reached; a passing case that was not run counts as unchanged."""
     test_gain: Estimate | None
     level: Level | None
     trials: int
@@ -35,64 +42,151 @@ class Judgement:
 
 class Search:
     def __init__(self, lab: Lab, baseline: str, cases: Sequence[Case], sides: Sequence[Side], rules: Rules) -> None:
-        self._lab, self._baseline, self._rules, self.best = lab, baseline, rules, baseline
-        self._ledger = Ledger(lab, len(cases))
-        self._train, self._test = (np.flatnonzero([s == side for s in sides]) for side in ("train", "test"))
-        self._open = np.r_[self._train, self._test]
-        self._held = np.flatnonzero([s != "train" for s in sides])
-        self._groups = cluster_numbers([case.group for case in cases], len(cases))
-        self._misses, self.rounds = 0, 12
-        self.finished: str | None = None
-        self.verdict_trials = 2 * len(self._held)
+        self._lab, self._course, self._ledger = lab, Course(cases, sides, rules), Ledger(lab, len(cases))
+        self._rng = np.random.default_rng(abs(rules.seed))
+        self._baseline = self._incumbent = Belief(baseline, self._ledger[baseline], np.zeros(len(cases)), 0.0)
+        self._cheapest = self._baseline.tally
+        self._first = np.full((len(cases), 1), np.nan)
+        self._wobble, self._passing = 0.0, 1.0
+        self._wins: list[Win] = []
+        self._aside: Bools = np.zeros(len(cases), bool)
+        self._misses, self._patience, self._cramped = 0, PATIENCE, False
+        self.rounds = ROUNDS
+        self.verdict_trials = 2 * rules.repeats * len(self._course.held_out)
+        """The most that `verdict` can order."""
+
+    @property
+    def best(self) -> str:
+        return self._incumbent.variant
 
     def start(self) -> Level:
-        self._ledger.fill((self.best, self._open, 1))
-        return self._level(self.best)
-
-    def _level(self, variant: str) -> Level:
-        mean = self._ledger[variant].mean
-        return Level(train=estimate(mean[self._train]).mean, test=estimate(mean[self._test]).mean)
+        """Run the baseline once on train and test, and a sample of them twice."""
+        course, (baseline, tally) = self._course, (self._baseline.variant, self._baseline.tally)
+        self._ledger.fill([baseline], course.open)
+        first, shuffled = tally.mean, self._rng.permutation(course.open)
+        low, sample = first[shuffled] < 0.5, max(RERUN_SAMPLE, len(course.open) // 8)
+        again = np.concatenate([shuffled[low][:sample], shuffled[~low][:sample]])
+        self._ledger.fill([baseline], again, min(course.rules.repeats, 2))
+        self._first = tally.grid()
+        self._wobble, mean = wobble(self._first) or 0.0, known_mean(first) or 0.0
+        spread = known_mean((first - mean) ** 2) or 0.0
+        pull = self._wobble / max(spread - self._wobble, self._wobble / 2, 1e-9)
+        self._baseline = self._incumbent = Belief(baseline, tally, np.full(course.size, mean), pull)
+        self._passing = _r.WEAK * (1 + pull * mean) / (1 + pull)
+        headroom = 1 - (known_mean(first[course.train]) or 0.0)
+        self._cramped = course.rules.goal == "quality" and 0 < headroom < self.noise().detectable_gain / 2
+        return self._level(self._incumbent)
 
     def noise(self) -> Noise:
-        return measure(self._ledger[self._baseline].grid(), self._groups, self._rules.min_gain, len(self._held))
+        course = self._course
+        return measure(self._first, course.clusters, course.rules.min_gain, len(course.held_out), course.rules.repeats)
 
     def train_scores(self) -> Floats:
-        scores = np.full(len(self._groups), np.nan)
-        scores[self._train] = self._ledger[self.best].mean[self._train]
-        return scores
+        """The incumbent's mean on each train case, and NaN elsewhere. A case that it was not run on passed before."""
+        tally = self._incumbent.tally
+        return self._course.only(np.where(tally.asked > 0, tally.mean, 1.0), self._course.train)
+
+    def attempt(self, variant: str) -> Judgement:
+        """Race a variant against the incumbent. Nothing changes unless it returns."""
+        spent, race = self._ledger.trials, Race(self._course, self._ledger, self._incumbent, variant, self._rng)
+        try:
+            self._wins, reason, saved = self._judge(race)
+        except Reverted as revert:
+            self._misses += 1
+            level = self._level(race.challenger()) if race.run[self._course.open].all() else None
+            return Judgement(False, str(revert), *self._gains(race), level, self._ledger.trials - spent)
+        gains = self._gains(race)
+        self._incumbent, self._misses = race.challenger(), 0
+        if saved:
+            self._cheapest = self._incumbent.tally
+        return Judgement(True, reason, *gains, self._level(self._incumbent), self._ledger.trials - spent)
 
     @property
     def stalled(self) -> bool:
-        return self._misses >= 3
+        """Whether it is time for triage: after a run of reverts, or at once if no fix could beat the noise."""
+        return (self._cramped or self._misses >= self._patience) and bool(self._open_failures().any())
 
     def set_aside(self, case_indexes: Iterable[int]) -> None:
-        self._misses = 0
+        """Acknowledge a triage, naming the train failures that are not the app's fault. They stay in the score."""
+        self._aside[np.fromiter(case_indexes, np.intp)] = True
+        if self._misses >= self._patience:
+            self._patience *= 2  # The same failures would mostly get the same findings.
+        self._misses, self._cramped = 0, False
+
+    @property
+    def finished(self) -> str | None:
+        """Why further rounds are pointless, if they are."""
+        goal = self._course.rules.goal
+        if goal != "quality":
+            known = known_mean(PRICES[goal].of(self._incumbent.tally))
+            return None if known else f"The app's {goal} is zero or unknown, so no saving can be measured."
+        if not (self.train_scores() < 1).any():
+            return "Every train case passes, so there is no failure to learn from."
+        if not self._open_failures().any():
+            return "No train failure is left that is the app's fault."
+        if not self._failing()[self._course.test].any():
+            return "Every test case passes, so no patch could show a gain on them."
+        return None
 
     def expected_trials(self, rounds: int) -> int:
-        return len(self._open) * (1 + rounds) + self.verdict_trials
-
-    def attempt(self, variant: str) -> Judgement:
-        self._ledger.fill((variant, self._open, 1))
-        old, new = self._ledger[self.best], self._ledger[variant]
-        train, test = (paired(old.mean[side], new.mean[side]) for side in (self._train, self._test))
-        kept = train.mean > 0 and test.mean > 0
-        reason = "Train and test rose." if kept else "Suspected overfitting." if train.mean > 0 else "No train gain."
-        self.best, self._misses = (variant, 0) if kept else (self.best, self._misses + 1)
-        return Judgement(kept, reason, train, test, self._level(variant), len(self._open))
+        """A typical climb's trials, with the baseline and the verdict, for the estimate before spending."""
+        course = self._course
+        rerun = 1.25 if course.rules.repeats > 1 else 1.0
+        per_round = 0.35 if course.rules.goal == "quality" else 1.0
+        return round(rerun * (len(course.open) * (1 + per_round * rounds) + 2 * len(course.held_out)))
 
     def verdict(self) -> Verdict:
-        ledger = self._ledger
-        if self.best != self._baseline:
-            ledger = Ledger(self._lab, len(self._groups), fresh=True)
-            ledger.fill((self._baseline, self._held, 1), (self.best, self._held, 1))
-        old, new = ledger[self._baseline], ledger[self.best]
-        gain, cost = paired(old.mean, new.mean, self._groups), ratio(old.cost, new.cost, self._groups)
-        return Verdict(
-            merge=gain.low > 0,
-            summary="Merge." if gain.low > 0 else "Do not merge.",
-            method="Fresh trials on the held-out cases, not yet corrected for selection.",
-            gain=gain,
-            baseline=estimate(old.mean, self._groups),
-            final=estimate(new.mean, self._groups),
-            cost_ratio=cost if cost.cases else None,
+        baseline = self._baseline.variant
+        if self.best == baseline:
+            return unchanged(self._course, self._first[:, 0])
+        return decide(self._course, self._lab, baseline, self.best, self._wins, self._wobble, self.noise())
+
+    def _judge(self, race: Race) -> tuple[list[Win], str, bool]:
+        """The gates that the challenger's line has passed, why it is kept, and whether that is for a saving."""
+        goal, baseline = self._course.rules.goal, self._baseline
+        race.must_pass()
+        if goal != "quality":
+            race.run_all(self._course.train)
+            if race.saves():
+                win = race.hold(baseline)
+                race.guardrails(baseline.tally)
+                return [*self._wins, win], f"A real saving in {goal}, and quality holds against the baseline.", True
+            race.require_same_price(baseline.tally, self._cheapest)
+        try:
+            win = race.improve(self._failing())
+        except Reverted as revert:
+            if goal == "quality":
+                raise
+            raise Reverted(f"No real saving in {goal}, so it had to raise quality. {revert}") from None
+        race.guardrails(baseline.tally)
+        return [*self._wins, win], "Train and test both rose.", False
+
+    def _failing(self) -> Bools:
+        """The cases with room to gain: well short of what one passed trial implies, or else simply imperfect."""
+        expected, failing = self._incumbent.expected(), np.zeros(self._course.size, bool)
+        for side in self._course.train, self._course.test:
+            failing[side] = expected[side] < self._passing
+            if not failing[side].any():
+                failing[side] = self._incumbent.tally.mean[side] < 1
+        return failing
+
+    def _open_failures(self) -> Bools:
+        return (self.train_scores() < 1) & ~self._aside
+
+    def _gains(self, race: Race) -> tuple[Estimate | None, Estimate | None]:
+        def gain(cases: Ints) -> Estimate | None:
+            if not race.run[cases].any():
+                return None
+            return paired(np.zeros(len(cases)), race.change[cases], self._course.clusters[cases])
+
+        return gain(self._course.train), gain(self._course.test)
+
+    def _level(self, belief: Belief) -> Level:
+        tally = belief.tally
+        scores = np.where((tally.asked > 0) & (tally.count == 0), np.nan, belief.expected())
+        return Level(
+            train=known_mean(scores[self._course.train]) or 0.0,
+            test=known_mean(scores[self._course.test]),
+            cost_usd=known_mean(tally.cost),
+            seconds=known_mean(tally.seconds),
         )

@@ -54,8 +54,8 @@ def _text(case: Case) -> str:
     return "\n".join([text, *case.files.values()])
 
 
-def _units(cases: Sequence[Case]) -> list[list[int]]:
-    """The sets of cases that must share a side."""
+def clusters(cases: Sequence[Case]) -> list[int]:
+    """A number for each case, shared by the cases of one group and by near-duplicates. They count as one."""
     parent = near_duplicates([_text(case) for case in cases])
 
     def root(i: int) -> int:
@@ -68,9 +68,13 @@ def _units(cases: Sequence[Case]) -> list[list[int]]:
     for i, case in enumerate(cases):
         if case.group is not None:
             parent[root(i)] = root(first.setdefault(case.group, i))
+    return [root(i) for i in range(len(cases))]
+
+
+def _units(cases: Sequence[Case]) -> list[list[int]]:
     units: dict[int, list[int]] = defaultdict(list)
-    for i in range(len(cases)):
-        units[root(i)].append(i)
+    for i, cluster in enumerate(clusters(cases)):
+        units[cluster].append(i)
     return list(units.values())
 
 

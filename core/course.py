@@ -1,0 +1,41 @@
+"""What stays fixed through one climb: the user's rules, and which cases play which part."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .lab import Bools, Floats, Ints
+from .records import Case, Side
+from .settings.climb import Goal
+from .split import SIDES, clusters
+
+
+@dataclass(frozen=True)
+class Rules:
+    goal: Goal = "quality"
+    repeats: int = 3
+    """The most trials of one variant on one case, in the search and again in the verdict."""
+    min_gain: float = 0.05
+    margin: float = 0.05
+    seed: int = 0
+
+
+class Course:
+    def __init__(self, cases: Sequence[Case], sides: Sequence[Side], rules: Rules) -> None:
+        self.rules, self.size = rules, len(cases)
+        self.train, self.test, self.sealed = (np.flatnonzero([s == side for s in sides]) for side in SIDES)
+        self.open: Ints = np.concatenate([self.train, self.test])
+        """The cases that the search may run."""
+        self.held_out: Ints = np.concatenate([self.test, self.sealed])
+        self.must_pass: Bools = np.array([case.must_pass for case in cases])
+        self.clusters: Ints = np.array(clusters(cases), np.intp)
+
+    def only(self, values: Floats, cases: Ints) -> Floats:
+        """The values at full length, with NaN off these cases."""
+        kept = np.full(self.size, np.nan)
+        kept[cases] = values[cases]
+        return kept
+
+    def by_cluster(self, values: Floats, cases: Ints) -> Floats:
+        return np.bincount(self.clusters[cases], values[cases], minlength=self.size).astype(float)

@@ -1,0 +1,154 @@
+"""Final against baseline, on fresh trials of the held-out cases."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from .course import Course
+from .guardrails import PRICES, broken, lost_check, must_pass_check, price_checks, unscored_check
+from .lab import Floats, Lab
+from .ledger import Ledger, Tally
+from .race import Win
+from .results import Check, Estimate, Noise, Verdict
+from .stats import estimate, paired
+from .text import plural
+
+NARROW = 1.0
+"""A patch that passed the test gate by fewer standard errors than this may owe its place to those very cases."""
+SETTLED = 1.0
+"""Another repeat is run while the interval's lower end is within this many of the moves that repeats could cause."""
+EXTRA = 0.0
+
+
+def decide(
+    course: Course, lab: Lab, baseline: str, final: str, wins: Sequence[Win], wobble: float, noise: Noise
+) -> Verdict:
+    rules, ledger = course.rules, Ledger(lab, course.size, fresh=True)
+    old, new, discount = ledger[baseline], ledger[final], discounts(course, wins)
+    bar = 0.0 if rules.goal == "quality" else -rules.margin
+    repeats = 0
+    while True:
+        repeats += 1
+        ledger.fill([baseline, final], course.held_out, repeats)
+        gain, removed = _corrected(course, old.mean, new.mean, discount)
+        if _settled(gain, bar, 2 * wobble * (1 / repeats - 1 / rules.repeats)):
+            break
+    before, after = estimate(old.mean, course.clusters), _lowered(estimate(new.mean, course.clusters), removed, 0.0)
+    guardrails = [
+        *price_checks(rules.goal, old, new, course.clusters),
+        lost_check(old, new, course.clusters),
+        unscored_check(old, new),
+        *_must_pass(course, ledger, baseline, final),
+    ]
+    merge, summary = _advice(course, gain, old, new, guardrails)
+    return Verdict(
+        merge=merge,
+        summary=summary,
+        method=_method(course, gain, repeats, removed, noise),
+        gain=gain,
+        baseline=before,
+        final=after,
+        cost_ratio=PRICES["cost"].ratio(old, new, course.clusters),
+        latency_ratio=PRICES["latency"].ratio(old, new, course.clusters),
+        guardrails=guardrails,
+    )
+
+
+def unchanged(course: Course, first_scores: Floats) -> Verdict:
+    """No patch was kept, so there is nothing to run."""
+    score = estimate(first_scores, course.clusters)
+    return Verdict(
+        merge=False,
+        summary="Do not merge: no patch was kept, so the app is unchanged.",
+        method=f"No fresh trial was needed and no sealed case was opened. The score is the baseline's first trial of "
+        f"{plural(score.cases, 'train and test case')}.",
+        gain=paired(first_scores, first_scores, course.clusters),
+        baseline=score,
+        final=score,
+    )
+
+
+def discounts(course: Course, wins: Sequence[Win]) -> Floats:
+    """The share of each test case's fresh difference that is put down to selection.
+
+    Selection inflates a sum by its variance times the chance density of landing right at the gate (Stein's lemma).
+    A triangle of unit area over the slack estimates that density. So where a patch scraped through, the cases that
+    it won count for less and those that it lost for more; a clear win costs nothing.
+    """
+    shares = np.zeros(course.size)
+    for win in wins:
+        sums = course.by_cluster(win.change, course.test)
+        if width := NARROW * math.sqrt(sums @ sums):
+            shares[course.test] += sums[course.clusters[course.test]] * 2 * max(width - win.slack, 0) / width**2
+    return shares
+
+
+def _corrected(course: Course, old: Floats, new: Floats, discount: Floats) -> tuple[Estimate, float]:
+    gain = paired(old, new, course.clusters)
+    removed = max(float(np.nansum((new - old) * discount)) / max(gain.cases, 1), 0.0)
+    return _lowered(gain, removed, -1.0), removed
+
+
+def _lowered(value: Estimate, by: float, floor: float) -> Estimate:
+    """The upper end stays where it is, since the correction is itself an estimate."""
+    return value.model_copy(
+        update={"mean": max(value.mean - by, floor), "low": max(value.low - by * (1 + EXTRA), floor)}
+    )
+
+
+def _settled(gain: Estimate, bar: float, removable: float) -> bool:
+    """Whether the remaining repeats, which would take this much variance off each case, are unlikely to matter."""
+    if removable <= 0 or not gain.cases:
+        return True
+    move, half = math.sqrt(removable / gain.cases), gain.mean - gain.low
+    final_low = gain.mean - math.sqrt(max(half**2 - (2 * move) ** 2, half**2 / 4))
+    return final_low - bar > SETTLED * move if gain.low > bar else bar - final_low > SETTLED * move
+
+
+def _must_pass(course: Course, ledger: Ledger, baseline: str, final: str) -> list[Check]:
+    if not course.must_pass.any():
+        return []
+    old, new = ledger[baseline], ledger[final]
+    ledger.fill([baseline, final], np.flatnonzero(course.must_pass & (new.mean < old.mean)), course.rules.repeats)
+    return [must_pass_check(int((course.must_pass & broken(old, new)).sum()))]
+
+
+def _advice(course: Course, gain: Estimate, old: Tally, new: Tally, guardrails: list[Check]) -> tuple[bool, str]:
+    goal, margin = course.rules.goal, course.rules.margin
+    change = (
+        f"{100 * gain.mean:+.1f} points on {plural(gain.cases, 'held-out case')} "
+        f"(95% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+    )
+    if failed := next((check for check in guardrails if check.status == "fail"), None):
+        return False, f"Do not merge: the score moved by {change}, but {failed.message[0].lower()}{failed.message[1:]}"
+    if goal == "quality":
+        if gain.low > 0:
+            return True, f"Merge: the score rose by {change}."
+        return False, f"Do not merge: the change of {change} is {'a loss' if gain.high < 0 else 'within noise'}."
+    times = PRICES[goal].ratio(old, new, course.clusters)
+    if times is None or not PRICES[goal].saves(old, new, course.clusters):
+        return False, f"Do not merge: there is no real saving in {goal}, and the score moved by {change}."
+    saving, limit = f"{goal} fell by {1 - times.mean:.0%}", f"a loss of more than {100 * margin:g} points"
+    if gain.low > -margin:
+        return True, f"Merge: {saving}, and the score's change of {change} rules out {limit}."
+    return False, f"Do not merge: {saving}, but the score's change of {change} does not rule out {limit}."
+
+
+def _method(course: Course, gain: Estimate, repeats: int, removed: float, noise: Noise) -> str:
+    test, sealed, held = len(course.test), len(course.sealed), len(course.held_out)
+    cases = f"{plural(sealed, 'sealed case')} and " if sealed else ""
+    used = f"Both variants ran afresh on {cases}{plural(test, 'test case')}, with {plural(repeats, 'repeat')}."
+    correction = (
+        f"so {100 * removed:.1f} points were taken off the gain and the final score for those that passed narrowly"
+        if removed >= 0.0005
+        else "but no narrow pass added to this gain, so nothing was taken off for selection"
+    )
+    same = np.zeros(course.size)
+    tightest = paired(course.only(same, course.held_out), same, course.clusters).high
+    limits = (
+        f"{plural(held, 'case')} can reliably prove a gain of about {100 * noise.detectable_gain:.0f} points or more, "
+        f"and may miss a smaller real one. Even when no case changes, they cannot rule out a loss of up to "
+        f"{100 * tightest:.1f} points."
+    )
+    return f"{used} The test cases helped to choose the patches, {correction}. {limits}"
