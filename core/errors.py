@@ -32,6 +32,12 @@ class Unfinished(Problem):
     """The input is fine, but the run could not finish. Running the command again resumes it."""
 
 
+def from_os(error: OSError) -> Unfinished:
+    """A full disk, a missing permission and the like."""
+    place = f" ({error.filename})" if error.filename else ""
+    return Unfinished(f"{error.strerror or error}{place}. Put that right and run the command again; nothing is lost.")
+
+
 class BudgetSpent(Unfinished):
     """The next request might cost more than the budget has left."""
 

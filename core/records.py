@@ -45,6 +45,14 @@ class Case:
         """What a grade depends on."""
         return fingerprint(self.input_key, self.expected)
 
+    def as_row(self) -> Json:
+        """As a line of a cases file has it, without the fields that are not set."""
+        optional = {
+            name: getattr(self, name) for name in ("tags", "source", "why_hard", "group", "split", "must_pass", "files")
+        }
+        expected = {} if self.expected is None else {"expected": self.expected}
+        return {"id": self.id, "input": self.input, **expected, **{k: v for k, v in optional.items() if v}}
+
 
 @dataclass(frozen=True)
 class Variant:

@@ -1,1 +1,13 @@
-"""The order of steps, and the pauses for approval."""
+"""The Python interface: every command, as a Prefect flow or, where no model is called, a plain function."""
+
+from ..adapters.server import configure
+
+configure()  # Prefect reads its settings as it is imported.
+
+from ..tasks.apply import undo
+from ..tasks.browse import report, runs, sql
+from ..tasks.check import check
+from .baseline import baseline
+from .hillclimb import hillclimb
+
+__all__ = ["baseline", "check", "hillclimb", "report", "runs", "sql", "undo"]

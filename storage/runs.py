@@ -69,7 +69,7 @@ def begin_run(store: Store, run: Run) -> Generator[tuple[Run, bool]]:
     earlier = store.rows("runs", query, [run.identity])
     new = (f"{now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", now())
     for run_id, started in [*earlier, new]:
-        with locked(store.root / "locks" / f"run-{run_id}", wait=False) as taken:
+        with locked(store.run_lock(run_id), wait=False) as taken:
             if taken:
                 run = replace(run, run_id=run_id, started=started)
                 save_run(store, run)
@@ -89,7 +89,11 @@ def load_results(store: Store, run_id: str) -> list[Result]:
 def save_rounds(store: Store, run_id: str, rounds: Sequence[Round]) -> None:
     rows = [
         r.model_dump()
-        | {"run_id": run_id, "train_gain": r.train_gain and r.train_gain.mean, "test_gain": r.test_gain and r.test_gain.mean}
+        | {
+            "run_id": run_id,
+            "train_gain": r.train_gain and r.train_gain.mean,
+            "test_gain": r.test_gain and r.test_gain.mean,
+        }
         for r in rounds
     ]
     store.parts.put("rounds", run_id, rows)

@@ -86,6 +86,13 @@ class Store:
     def report_folder(self, run_id: str) -> Path:
         return self.root / "reports" / run_id
 
+    def patch_path(self, run_id: str) -> Path:
+        return self.root / "patches" / f"{run_id}.patch"
+
+    def run_lock(self, run_id: str) -> Path:
+        """Held for as long as a process is working on the run."""
+        return self.root / "locks" / f"run-{run_id}"
+
     def step_cache(self, key: str) -> Path:
         """The folder for Prefect's cached results. It is in the store, so a cache hit cannot outlive the store."""
         folder = self.root / "cache"

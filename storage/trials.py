@@ -95,7 +95,9 @@ def trial_columns(pool: Pool, case: Case, answer: Answer, calls: Sequence[Call])
         "tool_calls": to_json(answer.tool_calls) if answer.tool_calls else None,
         "files": to_json(answer.files) if answer.files else None,
         "served_model": next((c.response["model"] for c in reversed(calls) if c.response.get("model")), None),
-        "input_tokens": sum(c.usage.input_tokens + c.usage.cache_read_tokens + c.usage.cache_write_tokens for c in calls),
+        "input_tokens": sum(
+            c.usage.input_tokens + c.usage.cache_read_tokens + c.usage.cache_write_tokens for c in calls
+        ),
         "output_tokens": sum(c.usage.output_tokens for c in calls),
     }
 
@@ -149,7 +151,8 @@ def transcripts(store: Store, run_id: str, results: Sequence[Result]) -> Iterato
         for pool in sorted(pools):
             trials, grades = (source(db, table, store.parts.list(table, pool)) for table in ("trials", "grades"))
             db.execute(f"""
-                SELECT t.trial_id, t.output, t.status, t.error, t.fault, t.tool_calls, t.files, t.calls, g.reason, g.calls
+                SELECT t.trial_id, t.output, t.status, t.error, t.fault, t.tool_calls, t.files, t.calls,
+                    g.reason, g.calls
                 FROM {trials} t JOIN (FROM wanted LEFT JOIN {grades} USING (trial_id, grade_id)) g USING (trial_id)
             """)
             while rows := db.fetchmany(512):

@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import PositiveFloat, PositiveInt, model_validator
 
-from .app import Effort
+from .app import ApiSettings, Effort
 from .base import Command, Section, Share
 
 Goal = Literal["quality", "cost", "latency"]
@@ -25,11 +25,16 @@ class ProposerSettings(Section):
             raise ValueError("needs exactly one of model, command and glossary.")
         return self
 
+    def api(self, model: str | None) -> ApiSettings:
+        return ApiSettings(model=model, effort=self.effort, max_tokens=self.max_tokens, cache=False)
+
 
 class ClimbSettings(Section):
     goal: Goal = "quality"
     editable: list[str] | None = None
-    """Files, folders or globs. By default, the app's system prompt."""
+    """Files, folders, globs and the names of API settings. By default, the app's system prompt."""
+    models: list[str] = []
+    """The models that the app may be moved to, dearest first."""
     rounds: PositiveInt | None = None
     """By default, a number that suits the eval's size."""
     min_gain: Share = 0.05
@@ -37,3 +42,14 @@ class ClimbSettings(Section):
     proposer: ProposerSettings = ProposerSettings(model="claude-opus-5-5")
     references: list[str] = []
     protected: list[str] = []
+    triage: str | None = None
+    """The model that sorts failures by cause. By default, the proposer's."""
+
+    @property
+    def editable_settings(self) -> list[str]:
+        named = [*(self.editable or ()), *(["model"] if self.models else ())]
+        return [name for name in ApiSettings.model_fields if name in named]
+
+    @property
+    def triage_model(self) -> str | None:
+        return self.triage or self.proposer.model

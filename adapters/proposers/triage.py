@@ -1,0 +1,76 @@
+"""Asks Claude whose fault each train failure is, and for a fix where it is the eval's."""
+
+import json
+from pathlib import Path
+from typing import get_args
+
+from pydantic import BaseModel, ValidationError
+
+from ...core.errors import ProposalFailed
+from ...core.evidence import Evidence
+from ...core.graders.base import unfenced
+from ...core.protocols import Model
+from ...core.records import Json
+from ...core.requests import apply
+from ...core.results import Cause
+from ...core.settings.app import ApiSettings
+from .briefing import spread, strict_object, tagged, unusable, within
+
+_CASES_PER_CALL, _FAILURE_CHARS, _PASS_CHARS = 40, 100_000, 10_000
+
+
+class Diagnosis(BaseModel, frozen=True):
+    case_id: str
+    reason: str
+    cause: Cause
+    fix: str = ""
+    new_input: str = ""
+    new_expected: str = ""
+    grader_find: str = ""
+    grader_replace: str = ""
+
+
+class _Reply(BaseModel):
+    findings: list[Diagnosis]
+
+
+_FIELDS: dict[str, Json] = {name: {"type": "string"} for name in Diagnosis.model_fields}
+_FINDING = strict_object(**_FIELDS | {"cause": {"type": "string", "enum": list(get_args(Cause))}})
+_SCHEMA = strict_object(findings={"type": "array", "items": _FINDING})
+
+
+def triage_requests(api: ApiSettings, evidence: Evidence, grader_settings: object) -> list[Json]:
+    shared = [
+        *(tagged("reference_file", text, path=name) for name, text in evidence.context.items()),
+        *(tagged("app_file", text, path=name) for name, text in evidence.files.items()),
+        tagged("grader", evidence.grader),
+        tagged("grader_settings", json.dumps(grader_settings, ensure_ascii=False)),
+        tagged("passes", "\n".join(within(spread(evidence.passes)[:15], _PASS_CHARS))),
+    ]
+    requests: list[Json] = []
+    waiting = evidence.failures
+    while waiting:
+        lines = within(waiting[:_CASES_PER_CALL], _FAILURE_CHARS)
+        waiting = waiting[len(lines) :]
+        brief = [
+            *shared,
+            tagged("failures", "\n".join(lines)),
+            f"Give a finding for each of the {len(lines)} failures.",
+        ]
+        request: Json = {
+            "system": Path(__file__).with_name("triage.md").read_text("utf-8"),
+            "messages": [{"role": "user", "content": "\n\n".join(brief)}],
+            "output_config": {"format": {"type": "json_schema", "schema": _SCHEMA}},
+        }
+        requests.append(apply(api, request))
+    return requests
+
+
+async def diagnose(request: Json, model: Model) -> list[Diagnosis]:
+    call = await model.send(request)
+    if why := unusable(call):
+        raise ProposalFailed(why)
+    try:
+        return _Reply.model_validate_json(unfenced(call.text)).findings
+    except ValidationError:
+        raise ProposalFailed("The reply is not the JSON that was asked for.") from None

@@ -1,0 +1,84 @@
+"""The commands that call no model."""
+
+import sys
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from .options import AsJson, EvalPath, Yes
+from .output import line, show, show_checks, table
+
+
+def check(
+    eval: EvalPath,
+    /,
+    *,
+    cases: Annotated[bool, Parameter(help="Print the parsed cases as JSON Lines.")] = False,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Validate and audit an eval, and print its size. No model is called."""
+    if cases:
+        from json import dumps
+
+        from ..tasks.load import load_eval
+
+        rows = [case.as_row() for case in load_eval(eval).cases]
+        return show(rows, json, lambda rows: sys.stdout.writelines(f"{dumps(row)}\n" for row in rows))
+    from ..tasks.check import CheckResult, check
+
+    def for_people(result: CheckResult) -> None:
+        line((result.name, "bold"), f": {result.size}. {result.estimate}")
+        line(f"Grader: {result.grader}")
+        show_checks(result.checks)
+
+    return show(check(eval), json, for_people)
+
+
+def undo(eval: EvalPath, /, *, json: AsJson = False, yes: Yes = False) -> None:
+    """Restore the files that the last climb changed."""
+    from ..tasks.apply import undo
+
+    names = undo(eval)
+    said = f"Restored {', '.join(names)}." if names else "No climb has a change left to undo."
+    show({"restored": names}, json, lambda _: line(said))
+
+
+def runs(eval: EvalPath, /, *, json: AsJson = False, yes: Yes = False) -> None:
+    """List an eval's runs, newest first."""
+    from ..reports.formats import dollars
+    from ..tasks.browse import runs
+
+    found = runs(eval)
+    rows = [(r["run_id"], r["kind"], dollars(r["cost_usd"]), r["headline"] or r["status"]) for r in found]
+    show(found, json, lambda _: table(("run", "kind", "cost", "result"), rows) if rows else line("No runs yet."))
+
+
+def report(
+    eval: EvalPath,
+    run: Annotated[str | None, Parameter(help="A run's id, or part of it. By default, the last run.")] = None,
+    /,
+    *,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Write a run's report again from the store."""
+    from ..tasks.browse import report
+
+    path = report(eval, run)
+    show({"report": path}, json, lambda _: line(f"Report: {path}"))
+
+
+def sql(
+    eval: EvalPath,
+    query: Annotated[str, Parameter(help="DuckDB SQL over trials, grades, calls, cases, variants, rounds, runs.")],
+    /,
+    *,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Query the stored trials and transcripts."""
+    from ..tasks.browse import sql
+
+    frame = sql(eval, query)
+    show(frame.to_dicts(), json, lambda _: table(frame.columns, frame.iter_rows()))

@@ -1,0 +1,64 @@
+"""The `evalclimb` command. Command modules import what they need inside the function, so that `--help` is instant."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from ..core.errors import Problem, from_os
+from . import browse, run
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("evalclimb")
+
+
+app = App(
+    name="evalclimb",
+    help="Build an eval for an LLM app, prove that it can be trusted, and hillclimb the app against it.",
+    version=_version,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=(), show_default=False),
+    result_action="return_value",
+)
+for command in (
+    browse.check,
+    run.baseline,
+    run.hillclimb,
+    browse.undo,
+    browse.runs,
+    browse.report,
+    browse.sql,
+):
+    app.command(command)
+
+
+def _fail(code: int, message: str) -> int:
+    print(f"evalclimb: {message}", file=sys.stderr)
+    return code
+
+
+def execute(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit code."""
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        return _fail(2, f"{error} See `evalclimb --help`.")
+    except Problem as problem:
+        return _fail(problem.exit_code, f"{problem}\n{problem.detail}".strip())
+    except KeyboardInterrupt:
+        return _fail(130, "Interrupted. Finished work is kept; run the same command again to resume.")
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        return _fail(3, str(from_os(error)))
+    return 0
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(execute(sys.argv[1:]))

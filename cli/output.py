@@ -1,0 +1,90 @@
+"""Results on standard output: as one JSON value, or for a person."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from ..core.text import plural, printable
+
+if TYPE_CHECKING:
+    from ..core.results import BaselineResult, Check, ClimbResult, RunResult
+
+T = TypeVar("T")
+
+_MARKS = {"pass": ("ok  ", "green"), "warn": ("warn", "yellow"), "fail": ("FAIL", "red")}
+
+
+def show(value: T, json: bool, for_people: Callable[[T], None]) -> None:
+    if not json:
+        return for_people(value)
+    from pydantic_core import to_json
+
+    return print(to_json(value, ensure_ascii=True, inf_nan_mode="null", bytes_mode="base64", fallback=str).decode())
+
+
+def line(*parts: str | tuple[str, str]) -> None:
+    """Each part is text, or text and a style. None of it is read as markup."""
+    from rich.console import Console
+    from rich.text import Text
+
+    safe = [printable(part) if isinstance(part, str) else (printable(part[0]), part[1]) for part in parts]
+    Console(soft_wrap=True).print(Text.assemble(*safe))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Plain columns that are never cut short, so that an id can be copied and the output can be piped."""
+    cells = [
+        [printable("" if cell is None else str(cell)).replace("\n", "\\n") for cell in row] for row in [headers, *rows]
+    ]
+    widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
+    texts = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+    line((texts[0], "bold"))
+    if texts[1:]:
+        print("\n".join(texts[1:]))
+
+
+def show_checks(checks: Iterable[Check]) -> None:
+    for check in checks:
+        line("  ", _MARKS[check.status], f" {check.name}: {check.message}")
+
+
+def show_ending(result: RunResult) -> None:
+    from ..reports.formats import dollars
+
+    for note in result.provenance.notes:
+        line(f"Note: {note}")
+    cost = "an unknown amount" if result.cost_usd is None else dollars(result.cost_usd)
+    line(f"Run {result.run_id} spent {cost}.")
+    line(f"Report: {result.report}")
+
+
+def show_baseline(result: BaselineResult) -> None:
+    from ..reports.formats import interval, percent
+
+    score = result.score
+    line((f"Score {percent(score.mean)}", "bold"), f" (95% interval {interval(score)}, {plural(score.cases, 'case')})")
+    show_checks(result.checks)
+    show_ending(result)
+
+
+def show_climb(result: ClimbResult) -> None:
+    from ..reports.formats import interval, percent, points
+
+    details, gain = result.details, result.gain
+    kept = sum(one.decision == "kept" for one in result.rounds)
+    line(f"{kept} of {plural(len(result.rounds), 'round')} kept. {result.stopped}")
+    line((f"Verdict: {result.verdict}", "bold green" if details.merge else "bold yellow"))
+    line(details.summary)
+    if kept:
+        scores = f"{percent(details.baseline.mean)} to {percent(details.final.mean)}"
+        line(f"On {gain.cases} held-out cases: {scores}, {points(gain.mean)} points ({interval(gain, points)}).")
+    show_checks(
+        check for check in [*details.guardrails, *result.checks] if check.status != "pass" and check.name != "noise"
+    )
+    if result.applied:
+        advice = "" if details.merge else " The gain is not proven, so consider that."
+        line(f"Changed {', '.join(result.applied)}. `evalclimb undo` takes the change back.{advice}")
+    if result.patch:
+        line(f"Patch: {result.patch}")
+    show_ending(result)

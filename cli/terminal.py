@@ -1,0 +1,84 @@
+"""Notices, progress bars and questions, all on standard error."""
+
+import sys
+import time
+from collections.abc import Callable, Generator
+from contextlib import contextmanager, redirect_stdout
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.prompt import Prompt
+from rich.text import Text
+
+from ..adapters.server import connection, ready
+from ..core.text import printable
+from ..tasks.watcher import Question, Watcher, watching
+
+_LOG_EVERY = 15
+"""Seconds between progress lines, where there is no terminal to draw a bar on."""
+
+
+class Terminal(Watcher):
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self.attended = bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def say(self, text: str) -> None:
+        self._console.print(printable(text))
+
+    @contextmanager
+    def progress(self, label: str, total: int) -> Generator[Callable[[], None]]:
+        if not self._console.is_terminal:
+            yield self._logger(label, total)
+            return
+        columns = (
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeRemainingColumn(),
+        )
+        with Progress(*columns, console=self._console, transient=True, refresh_per_second=5) as bar:
+            task = bar.add_task(label, total=total)
+            yield lambda: bar.advance(task)
+
+    def _logger(self, label: str, total: int) -> Callable[[], None]:
+        done, due = 0, time.monotonic() + _LOG_EVERY
+
+        def advance() -> None:
+            nonlocal done, due
+            done += 1
+            if time.monotonic() > due:
+                due = time.monotonic() + _LOG_EVERY
+                self.say(f"{label}: {done:,} of {total:,}")
+
+        return advance
+
+    def answer(self, question: Question) -> str:
+        if not self.attended:
+            return super().answer(question)
+        choices = {choice: choice for choice in question.choices}
+        choices |= {"y": "yes", "n": "no"} if {"yes", "no"} <= choices.keys() else {}
+        text = Text(printable(question.text) + (f" [{'/'.join(question.choices)}]" if choices else ""), "bold")
+        try:
+            said = Prompt.ask(
+                text,
+                console=self._console,
+                choices=list(choices) or None,
+                show_choices=False,
+                case_sensitive=False,
+                default=question.default,
+                show_default=bool(question.default),
+            )
+        except EOFError:
+            raise KeyboardInterrupt from None
+        return choices.get(said, said)
+
+
+@contextmanager
+def running_flows() -> Generator[None]:
+    """Import `flows` inside this block. Whatever the user's own code prints meanwhile stays off standard output."""
+    with connection(), watching(Terminal()), redirect_stdout(sys.stderr):
+        from .. import flows  # noqa: F401  # pyright: ignore[reportUnusedImport]  # While the server starts.
+
+        ready()
+        yield

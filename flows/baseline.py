@@ -1,0 +1,21 @@
+"""Score the app as it stands, and say how far the score can be trusted."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from ..core.results import BaselineResult
+from ..tasks.baseline import run_baseline, sum_up
+from ..tasks.health import check_health, estimate_noise
+from ..tasks.publish import publish
+from ..tasks.session import open_session
+
+
+@flow(persist_result=False)
+def baseline(eval_path: str | Path, fresh: bool = False) -> BaselineResult:
+    """Score with its interval, health checks, noise estimate and report. `fresh` reuses no stored trial."""
+    with open_session(eval_path, "baseline", fresh) as session:
+        results = run_baseline(session, fresh)
+        checks = check_health(session, results)
+        noise = estimate_noise(session, results)
+        return publish(session, sum_up(session, results, checks, noise))

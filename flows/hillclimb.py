@@ -1,0 +1,43 @@
+"""Improve the app one patch at a time, and say whether to merge."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from ..core.results import ClimbResult
+from ..tasks.apply import restore_interrupted
+from ..tasks.climb import Climb
+from ..tasks.load import load_eval
+from ..tasks.preflight import announce, measure_start, split_cases, warn
+from ..tasks.propose import ask_for_patch
+from ..tasks.publish import publish
+from ..tasks.session import open_session
+from ..tasks.surfaces import require_consent
+from ..tasks.triage import triage, triage_is_due
+from ..tasks.verdict import conclude, give_verdict
+
+
+@flow(persist_result=False)
+def hillclimb(
+    eval_path: str | Path,
+    apply: bool = True,
+    yes: bool = False,
+    approve_fixes: bool = False,
+    allow_unsandboxed: bool = False,
+) -> ClimbResult:
+    """The climb and its verdict. With `apply` off, the user's files are left alone and only the patch is saved."""
+    restore_interrupted(eval_path)
+    eval = load_eval(eval_path)
+    require_consent(eval, allow_unsandboxed)
+    with open_session(eval, "hillclimb", eval.settings.hillclimb.model_dump(exclude={"rounds"})) as session:
+        climb = Climb(session, split_cases(session))
+        announce(climb)
+        measure_start(climb)
+        warn(climb, yes)
+        while move := climb.next_move():
+            if not triage_is_due(climb, move):
+                ask_for_patch(climb, move)
+            elif triage(climb, approve_fixes, yes):  # A case or the grader was fixed: grade every variant again.
+                climb = Climb(session, split_cases(session))
+                measure_start(climb)
+        return publish(session, conclude(climb, give_verdict(climb), apply))

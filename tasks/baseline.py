@@ -1,0 +1,33 @@
+"""The steps of a baseline."""
+
+from collections.abc import Sequence
+
+from ..core.health import count_statuses
+from ..core.records import Result
+from ..core.results import BaselineResult, Check, Noise
+from . import plan
+from .health import noise_check, score_of
+from .publish import common_fields
+from .session import Session
+from .trials import collect, every_slot, pending, pool_of
+from .watcher import watcher
+
+
+def run_baseline(session: Session, fresh: bool) -> list[Result]:
+    """Say what it will take, then get every repeat of every case."""
+    slots = every_slot(session, pool_of(session, session.baseline.id, fresh))
+    to_run = sum(job.answer is None for job in pending(session, slots))
+    reused = f", {len(slots) - to_run:,} of them stored already" if to_run < len(slots) else ""
+    expected = plan.describe(session.eval, session.baseline, plan.forecast(session.eval, session.baseline, to_run))
+    watcher().say(f"{plan.size(session.eval, session.baseline)}{reused}. {expected if to_run else ''}".strip())
+    return collect(session, slots, "baseline")
+
+
+def sum_up(session: Session, results: Sequence[Result], checks: Sequence[Check], noise: Noise) -> BaselineResult:
+    return BaselineResult(
+        **common_fields(session),
+        score=score_of(session.cases, results),
+        trials=count_statuses(results),
+        checks=[*checks, noise_check(noise)],
+        noise=noise,
+    )

@@ -1,0 +1,61 @@
+"""Looking at an eval and its store. Nothing here calls a model or needs Prefect."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ..adapters.settings_file import read_settings
+from ..core.errors import BadInput
+from ..core.results import BaselineResult, ClimbResult
+from ..storage import views
+from ..storage.runs import find_run, list_runs, load_cases, load_results
+from ..storage.store import FOLDER, Store
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def locate(path: str | Path) -> Path:
+    """A folder stands for the `eval.yaml` in it."""
+    path = Path(path).expanduser().resolve()
+    return path / "eval.yaml" if path.is_dir() else path
+
+
+def open_store(eval_path: str | Path) -> tuple[Store, str]:
+    """The store, and the eval's file name. History stays readable while the eval itself is being edited."""
+    path = locate(eval_path)
+    if not (path.is_file() and (path.parent / FOLDER).is_dir()):
+        read_settings(path)
+    return Store(path.parent), path.name
+
+
+def runs(eval_path: str | Path) -> list[dict[str, Any]]:
+    """Every run of this eval, newest first."""
+    store, name = open_store(eval_path)
+    return [
+        {
+            "run_id": run.run_id,
+            "kind": run.kind,
+            "status": run.status,
+            "started": f"{run.started:%Y-%m-%dT%H:%M:%S}Z",
+            "headline": run.headline,
+            "cost_usd": run.cost_usd,
+        }
+        for run in reversed(list_runs(store, name))
+    ]
+
+
+def sql(eval_path: str | Path, query: str) -> "pl.DataFrame":
+    """Query the store's views with DuckDB."""
+    return views.query(*open_store(eval_path), query)
+
+
+def report(eval_path: str | Path, run: str | None = None) -> Path:
+    """Write a run's report again from the store. By default, that of the last run to finish."""
+    from .render import render_run
+
+    store, name = open_store(eval_path)
+    found = find_run(store, name, run)
+    if found.result is None:
+        raise BadInput(f"Run {found.run_id} has not finished. Run `evalclimb {found.kind} {name}` to resume it.")
+    result = (ClimbResult if found.kind == "hillclimb" else BaselineResult).model_validate_json(found.result)
+    return render_run(store, result, load_cases(store, found.cases), load_results(store, found.run_id))

@@ -1,0 +1,228 @@
+"""A climb in progress.
+
+Proposals and triages are saved as they are made. The search is a pure function of those and of stored trials, so
+replaying them resumes a killed run, and also grades every variant again after a case or the grader is fixed.
+"""
+
+from collections.abc import Generator
+from contextlib import contextmanager
+
+from pydantic import BaseModel
+
+from ..core import patches
+from ..core.errors import BadInput, BudgetSpent
+from ..core.evidence import PastRound, Proposal
+from ..core.flags import flags
+from ..core.moves import Move, Phase, Tried
+from ..core.pasting import PasteFinder
+from ..core.records import Side, Variant
+from ..core.results import Cause, Check, Finding, Level, Noise, Round
+from ..core.search import Rules, Search
+from ..core.text import plural
+from ..storage.runs import save_rounds
+from .lab import RealLab
+from .session import Session
+from .surfaces import planner_of, read_references, surfaces_of
+from .watcher import watcher
+
+_FAILED_PROPOSALS = 3
+_VERDICT_HEADROOM = 1.25
+"""Fresh trials may cost more than the search's did."""
+
+
+class Proposed(BaseModel):
+    phase: Phase
+    parent: str
+    proposal: Proposal | None = None
+    failure: str | None = None
+
+
+class Triaged(BaseModel):
+    incumbent: str
+    findings: list[Finding]
+    audit: bool
+    """It came before round one."""
+
+
+class _History(BaseModel):
+    events: list[Proposed | Triaged] = []
+
+
+class Climb:
+    start: Level
+    checks: list[Check]
+    noise: Noise
+
+    def __init__(self, session: Session, sides: list[Side]) -> None:
+        settings, climb = session.settings, session.settings.hillclimb
+        self.session, self.sides = session, sides
+        self.surfaces = surfaces_of(session.eval, session.baseline)
+        self.planner = planner_of(session.eval, session.baseline)
+        self.references = read_references(session.eval)
+        self.lab = RealLab(session)
+        rules = Rules(climb.goal, settings.repeats, climb.min_gain, climb.margin, settings.seed)
+        self.search = Search(self.lab, session.baseline.id, session.cases, sides, rules)
+        self.most_rounds = climb.rounds or self.search.rounds
+        self.history = _History.model_validate(session.store.note(f"{session.run_id}-history") or {})
+        self.rounds: list[Round] = []
+        self.told: list[PastRound] = []
+        """The rounds as the proposer may know them."""
+        self.audit: list[Finding] = []
+        self.aside: dict[str, Cause] = {}
+        """Train failures that are not the app's fault. They stay in the score, and are kept from the proposer."""
+        self.stopped: str | None = None
+        self._pastes = PasteFinder(session.cases, sides)
+        self._tried: list[Tried] = []
+        self._seen = {session.baseline.id}
+        self._played = self._failed_in_a_row = 0
+        self._no_more: str | None = None
+
+    @property
+    def best(self) -> Variant:
+        return self.session.variants[self.search.best]
+
+    def record(self, event: Proposed | Triaged) -> None:
+        self.history.events.append(event)
+        self.session.store.save_note(f"{self.session.run_id}-history", self.history.model_dump())
+
+    def next_move(self) -> Move | None:
+        """Play out what has been recorded, and say what to try next."""
+        with self.within_budget():
+            while self._played < len(self.history.events) and not self.stopped:
+                self._play(self.history.events[self._played])
+                self._played += 1
+        left = self.most_rounds - len(self.told)
+        if self.stopped:
+            return None
+        no_more, move = self._no_more or self.search.finished, None
+        if left > 0:
+            move = self.planner.next(self.best.api, self._tried, bool(no_more) or left == 1)
+            move = move or self.planner.next(self.best.api, self._tried, bool(no_more))
+        if move is None:
+            used = f"All {plural(self.most_rounds, 'round')} were used." if left <= 0 else None
+            self.stopped = no_more or used or "No cheaper or faster setting is left to try."
+        return move
+
+    def stop_proposing(self, why: str) -> None:
+        self._no_more = why
+
+    @contextmanager
+    def within_budget(self) -> Generator[None]:
+        """Running out of money ends the rounds, not the climb: what the verdict needs was kept back."""
+        try:
+            self._keep_back()
+            yield
+        except BudgetSpent:
+            self.stopped = "The budget had only enough left for the verdict."
+
+    def _keep_back(self, candidate: str | None = None) -> None:
+        if budget := self.session.engine.budget:
+            costs = self.lab.mean_by_variant(lambda result: (result.cost_usd or 0) + result.judge_usd)
+            final = max(costs.get(variant, 0) for variant in (self.search.best, candidate or ""))
+            each = (costs.get(self.session.baseline.id, 0) + final) / 2
+            budget.keep_back = self.search.verdict_trials * each * _VERDICT_HEADROOM
+
+    def _play(self, event: Proposed | Triaged) -> None:
+        if isinstance(event, Triaged):
+            self._set_aside(event)
+        elif event.proposal or event.failure:
+            self._round(event)
+        else:
+            self._tried.append(Tried(event.phase, None, False, False))
+            if event.phase == "prompt":
+                self.stop_proposing("The proposer had no further proposal.")
+
+    def _set_aside(self, event: Triaged) -> None:
+        # One look at the baseline cannot tell chance from a weak prompt, so the audit excuses only the eval's faults.
+        excused = {"ambiguous_case", "grader_error", "harness_error"} | (set[str]() if event.audit else {"variance"})
+        self.aside = {f.case_id: f.cause for f in event.findings if f.cause in excused and not f.approved}
+        self.acknowledge_stall()
+        if event.audit:
+            self.audit = [finding for finding in event.findings if finding.cause != "app"]
+            return
+        own = sum(finding.cause == "app" for finding in event.findings)
+        fixed = sum(finding.approved for finding in event.findings)
+        reason = (
+            f"Progress stalled, so no edit: {own} of {plural(len(event.findings), 'train failure')} are the app's own."
+        )
+        reason += f" Fixes approved: {fixed}. Every variant was graded again." if fixed else ""
+        self._add(Round(number=len(self.rounds) + 1, decision="triage", reason=reason, findings=event.findings))
+
+    def acknowledge_stall(self) -> None:
+        self.search.set_aside([n for n, case in enumerate(self.session.cases) if case.id in self.aside])
+
+    def _round(self, event: Proposed) -> None:
+        parent, incumbent = self.session.variants[event.parent], self.search.best
+        rationale = event.proposal.rationale if event.proposal else ""
+        record = Round(
+            number=len(self.rounds) + 1, decision="rejected", reason=event.failure or "", rationale=rationale
+        )
+        variant, private = None, ""
+        self._failed_in_a_row = self._failed_in_a_row + 1 if event.failure else 0
+        if self._failed_in_a_row == _FAILED_PROPOSALS:
+            self.stop_proposing(f"{_FAILED_PROPOSALS} proposals in a row failed. {event.failure}")
+        if event.proposal:
+            try:
+                variant = patches.patched(parent, event.proposal)
+                record = record.model_copy(update={"diff": patches.round_diff(parent, variant)})
+                self._vet(parent, variant)
+                record = self._measure(record, parent, variant)
+            except patches.Rejected as why:
+                record, private = record.model_copy(update={"reason": str(why)}), why.private
+        saved = variant is not None and self._is_cheaper(variant.id, incumbent)
+        self._tried.append(Tried(event.phase, variant and variant.api, record.decision == "kept", saved))
+        self.told.append(PastRound(**record.model_dump(include=set(PastRound.model_fields))))
+        if private:  # The patch itself quotes a held-out case, so the proposer does not get it back.
+            self.told[-1] = self.told[-1].model_copy(update={"diff": "", "rationale": ""})
+        self._add(record.model_copy(update={"reason": record.reason + private}))
+
+    def _vet(self, parent: Variant, variant: Variant) -> None:
+        patches.check(parent, variant, self.surfaces)
+        if variant.id in self._seen:
+            raise patches.Rejected("This very version has been measured already.")
+        known = [*parent.files.values(), *self.references.values()]
+        added = [*variant.files.values(), variant.api.model_dump_json(include={"params"})]
+        if paste := self._pastes.find(known, added):
+            if paste.side == "train":
+                raise patches.Rejected(f"It pastes the {paste.part} of case {paste.case.id}.")
+            raise patches.Rejected(f"It pastes the {paste.part} of a case.", f" That is held-out case {paste.case.id}.")
+        self.session.add_variant(variant)
+        try:
+            self.session.app(variant.id)
+            self.session.prepare(variant.api.model)
+        except BadInput as error:
+            raise patches.Rejected(f"The app cannot start with it: {error}") from None
+
+    def _measure(self, record: Round, parent: Variant, variant: Variant) -> Round:
+        session = self.session
+        self._seen.add(variant.id)
+        self.lab.label = f"round {record.number}"
+        self.lab.before_each = lambda: self._keep_back(variant.id)
+        try:
+            judged = self.search.attempt(variant.id)
+        finally:
+            self.lab.before_each = None
+        session.engine.wait(lambda: session.close_apps(keep=[self.search.best]))
+        self._keep_back()
+        if judged.kept:
+            self.aside = {case: cause for case, cause in self.aside.items() if cause != "variance"}
+        measured = {name: getattr(judged, name) for name in ("reason", "train_gain", "test_gain", "level", "trials")}
+        return record.model_copy(
+            update=measured
+            | {
+                "decision": "kept" if judged.kept else "reverted",
+                "variant": variant.id,
+                "setup": variant.api.setup,
+                "flags": flags(parent, variant, session.cases, self._pastes, session.settings.app.tools),
+            }
+        )
+
+    def _is_cheaper(self, variant: str, than: str) -> bool:
+        by_time = self.session.settings.hillclimb.goal == "latency"
+        means = self.lab.mean_by_variant(lambda result: result.seconds if by_time else result.cost_usd or 0)
+        return means.get(variant, float("inf")) < means[than]
+
+    def _add(self, record: Round) -> None:
+        self.rounds.append(record)
+        save_rounds(self.session.store, self.session.run_id, self.rounds)
+        watcher().say(f"Round {record.number}: {record.decision}. {record.reason}")

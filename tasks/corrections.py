@@ -1,0 +1,53 @@
+"""Approved fixes to cases. They sit in a file of their own, so the user's cases file is never rewritten."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from ..adapters.settings_file import explain
+from ..core.errors import BadInput
+from ..core.fingerprint import fingerprint
+from ..core.records import Case, Input
+from ..storage.files import write_whole
+
+CORRECTIONS = "corrections.jsonl"
+
+
+class Correction(BaseModel, extra="forbid"):
+    case: str
+    was: str
+    """The key of the case that it fixes. Once the user edits that case, the correction lapses."""
+    input: Input
+    expected: object = None
+    reason: str = ""
+
+
+def corrected(cases: Sequence[Case], folder: Path) -> list[Case]:
+    path = folder / CORRECTIONS
+    if not path.exists():
+        return list(cases)
+    by_id = {case.id: case for case in cases}
+    for number, line in enumerate(path.read_bytes().splitlines(), 1):
+        try:
+            fix = Correction.model_validate_json(line) if line.strip() else None
+        except ValidationError as error:
+            raise BadInput(f"{CORRECTIONS}, line {number}: {explain(error)} Mend or remove the line.") from None
+        if fix and (case := by_id.get(fix.case)) and case.key == fix.was:
+            by_id[fix.case] = replace(case, input=fix.input, expected=fix.expected)
+    seen = Counter[str]()
+    for case in by_id.values():  # A reworded input may now equal another.
+        key = fingerprint(case.input, case.files)
+        by_id[case.id] = replace(case, copy=seen[key])
+        seen[key] += 1
+    return list(by_id.values())
+
+
+def add_correction(folder: Path, correction: Correction) -> None:
+    path = folder / CORRECTIONS
+    lines = path.read_text("utf-8").split("\n") if path.exists() else []
+    lines.append(json.dumps(correction.model_dump(), ensure_ascii=False))
+    write_whole(path, "".join(f"{line}\n" for line in lines if line))

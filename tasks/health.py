@@ -1,0 +1,87 @@
+"""The health checks and the noise estimate that follow a baseline."""
+
+import asyncio
+from collections.abc import Sequence
+
+from ..adapters.models.recorder import Recorder
+from ..core import health, noise, stats
+from ..core.records import Case, Result, Transcript
+from ..core.results import Check, Estimate, Noise
+from ..core.text import plural
+from ..storage.trials import transcripts
+from .runner import judge
+from .session import Session
+from .step import step
+
+_GRADED_TWICE = 20
+
+
+def groups_of(cases: Sequence[Case]) -> list[str | int]:
+    return [case.group or number for number, case in enumerate(cases)]
+
+
+def score_of(cases: Sequence[Case], results: Sequence[Result]) -> Estimate:
+    return stats.estimate(health.case_means(health.score_grid(cases, results)), groups_of(cases))
+
+
+def check_health(session: Session, results: Sequence[Result]) -> list[Check]:
+    """Raises `Unfinished` when too many trials have no score."""
+    health.require_scores(results)
+    return [
+        grade_twice(session, _spread(results)),
+        health.plumbing(results),
+        health.headroom(score_of(session.cases, results)),
+        *health.must_pass(session.cases, results),
+    ]
+
+
+def _spread(results: Sequence[Result]) -> list[Result]:
+    """One trial each from cases across the range of scores, since a judge wavers most on the doubtful ones."""
+    graded = sorted({r.case_id: r for r in results if r.score is not None}.values(), key=lambda r: r.score or 0)
+    count = min(_GRADED_TWICE, len(graded))
+    return [graded[number * len(graded) // count] for number in range(count)]
+
+
+@step("grade twice", key=lambda _, sample: [result.grade_id for result in sample])
+def grade_twice(session: Session, sample: Sequence[Result]) -> Check:
+    """Grade stored outputs a second time, and see whether any grade changes."""
+    cases = {case.id: case for case in session.cases}
+    stored = list(transcripts(session.store, session.run_id, sample))
+
+    async def again(transcript: Transcript, slots: asyncio.Semaphore) -> bool | None:
+        async with slots:
+            recorder = Recorder(session.engine.gateway)
+            try:
+                mark = await judge(session, cases[transcript.result.case_id], transcript.answer, recorder)
+            finally:
+                session.keep_calls("judge", f"{transcript.result.case_id} (graded twice)", recorder)
+        return None if isinstance(mark, str) else abs(mark.score - (transcript.result.score or 0)) < 1e-9
+
+    async def all_again() -> list[bool | None]:
+        slots = asyncio.Semaphore(session.settings.concurrency)
+        return await asyncio.gather(*(again(transcript, slots) for transcript in stored))
+
+    session.prepare()
+    same = session.engine.wait(all_again)
+    outputs = plural(len(same), "output")
+    if all(same):
+        return Check(name="grader", status="pass", message=f"Graded twice, {outputs} got the same grade both times.")
+    message = (
+        f"Graded twice, {same.count(False)} of {outputs} got another grade and {same.count(None)} got none. "
+        "Tighten the grader, and see `evalclimb validate-grader`."
+    )
+    return Check(name="grader", status="warn", message=message)
+
+
+@step(
+    "noise estimate", key=lambda s, results: (s.run.cases, s.settings.hillclimb.min_gain, [r.grade_id for r in results])
+)
+def estimate_noise(session: Session, results: Sequence[Result]) -> Noise:
+    """How far the score moves by chance, and the smallest gain that a climb could prove."""
+    grid = health.score_grid(session.cases, results)
+    return noise.measure(grid, groups_of(session.cases), session.settings.hillclimb.min_gain)
+
+
+def noise_check(measured: Noise) -> Check:
+    enough = measured.detectable_gain <= measured.min_gain
+    return Check(name="noise", status="pass" if enough else "warn", message=measured.advice)

@@ -1,0 +1,72 @@
+"""The search's `Lab`: real trials, from the store or the runner."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from ..core.errors import Unfinished
+from ..core.lab import Order, Outcomes
+from ..core.records import Result
+from .session import Session
+from .trials import Slot, collect, pool_of
+
+
+class RealLab:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self.label = "baseline"
+        self.before_each: Callable[[], None] | None = None
+        self._unreliable: set[str] | None = None
+        """Cases that the provider or the grader failed on from the start, and that so say nothing of an outage."""
+
+    def __call__(self, orders: Sequence[Order], fresh: bool = False) -> list[Outcomes]:
+        session = self._session
+        if self.before_each:
+            self.before_each()
+        slots = [
+            [
+                Slot(pool_of(session, o.variant, fresh), *at)
+                for at in zip(o.cases.tolist(), o.repeats.tolist(), strict=True)
+            ]
+            for o in orders
+        ]
+        results = collect(session, [slot for order in slots for slot in order], self.label)
+        if self._unreliable is not None:
+            _refuse_outage([result for result in results if result.case_id not in self._unreliable])
+        return [_outcomes([session.results[slot] for slot in order]) for order in slots]
+
+    def watch_for_outages(self) -> None:
+        self._unreliable = {result.case_id for result in self._session.results.values() if _is_missing(result)}
+
+    def mean_by_variant(self, value: Callable[[Result], float]) -> dict[str, float]:
+        values = defaultdict[str, list[float]](list)
+        for result in self._session.results.values():
+            values[result.variant].append(value(result))
+        return {variant: fmean(numbers) for variant, numbers in values.items()}
+
+
+def _is_lost(result: Result) -> bool:
+    return result.status in ("truncated", "timeout") or (result.status == "error" and result.fault != "provider")
+
+
+def _is_missing(result: Result) -> bool:
+    return result.score is None and not _is_lost(result)
+
+
+def _refuse_outage(results: Sequence[Result]) -> None:
+    """A decision made on what is left would not be the one that an undisturbed run makes."""
+    failed = [result for result in results if result.fault == "provider"]
+    ungraded = [result for result in results if result.status == "grader_error"]
+    if len(failed) > len(results) / 5 or len(ungraded) > max(9, len(results) / 2):
+        raise Unfinished(
+            f"The provider or the judge failed on {len(failed) + len(ungraded)} of {len(results)} trials, too many to "
+            "decide on. When it is back, run the same command again to resume.",
+            f"The last error: {[*failed, *ungraded][-1].error}",
+        )
+
+
+def _outcomes(results: Sequence[Result]) -> Outcomes:
+    numbers = np.array([(r.score, r.cost_usd, r.seconds) for r in results], dtype=float).reshape(-1, 3)
+    return Outcomes(numbers[:, 0], np.array([_is_lost(r) for r in results], dtype=bool), numbers[:, 1], numbers[:, 2])

@@ -1,0 +1,29 @@
+"""From what the store holds about a run to its report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..core.records import Case, Result, Side
+from ..core.results import BaselineResult, ClimbResult, RunResult
+from ..core.text import plural
+from ..reports.runs import write_baseline, write_climb
+from ..storage.store import Store
+from ..storage.trials import other_calls, transcripts
+
+
+def render_run(store: Store, result: RunResult, cases: Sequence[Case], results: Sequence[Result]) -> Path:
+    folder, stream = store.report_folder(result.run_id), transcripts(store, result.run_id, results)
+    if isinstance(result, ClimbResult):
+        sides: dict[str, Side] = store.note(f"{result.run_id}-sides")
+        return write_climb(folder, result, cases, sides, results, stream, other_calls(store, result.run_id))
+    assert isinstance(result, BaselineResult)
+    return write_baseline(folder, result, cases, results, stream)
+
+
+def headline(result: RunResult) -> str:
+    if isinstance(result, ClimbResult):
+        gain = result.gain
+        return f"{result.verdict}: {100 * gain.mean:+.1f} points ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+    assert isinstance(result, BaselineResult)
+    score = result.score
+    return f"{score.mean:.1%} ({score.low:.1%} to {score.high:.1%}) on {plural(score.cases, 'case')}"

@@ -1,0 +1,175 @@
+"""One run in progress: its eval, its store, and the event loop on which its models and apps live."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Generator, Iterable
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TypeVar
+
+from anyio.from_thread import start_blocking_portal
+
+from ..adapters.apps import open_app, read_variant
+from ..adapters.graders import build_grader, judge_models
+from ..adapters.models.budget import Budget
+from ..adapters.models.gateway import Gateway
+from ..adapters.models.prices import is_local
+from ..adapters.models.recorder import Recorder
+from ..core.capabilities import require_accepted
+from ..core.errors import from_os
+from ..core.fingerprint import fingerprint
+from ..core.protocols import App, Model
+from ..core.records import Eval, Result, Role, Variant
+from ..storage.journal import Journal
+from ..storage.ledger import Ledger
+from ..storage.runs import Run, begin_run, save_cases, save_run, save_variant
+from ..storage.store import Store
+from ..storage.trials import Pool, calls_row
+from .load import load_eval
+from .watcher import watcher
+
+T = TypeVar("T")
+
+VERSION = version("evalclimb")
+
+
+class Engine:
+    """The loop, the connections and the budget. A flow that runs inside another shares the outer one's."""
+
+    def __init__(self, stack: ExitStack, eval: Eval, store: Store, run_id: str) -> None:
+        limit = eval.settings.budget_usd
+        self.budget_id = run_id
+        self.budget = None if limit is None else Budget(limit, Ledger(store.root, run_id).claim)
+        self.gateway = Gateway(eval.settings, self.budget)
+        self._portal = stack.enter_context(start_blocking_portal())
+        if self.budget:
+            stack.callback(self.budget.release)
+        stack.callback(self.wait, self.gateway.close)
+
+    def wait(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Run `work` on the loop. On Ctrl-C or a cancel from Prefect, it is stopped and has tidied up on return."""
+        running: list[asyncio.Future[T]] = []
+
+        async def begin() -> T:
+            running.append(asyncio.ensure_future(work()))
+            return await running[0]
+
+        async def stop() -> None:
+            for task in running:
+                task.cancel()
+                await asyncio.wait([task], timeout=10)
+
+        future = self._portal.start_task_soon(begin)
+        try:
+            return future.result()
+        finally:
+            if not future.done():
+                self._portal.call(stop)
+
+
+class Session:
+    def __init__(self, stack: ExitStack, eval: Eval, kind: str, options: object, outer: "Session | None") -> None:
+        self._kind, self._options, self._began = kind, options, time.monotonic()
+        self._apps: dict[str, App] = {}
+        self.variants: dict[str, Variant] = {}
+        self.warm: set[str] = set()
+        """Variants whose first trial has gone ahead alone."""
+        self.baseline = read_variant(eval)
+        require_accepted(self.baseline.api)
+        self._adopt(eval)
+        self.store = Store(eval.folder)
+        self.run, self.resumed = stack.enter_context(begin_run(self.store, self._describe()))
+        self.add_variant(self.baseline)
+        self.journal = Journal(self.store.parts)
+        stack.callback(self._tidy)
+        self.engine: Engine = outer.engine if outer else Engine(stack, eval, self.store, self.run_id)
+        stack.callback(self.engine.wait, self.close_apps)
+
+    def _adopt(self, eval: Eval) -> None:
+        self.eval, self.settings, self.cases = eval, eval.settings, eval.cases
+        self.grader = build_grader(eval)
+        self.results: dict[tuple[Pool, int, int], Result] = {}
+        """Every trial that this run has used, by pool, case number and repeat."""
+
+    def _describe(self) -> Run:
+        cases, settings = save_cases(self.store, self.cases), self.settings
+        inputs = (self._kind, self.eval.path.name, cases, self.grader.fingerprint, self.baseline.id)
+        identity = fingerprint(inputs, settings.repeats, settings.seed, self._options)
+        return Run(self._kind, self.eval.path.name, identity, cases, self.grader.fingerprint, self.baseline.id)
+
+    def reload(self) -> None:
+        """Go on under the cases and grader as they now are on disk."""
+        self._adopt(load_eval(self.eval.path))
+        self.run = replace(self._describe(), run_id=self.run_id, started=self.run.started)
+        save_run(self.store, self.run)
+
+    @property
+    def run_id(self) -> str:
+        return self.run.run_id
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def add_variant(self, variant: Variant) -> Variant:
+        save_variant(self.store, variant)
+        return self.variants.setdefault(variant.id, variant)
+
+    def app(self, variant_id: str) -> App:
+        if variant_id not in self._apps:
+            self._apps[variant_id] = open_app(self.eval, self.variants[variant_id])
+        return self._apps[variant_id]
+
+    async def close_apps(self, keep: Iterable[str] = ()) -> None:
+        for variant_id in self._apps.keys() - set(keep):
+            await self._apps.pop(variant_id).close()
+
+    def prepare(self, *models: str | None) -> None:
+        """Before anything is spent: load local models, and refuse a missing key or an unknown price."""
+        gateway = self.engine.gateway
+        for model in dict.fromkeys(filter(None, (*models, *judge_models(self.settings.grader)))):
+            if is_local(model):
+                gateway.local(model)
+                continue
+            _ = gateway.claude
+            if gateway.budget:
+                gateway.worst_cost({"model": model}, 0)
+
+    def consult(self, role: Role, label: str, work: Callable[[Model], Awaitable[T]]) -> T:
+        """Run model work that is no trial, such as a proposal, and store its calls whatever comes of it."""
+        recorder = Recorder(self.engine.gateway)
+        try:
+            return self.engine.wait(lambda: work(recorder))
+        finally:
+            self.keep_calls(role, label, recorder)
+            self.journal.flush()
+
+    def keep_calls(self, role: Role, label: str, recorder: Recorder) -> None:
+        if recorder.calls:
+            self.journal.add("calls", self.run_id, calls_row(self.run_id, recorder.calls, role=role, label=label))
+
+    def _tidy(self) -> None:
+        self.journal.close()
+        with suppress(OSError):  # Merging needs room, and can wait for the next run.
+            for table, pool in self.journal.touched:
+                self.store.parts.compact(table, pool)
+
+
+_open: ContextVar[Session | None] = ContextVar("session", default=None)
+
+
+@contextmanager
+def open_session(path: str | Path | Eval, kind: str, options: object = None) -> Generator[Session]:
+    """Start a run, or resume the unfinished one of the same `kind` with the same inputs and `options` (JSON values)."""
+    try:
+        with ExitStack() as stack:
+            session = Session(stack, path if isinstance(path, Eval) else load_eval(path), kind, options, _open.get())
+            stack.callback(_open.reset, _open.set(session))
+            if session.resumed:
+                watcher().say(f"Resuming run {session.run_id}.")
+            yield session
+    except OSError as error:
+        raise from_os(error) from None

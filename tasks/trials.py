@@ -1,0 +1,80 @@
+"""Gets graded trials: from the store where it has them, and by running what is missing."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from ..core.records import Result
+from ..storage.trials import Pool, Stored, look_up, transcripts
+from .runner import Job, Runner
+from .session import Session
+from .step import step
+from .watcher import watcher
+
+
+class Slot(NamedTuple):
+    """A place for one trial."""
+
+    pool: Pool
+    case: int
+    """Its number in `Session.cases`."""
+    repeat: int
+
+
+def pool_of(session: Session, variant_id: str, fresh: bool = False) -> Pool:
+    return Pool(variant_id, session.run_id if fresh else None)
+
+
+def every_slot(session: Session, pool: Pool, repeats: int | None = None) -> list[Slot]:
+    return [Slot(pool, n, r) for r in range(repeats or session.settings.repeats) for n in range(len(session.cases))]
+
+
+def stored(session: Session, slots: Sequence[Slot]) -> dict[tuple[Pool, int, int], Stored]:
+    found: dict[tuple[Pool, int, int], Stored] = {}
+    for pool in {slot.pool for slot in slots}:
+        cases = {slot.case: session.cases[slot.case] for slot in slots if slot.pool == pool}
+        held = look_up(session.store, pool, session.grader.fingerprint, cases)
+        found |= {(pool, *place): trial for place, trial in held.items()}
+    return found
+
+
+def collect(session: Session, slots: Sequence[Slot], label: str) -> list[Result]:
+    """One result for each slot. Within a run, asking again gives the same result, even a failed one."""
+    if missing := [slot for slot in dict.fromkeys(slots) if slot not in session.results]:
+        with ExitStack() as locks:
+            for pool in sorted({slot.pool.name for slot in missing}):
+                if not locks.enter_context(session.store.parts.filling(pool, wait=False)):
+                    watcher().say("Another run is working on the same trials. Waiting, to use its results.")
+                    locks.enter_context(session.store.parts.filling(pool))
+            run_trials(session, missing, label)
+            found = stored(session, missing)
+        session.results |= {slot: found[slot].result for slot in missing}
+    return [session.results[slot] for slot in slots]
+
+
+@step(lambda _, slots, label: f"{label}: {len(slots):,} trials")
+def run_trials(session: Session, slots: Sequence[Slot], label: str) -> None:
+    """Run and grade the trials that the store lacks. The store is this task's cache, so errors are tried again."""
+    run_shard(session, slots, label, session.settings.concurrency)
+
+
+def run_shard(session: Session, slots: Sequence[Slot], label: str, concurrency: int) -> None:
+    if not (jobs := pending(session, slots)):
+        return
+    session.prepare(*(session.variants[v].api.model for v in {job.pool.variant for job in jobs if not job.answer}))
+    try:
+        with watcher().progress(label, len(jobs)) as advance:
+            session.engine.wait(lambda: Runner(session, jobs, advance).run(concurrency))
+    finally:
+        session.journal.flush()
+
+
+def pending(session: Session, slots: Sequence[Slot]) -> list[Job]:
+    held = stored(session, slots)
+    todo = [(slot, trial) for slot in slots if not ((trial := held.get(slot)) and trial.graded)]
+    ungraded = [trial.result for _, trial in todo if trial and trial.settled]
+    answers = {t.result.trial_id: t.answer for t in transcripts(session.store, session.run_id, ungraded)}
+    return [
+        Job(slot.pool, session.cases[slot.case], slot.repeat, trial, trial and answers.get(trial.result.trial_id))
+        for slot, trial in todo
+    ]

@@ -1,0 +1,67 @@
+"""Whoever is following a run: what they are told, and the questions that they answer."""
+
+import sys
+from collections.abc import Callable, Generator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from ..core.errors import BadInput
+
+
+@dataclass(frozen=True)
+class Question:
+    text: str
+    """It may be shown in the Prefect UI, so it never quotes a held-out case."""
+    flag: str
+    """The option that answers it in advance."""
+    default: str
+    choices: tuple[str, ...] = ()
+
+
+class Watcher:
+    """Nobody is there to ask: notices go to standard error. The command line and the Prefect UI have their own."""
+
+    attended = False
+    """Whether someone can answer. Optional questions are put only then."""
+
+    def say(self, text: str) -> None:
+        print(text, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def progress(self, label: str, total: int) -> Generator[Callable[[], None]]:
+        """Yields a function to call after each unit of work, from any thread."""
+        yield lambda: None
+
+    def answer(self, question: Question) -> str:
+        raise BadInput(
+            f"This question needs an answer, and there is no terminal: {question.text} "
+            f"Pass {question.flag}, or --yes to take the defaults."
+        )
+
+
+_current: ContextVar[Watcher] = ContextVar("watcher", default=Watcher())  # noqa: B039  # It has no state.
+
+
+def watcher() -> Watcher:
+    return _current.get()
+
+
+@contextmanager
+def watching(who: Watcher) -> Generator[None]:
+    token = _current.set(who)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def ask(question: Question, given: str | None = None, yes: bool = False) -> str:
+    """`given` is the value of the question's flag, and `yes` takes the default."""
+    if given is not None:
+        return given
+    return question.default if yes else watcher().answer(question)
+
+
+def confirm(text: str, flag: str, default: bool, yes: bool) -> bool:
+    return ask(Question(text, flag, "yes" if default else "no", ("yes", "no")), yes=yes) == "yes"

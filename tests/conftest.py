@@ -1,0 +1,43 @@
+"""Tests get no credential and no route to a real provider, and share one Prefect server, started on first use."""
+
+import atexit
+import os
+import shutil
+import socket
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from evalclimb.adapters.server import configure
+from support.provider import KEY, Provider
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+_nobody = socket.socket()
+"""Holds a port on which nothing listens."""
+
+
+def pytest_configure(config):
+    """Before collection, since importing `evalclimb.flows` chooses the server. xdist workers inherit the variables."""
+    if hasattr(config, "workerinput"):
+        return
+    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "PREFECT_"))]:
+        del os.environ[name]
+    home = Path(tempfile.mkdtemp(prefix="evalclimb-tests-"))
+    atexit.register(shutil.rmtree, home, ignore_errors=True)
+    _nobody.bind(("127.0.0.1", 0))
+    dead_end = f"http://127.0.0.1:{_nobody.getsockname()[1]}"
+    os.environ.update(ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=dead_end, PREFECT_HOME=str(home))
+    configure()
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """The loopback Messages API, set as the provider for this process and its children."""
+    monkeypatch.setattr("evalclimb.adapters.models.gateway.FIRST_BACKOFF", 0.002)
+    with Provider() as server:
+        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
+        yield server
