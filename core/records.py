@@ -191,6 +191,11 @@ class Result:
     error: str | None
     judge_usd: float = 0.0
 
+    @property
+    def lost(self) -> bool:
+        """No score, through the app's own fault. Such a trial counts against a patch."""
+        return self.status in ("truncated", "timeout") or (self.status == "error" and self.fault != "provider")
+
 
 @dataclass(frozen=True, slots=True)
 class Transcript:

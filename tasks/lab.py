@@ -47,12 +47,8 @@ class RealLab:
         return {variant: fmean(numbers) for variant, numbers in values.items()}
 
 
-def _is_lost(result: Result) -> bool:
-    return result.status in ("truncated", "timeout") or (result.status == "error" and result.fault != "provider")
-
-
 def _is_missing(result: Result) -> bool:
-    return result.score is None and not _is_lost(result)
+    return result.score is None and not result.lost
 
 
 def _refuse_outage(results: Sequence[Result]) -> None:
@@ -69,4 +65,4 @@ def _refuse_outage(results: Sequence[Result]) -> None:
 
 def _outcomes(results: Sequence[Result]) -> Outcomes:
     numbers = np.array([(r.score, r.cost_usd, r.seconds) for r in results], dtype=float).reshape(-1, 3)
-    return Outcomes(numbers[:, 0], np.array([_is_lost(r) for r in results], dtype=bool), numbers[:, 1], numbers[:, 2])
+    return Outcomes(numbers[:, 0], np.array([r.lost for r in results], dtype=bool), numbers[:, 1], numbers[:, 2])
