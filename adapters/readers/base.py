@@ -76,3 +76,22 @@ def not_utf8(path: Path) -> BadInput:
     with path.open(encoding="utf-8", errors="replace") as file:
         line = next((number for number, text in enumerate(file, 1) if "\ufffd" in text), 1)
     return bad_line(path, line, 'this is not UTF-8 text. Save the file as UTF-8 (in Excel, "CSV UTF-8").')
+
+
+_HINTS = {
+    "```": "Remove the ``` lines around the data.",
+    "//": "JSON has no comments: remove this one.",
+    "#": "JSON has no comments: remove this one.",
+    "/*": "JSON has no comments: remove this one.",
+    "'": 'Use double quotes (").',
+    "“": 'Use straight double quotes (").',
+    "}": "Is there a comma too many before it?",
+    "]": "Is there a comma too many before it?",
+    "\t": "Indent with spaces, and write a tab in text as \\t.",
+    "\0": "Save the file as UTF-8.",
+}
+
+
+def syntax_hint(text: str) -> str:
+    """The likely fix, given the text at which a parser stopped."""
+    return next((hint for start, hint in _HINTS.items() if text.startswith(start)), "")

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from pathlib import Path, PureWindowsPath
 from typing import Any, cast
@@ -10,7 +10,7 @@ from typing import Any, cast
 from ...core.errors import BadInput
 from ...core.fingerprint import fingerprint
 from ...core.records import Case, Input, Json, Side
-from ...core.settings.cases import CaseSource
+from ...core.settings.cases import Source
 from ...core.text import as_text, shorten
 from .base import MB, Row, column_key
 from .json_stream import decoded
@@ -23,7 +23,7 @@ _SIDES = ("train", "test", "sealed")
 _YES, _NO = ("true", "yes", "y", "1", "x"), ("false", "no", "n", "0")
 
 
-def read_cases(source: CaseSource, folder: Path) -> list[Case]:
+def read_cases(source: Source, folder: Path) -> list[Case]:
     """All the cases of a file, or `BadInput` with the file, the line and the cause."""
     path = folder / source.path
     if path.is_file() and path.stat().st_size > MAX_CASE_FILE:
@@ -36,7 +36,7 @@ def read_cases(source: CaseSource, folder: Path) -> list[Case]:
     return cases
 
 
-def cases_of(rows: Iterable[Row], source: CaseSource) -> list[Case]:
+def cases_of(rows: Iterable[Row], source: Source) -> list[Case]:
     shape = CaseShape(source)
     cases: list[Case] = []
     places: dict[str, tuple[int, int | None]] = {}
@@ -65,7 +65,7 @@ def content_id(given: Input, files: object = None) -> str:
 class CaseShape:
     """Turns rows into the fields of cases."""
 
-    def __init__(self, source: CaseSource) -> None:
+    def __init__(self, source: Source) -> None:
         self.source = source
         self.names = {field: getattr(source, field, None) or field for field in FIELDS if field != "source"}
         self.names["source"] = "source"
@@ -78,7 +78,7 @@ class CaseShape:
         fields: Json = {}
         for field, key in layout:
             value = data[key]
-            if value is not None and (value := _PARSERS[field](value, row)) is not None:
+            if value is not None and (value := PARSERS[field](value, row)) is not None:
                 fields[field] = value
         if isinstance(self.source.input, list):
             parts = {name: row.get(name) for name in self.source.input}
@@ -122,8 +122,9 @@ def _input(value: Any, row: Row) -> Input | None:
         return value if value and not value.isspace() else None
     if isinstance(value, list):
         messages = cast("list[Any]", value)
-        if not all(isinstance(message, dict) and "role" in message and "content" in message for message in messages):
-            raise row.error("an input that is a list must be a list of messages, each with `role` and `content`.")
+        turns = [cast("Json", turn) for turn in messages if isinstance(turn, dict) and "role" in turn]
+        if turns and (len(turns) < len(messages) or any(turn.get("content") is None for turn in turns)):
+            raise row.error("each message of the input needs a `role` and a `content`.")
         return messages or None
     return (cast("Json", value) or None) if isinstance(value, dict) else as_text(value)
 
@@ -183,7 +184,7 @@ def _expected(value: Any, row: Row) -> Any:
     return value
 
 
-_PARSERS = {
+PARSERS: dict[str, Callable[[Any, Row], Any]] = {
     "input": _input,
     "expected": _expected,
     "tags": parse_tags,

@@ -13,24 +13,8 @@ Located = tuple[int, Any]
 """A line number, and the value that starts there."""
 
 _WRAPPERS = frozenset(
-    [
-        "cases",
-        "test_cases",
-        "examples",
-        "samples",
-        "data",
-        "rows",
-        "records",
-        "items",
-        "results",
-        "labels",
-        "outputs",
-        "tickets",
-        "issues",
-        "runs",
-        "traces",
-        "logs",
-    ]
+    {"cases", "test_cases", "examples", "samples", "data", "rows", "records", "items", "results"}
+    | {"labels", "outputs", "tickets", "issues", "runs", "traces", "logs"}
 )
 
 
@@ -52,13 +36,16 @@ def _row(row: Row, value: Any) -> Row:
 
 
 def _wrapped(document: Json) -> list[Any] | None:
-    """The records of `{"cases": [...]}`, or of a data frame that pandas saved by column."""
+    """The records of `{"cases": [...]}`, or of a data frame that was saved by column."""
     columns = [cast("Json", cells) for cells in document.values() if isinstance(cells, dict)]
     if columns and len(columns) == len(document):
         index = list(columns[0])
         if index and all(map(str.isdigit, index)) and all(list(cells) == index for cells in columns):
             return [{name: cells[number] for name, cells in document.items()} for number in index]
+    series = [cast("list[Any]", cells) for cells in document.values() if isinstance(cells, list)]
     keys = {column_key(key): key for key in document}
+    if "input" in keys and len(series) == len(document) > 1 and len(set(map(len, series))) == 1:
+        return [dict(zip(document, cells, strict=True)) for cells in zip(*series, strict=True)]
     lists = [document[keys[key]] for key in _WRAPPERS & keys.keys() if isinstance(document[keys[key]], list)]
     if len(lists) != 1 or "input" in keys:
         return None

@@ -11,7 +11,7 @@ from typing import Any, TextIO, cast
 from ...core.errors import BadInput
 from ...core.records import Json
 from ...core.text import clean
-from .base import MAX_DEPTH, MAX_RECORD, MB, bad_line, open_text
+from .base import MAX_DEPTH, MAX_RECORD, MB, bad_line, open_text, syntax_hint
 from .documents import Located
 
 _TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep, which is the limit."
@@ -113,7 +113,8 @@ class _Window:
                     continue
                 line = self.line + self.text.count("\n", self.at, error.pos)
                 cause = f"{error.msg.removesuffix(' at')} at line {line}, column {error.colno}"
-                raise ValueError(f"the record that starts here is not valid JSON ({cause}).") from None
+                hint = syntax_hint(self.text[error.pos : error.pos + 3])
+                raise ValueError(f"the record that starts here is not valid JSON ({cause}). {hint}".strip()) from None
             self.move(end)
             return value
 

@@ -12,6 +12,7 @@ from .base import MAX_RECORD, MB, Row, bad_line, column_key, open_text
 Cells = tuple[int, list[str]]
 """A line number, and the cells of the row that starts there."""
 
+_EXCEL_HINT = re.compile("sep=.?")
 HEAD_ROWS = 20
 """How far down the header may be."""
 
@@ -73,7 +74,9 @@ def _grid(path: Path, separator: str, padded: bool, strict: bool = True) -> Iter
         line = 1
         try:
             for cells in reader:
-                if line > 1 or not re.fullmatch("sep=.?", separator.join(cells)):
+                if not (len(cells) == 1 and cells[0] == "```") and (
+                    line > 1 or not _EXCEL_HINT.fullmatch("".join(cells))
+                ):
                     yield line, cells
                 line = reader.line_num + 1
         except csv.Error as error:

@@ -10,7 +10,7 @@ import yaml
 
 from ...core.errors import BadInput
 from ...core.records import Json
-from .base import MAX_DEPTH, MAX_UNPACKED, MB, bad_line, open_text
+from .base import MAX_DEPTH, MAX_UNPACKED, MB, bad_line, open_text, syntax_hint
 from .documents import Located
 
 MAX_YAML = 64 * MB
@@ -117,6 +117,10 @@ def yaml_values(path: Path) -> Iterator[Located]:
                         yield node.start_mark.line + 1, value
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise bad_line(path, line, f"this is not valid YAML ({error.problem}). Text with `: ` needs quotes.") from None
+        source = "".join(text.split("\n")[line - 1 : line]).lstrip(" ")
+        hint = syntax_hint(source) or "Check the indentation, and put text that holds `: ` in quotes."
+        if ":\xa0" in text:
+            hint = "A colon in the file is followed by a no-break space: type a plain one."
+        raise bad_line(path, line, f"this is not valid YAML ({error.problem}). {hint}") from None
     except yaml.YAMLError as error:
         raise BadInput(f"{path} is not valid YAML: {str(error).splitlines()[0]}.") from None

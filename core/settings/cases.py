@@ -1,14 +1,14 @@
 """The `cases` section."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from .base import Section
 
 
-class CaseSource(Section):
-    """A file of cases, and which of its columns are which."""
+class Source(Section):
+    """A file, and which of its columns are which."""
 
     path: str
     input: str | list[str] | None = None
@@ -28,3 +28,15 @@ class CaseSource(Section):
     def columns(self) -> list[str]:
         inputs = self.input if isinstance(self.input, list) else [self.input]
         return [name for name in (*inputs, self.expected, self.id, self.tags, self.group) if name]
+
+
+class SampleSettings(Section):
+    """Where the cases were drawn from, so that `pipeline` can offer new ones when those files change."""
+
+    sources: Annotated[list[Source], Field(min_length=1)]
+    size: Annotated[int, Field(ge=1, le=10_000)] = 100
+    redact: bool = True
+
+
+class CaseSource(Source):
+    sample: SampleSettings | None = None

@@ -1,0 +1,50 @@
+"""What may become a case: an input from a log, a ticket, a set of cases or a model, before anyone has approved it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, cast
+
+from .records import Input, Json, Side
+from .text import as_text
+
+Origin = Literal["traffic", "ticket", "written", "synthetic"]
+
+
+@dataclass(slots=True)
+class Candidate:
+    input: Input
+    origin: Origin = "written"
+    expected: Any = None
+    suggested: Any = None
+    """What a model answered. It becomes `expected` only when the user says so."""
+    tags: tuple[str, ...] = ()
+    source: str | None = None
+    why_hard: str | None = None
+    group: str | None = None
+    id: str | None = None
+    split: Side | None = None
+    must_pass: bool = False
+    files: Mapping[str, str] = field(default_factory=dict[str, str])
+    failed: bool | None = None
+    """Whether the source says that the app got it wrong. It feeds warnings, and never the choice of cases."""
+    system: str | None = None
+    model: str | None = None
+    follow_up: bool = False
+    """A later request of the same turn, such as one that returns a tool's result. It is no new traffic."""
+    dropped: bool = False
+
+    @property
+    def text(self) -> str:
+        """What the user said."""
+        if isinstance(self.input, list):
+            turns = (cast("Json", turn) if isinstance(turn, dict) else {"content": turn} for turn in self.input)
+            return "\n".join(as_text(turn.get("content", turn)) for turn in turns if turn.get("role", "user") == "user")
+        return "\n".join(map(as_text, self.input.values())) if isinstance(self.input, dict) else self.input
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    """A record, or a part of one, that gave no candidate. These are counted and shown."""
+
+    reason: str
+    source: str

@@ -1,0 +1,190 @@
+"""Cases that await approval: what the review shows, warns of and lets the user change."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from .candidates import Candidate
+from .errors import BadInput
+from .fingerprint import fingerprint
+from .records import Json
+from .redact import unnumbered
+from .results import Check
+from .sampling import facets_of
+from .text import as_text, plural
+
+
+class SourceSummary(BaseModel, frozen=True):
+    path: str
+    formats: list[str]
+    records: int
+    skipped: list[str]
+    """One sentence for each reason, with a count and the first place."""
+
+
+class Share(BaseModel, frozen=True):
+    facet: str
+    value: str
+    production: float
+
+
+class Draft(BaseModel, frozen=True):
+    candidates: list[Candidate]
+    """Dropped ones stay, so that the numbers that the user sees never shift."""
+    sources: list[SourceSummary] = []
+    duplicates: int = 0
+    production: list[Share] = []
+    redacted: dict[str, int] | None = None
+    """How many values of each kind were replaced. None when redaction is off."""
+    system: str | None = None
+    """The usual system prompt in the logs."""
+    system_share: float = 1
+    model: str | None = None
+    notes: list[str] = []
+
+    @property
+    def kept(self) -> list[Candidate]:
+        return [one for one in self.candidates if not one.dropped]
+
+    @property
+    def unreviewed(self) -> list[Candidate]:
+        return [one for one in self.kept if one.expected is None and one.suggested is not None]
+
+    @property
+    def rows(self) -> list[Json]:
+        """The lines of the cases file. What a model answered is not among them."""
+        rows: dict[str, Json] = {}
+        for one in self.kept:
+            name = base = one.id or identity(one)
+            copies = 1
+            while name in rows:
+                name = f"{base}-{(copies := copies + 1)}"
+            optional = {key: getattr(one, key) for key in _OPTIONAL if getattr(one, key)}
+            expected = {} if one.expected is None else {"expected": one.expected}
+            rows[name] = {"id": name, "input": one.input, **expected, **optional}
+        return list(rows.values())
+
+    @property
+    def content(self) -> str:
+        """What an approval is an approval of."""
+        return fingerprint(self.rows)
+
+    def with_candidates(self, candidates: Sequence[Candidate]) -> "Draft":
+        return self.model_copy(update={"candidates": list(candidates)})
+
+
+_OPTIONAL = ("tags", "source", "why_hard", "group", "split", "must_pass", "files")
+
+
+def identity(candidate: Candidate) -> str:
+    """The same for an input in every sample, however its placeholders were numbered."""
+    return fingerprint(unnumbered(as_text(candidate.input)), candidate.files)[:12]
+
+
+def mix(draft: Draft) -> list[tuple[Share, int]]:
+    """Each tag, kind and answer with its number of cases, the most common first."""
+    counts = Counter(facet for one in draft.kept for facet in facets_of(one, one.text))
+    ordered = sorted(draft.production, key=lambda share: (share.facet, -share.production, share.value))
+    return [(share, counts[share.facet, share.value]) for share in ordered]
+
+
+def _failed(one: Candidate) -> bool | None:
+    if one.failed is None and one.expected is not None and one.suggested is not None and one.origin != "synthetic":
+        wanted, given = (as_text(value).strip().casefold() for value in (one.expected, one.suggested))
+        return not re.search(rf"(?<!\w){re.escape(wanted)}(?!\w)", given) if len(wanted) <= 60 else None
+    return one.failed
+
+
+def warnings(draft: Draft) -> list[Check]:
+    kept, found = draft.kept, dict[str, str]()
+    outcomes = [failed for one in kept if (failed := _failed(one)) is not None]
+    known = len(outcomes) >= max(5, len(kept) / 2)
+    named = [source.path for source in draft.sources if re.search(r"(?i)fail|wrong|mistake|thumbs.?down", source.path)]
+    if (known and sum(outcomes) >= 0.8 * len(outcomes)) or (named and len(named) == len(draft.sources)):
+        sign = f"The app failed {sum(outcomes)} of {len(outcomes)}" if known else f"They all come from {named[0]}"
+        found["chosen_by_failure"] = (
+            f"{sign}, so these cases look chosen because today's model fails them. Such a set measures that model's "
+            "weak spots, and any other version looks better on it by chance. Add ordinary traffic."
+        )
+    elif known and sum(outcomes) <= 0.05 * len(outcomes):
+        found["skews_easy"] = (
+            f"The app's logged answer is the expected one in {len(outcomes) - sum(outcomes)} of {len(outcomes)} cases, "
+            "which leaves little to improve. Correct any that are wrong, and add cases that you know to be hard."
+        )
+    elif kept and all(one.origin == "traffic" and not one.why_hard for one in kept):
+        found["skews_easy"] = (
+            "Every case is ordinary traffic, and users mostly try what they expect to work. "
+            "Add bug reports, or a few cases that you can say are hard, and why."
+        )
+    if sum(one.origin == "synthetic" for one in kept) > len(kept) / 2:
+        found["mostly_synthetic"] = "Most cases were written by a model, so the score may say little about real use."
+    if draft.system and draft.system_share < 0.8:
+        found["several_prompts"] = (
+            f"The most common system prompt covers {draft.system_share:.0%} of the logged requests. "
+            "If the log mixes several apps, drop the cases of the others."
+        )
+    if len(kept) < 30:
+        found["few_cases"] = f"With {plural(len(kept), 'case')}, only a very large change will stand out from noise."
+    return [Check(name=name, status="warn", message=message) for name, message in found.items()]
+
+
+REVIEW_HELP = """\
+  approve                  use the cases as they stand
+  accept [3 5-9]           take the suggested answers as expected: all of them, or these
+  expect 3 "billing"       set an expected answer
+  edit 3 "new input"       change an input
+  drop 3 5-9, keep 3       leave cases out, or take them back
+  add "input" ["answer"]   add a case; `hard 3 "why"` says why one is hard
+Separate several with `;`."""
+
+
+def commands(line: str) -> list[list[str]]:
+    """`drop 3; add "a; b"` as lists of words."""
+    try:
+        parts = re.findall(r"""(?s)(?:"(?:[^"\\]|\\.)*"|'[^']*'|[^;])+""", line)
+        return [words for part in parts if (words := shlex.split(part))]
+    except ValueError:
+        raise BadInput('A quote is not closed. Put text in double quotes, as in: add "it\'s late"') from None
+
+
+def numbers(words: Sequence[str], count: int) -> list[int]:
+    """`3 5-9` as positions from 0."""
+    positions: list[int] = []
+    for word in " ".join(words).replace(",", " ").split():
+        found = re.fullmatch(r"#?(\d{1,9})(?:-(\d{1,9}))?", word)
+        if not found or not 1 <= int(found[1]) <= int(found[2] or found[1]) <= count:
+            raise BadInput(f"`{word}` is not the number of a case. They run from 1 to {count}.")
+        positions += range(int(found[1]) - 1, int(found[2] or found[1]))
+    return positions
+
+
+def revise(draft: Draft, line: str) -> tuple[Draft, bool]:
+    """The draft after the user's commands, and whether they approved it. A bad command changes nothing."""
+    cases, approved = [replace(one) for one in draft.candidates], False
+    for verb, *words in commands(line):
+        match verb.lower(), words:
+            case "approve" | "yes" | "y" | "ok", []:
+                approved = True
+            case ("drop" | "keep") as action, [_, *_]:
+                for at in numbers(words, len(cases)):
+                    cases[at].dropped = action == "drop"
+            case "accept", _:
+                for at in numbers(words, len(cases)) if words not in ([], ["all"]) else range(len(cases)):
+                    if cases[at].expected is None:
+                        cases[at].expected = cases[at].suggested
+            case ("expect" | "edit" | "hard") as action, [which, _, *_] if " ".join(words[1:]).strip():
+                for at in numbers([which], len(cases)):
+                    name = {"expect": "expected", "edit": "input", "hard": "why_hard"}[action]
+                    setattr(cases[at], name, " ".join(words[1:]))
+            case "add", [text, *answer] if text.strip() and len(answer) <= 1:
+                if all(one.input != text for one in cases):
+                    cases.append(Candidate(text, expected=next(iter(answer), None), source="added in review"))
+            case _:
+                raise BadInput(f"`{shlex.join([verb, *words])}` is not a command. These are:\n{REVIEW_HELP}")
+    if all(one.dropped for one in cases) and approved:
+        raise BadInput("That would leave no case. Take some back with `keep`, or `add` your own.")
+    return draft.with_candidates(cases), approved
