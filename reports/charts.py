@@ -33,6 +33,8 @@ class Point(NamedTuple):
     """Printed beside the point. Keep it short."""
     title: str = ""
     """Shown on hover."""
+    detail: str = ""
+    """Follows the label, on screens that have room for it."""
 
 
 class Series(NamedTuple):
@@ -114,6 +116,7 @@ class Dot(NamedTuple):
     y: float
     whisker: tuple[float, float] | None
     label: str
+    detail: str
     below: bool
     title: str
 
@@ -155,12 +158,8 @@ def chart(title: str, series: Sequence[Series], *, x: Axis, y: Axis, band: Band 
     def dot(point: Point) -> Dot:
         at, height = across(point.x), down(point.y)
         whisker = None if point.low is None or point.high is None else (down(point.low), down(point.high))
-        crowded = any(not d.below and abs(d.x - at) < 14 and abs(d.y - height) < 6 for d in labelled)
         hover = point.title or f"{x.ticks.get(point.x, '') if x.ticks else x.show(point.x)}: {y.show(point.y)}"
-        placed = Dot(at, height, whisker, point.label, crowded, hover)
-        if point.label:
-            labelled.append(placed)
-        return placed
+        return _clear_of(labelled, Dot(at, height, whisker, point.label, point.detail, False, hover))
 
     traces = [
         Trace(one, one.tone or _TONES[n % len(_TONES)], path([p[:2] for p in one.points]), list(map(dot, one.points)))
@@ -170,6 +169,23 @@ def chart(title: str, series: Sequence[Series], *, x: Axis, y: Axis, band: Band 
     outline = [(at, high) for at, _, high in edges] + [(at, low) for at, low, _ in reversed(edges)]
     y_ticks = [(round(100 - at, 2), text) for at, text in up.ticks]
     return Chart(title, x.label, y.label, across.ticks, y_ticks, traces, band.name if band else "", path(outline))
+
+
+def _clear_of(labelled: list[Dot], dot: Dot) -> Dot:
+    """Put a label above its point, else below it. Where both places are taken, only the hover text is left."""
+
+    def reach(one: Dot) -> float:  # Half its width as a percentage of the plot, on a phone or on a wide screen.
+        return max(len(one.label) * 1.3, len(one.label + one.detail) * 0.5)
+
+    def height(one: Dot) -> float:
+        return one.y + (7 if one.below else -6)
+
+    for placed in (dot, dot._replace(below=True)) if dot.label else ():
+        near = (one for one in labelled if abs(one.x - dot.x) < reach(one) + reach(dot))
+        if all(abs(height(one) - height(placed)) > 5.5 for one in near):
+            labelled.append(placed)
+            return placed
+    return dot._replace(label="")
 
 
 def steps(marks: Sequence[Point], until: float) -> list[Point]:

@@ -32,11 +32,12 @@ def ratio(value: float | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    """Cents for large sums, and two significant digits or more for the price of one trial."""
+    """Cents for large sums, and two significant digits for the price of one trial."""
     if amount is None:
         return "unknown"
     digits = 2 if amount <= 0 or amount >= 0.1 else 1 - math.floor(math.log10(amount))
-    return f"${amount:,.{digits}f}"
+    whole, _, fraction = f"{amount:,.{digits}f}".partition(".")
+    return f"${whole}.{fraction.rstrip('0'):0<2}"
 
 
 def duration(seconds: float | None) -> str:

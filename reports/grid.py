@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple, get_args
 
@@ -81,6 +82,8 @@ def climb_standings(cases: Sequence[Case], results: Sequence[Result], baseline: 
         after = [trial for trial in trials if trial.variant == final and trial.fresh == fresh]
         others = [trial for trial in trials if trial.variant not in (baseline, final) or trial.fresh != fresh]
         start, end = mean_score(before), mean_score(after)
+        if start is not None and baseline != final:  # As in the verdict, a patch cannot win by losing cases.
+            end = mean_score([replace(trial, score=0.0) if trial.lost else trial for trial in after])
         change = None if start is None or end is None or baseline == final else round(end - start, 9)
         standings.append(Standing(case, after, end, () if baseline == final else before, change, others))
     return sorted(standings, key=_interest)

@@ -37,7 +37,7 @@ def baseline_sentence(result: BaselineResult) -> str:
 def trial_counts(result: BaselineResult) -> str:
     """What became of the trials that did not simply finish."""
     names = {"refused": "refused", **{status: name.lower() for status, name in UNSCORED.items()}}
-    odd = [f"{name}: {count(n)}" for status, name in names.items() if (n := result.trials.get(status))]  # pyright: ignore[reportArgumentType]
+    odd = [f"{names[status]}: {count(n)}" for status, n in result.trials.items() if n and status != "ok"]
     return ", ".join(odd) or "all finished"
 
 

@@ -9,7 +9,7 @@ from .formats import dollars, duration, percent
 
 
 class Stop(NamedTuple):
-    """A version that the climb adopted."""
+    """A version that the climb measured."""
 
     round: int
     name: str
@@ -17,13 +17,16 @@ class Stop(NamedTuple):
     level: Level
 
 
-def adopted_path(result: ClimbResult) -> list[Stop]:
-    kept = [
+def _stops(result: ClimbResult, kept: bool) -> list[Stop]:
+    return [
         Stop(one.number, f"Round {one.number}", one.setup, one.level)
         for one in result.rounds
-        if one.decision == "kept" and one.level
+        if one.level and (one.decision == "kept") == kept
     ]
-    return [Stop(0, "Baseline", result.provenance.setup, result.start), *kept]
+
+
+def adopted_path(result: ClimbResult) -> list[Stop]:
+    return [Stop(0, "Baseline", result.provenance.setup, result.start), *_stops(result, kept=True)]
 
 
 def round_chart(result: ClimbResult) -> Chart | None:
@@ -31,8 +34,7 @@ def round_chart(result: ClimbResult) -> Chart | None:
     if not result.rounds:
         return None
     last = max(one.number for one in result.rounds)
-    path = [(stop.round, stop.level) for stop in adopted_path(result)]
-    dropped = [(one.number, one.level) for one in result.rounds if one.decision != "kept" and one.level]
+    path, dropped = adopted_path(result), _stops(result, kept=False)
     series: list[Series] = []
     sides: tuple[tuple[str, Tone], ...] = (("train", "orange"), ("test", "blue"))
     for side, tone in sides:
@@ -48,8 +50,8 @@ def round_chart(result: ClimbResult) -> Chart | None:
     return chart("Train and test score by round", series, x=Axis("Round", whole=True), y=SCORE, band=band)
 
 
-def _points(levels: list[tuple[int, Level]], side: str) -> list[Point]:
-    scores = [(number, level.train if side == "train" else level.test) for number, level in levels]
+def _points(stops: list[Stop], side: str) -> list[Point]:
+    scores = [(number, level.train if side == "train" else level.test) for number, _, _, level in stops]
     return [Point(n, score, title=f"Round {n}, {side}: {percent(score)}") for n, score in scores if score is not None]
 
 
@@ -60,14 +62,19 @@ def tradeoff_chart(result: ClimbResult) -> Chart | None:
     cost = result.goal == "cost"
     show: Callable[[float], str] = dollars if cost else duration
 
-    def point(level: Level, label: str, title: str) -> list[Point]:
-        x = level.cost_usd if cost else level.seconds
-        hover = f"{title}: {percent(level.train)} at {show(x or 0)}"
-        return [] if x is None else [Point(x, level.train, label=label, title=hover)]
+    def point(stop: Stop, label: str = "", detail: str = "") -> list[Point]:
+        x, score = stop.level.cost_usd if cost else stop.level.seconds, stop.level.train
+        if x is None:
+            return []
+        return [
+            Point(x, score, label=label, detail=detail, title=f"{stop.name}: {percent(score)}, {show(x)}. {stop.setup}")
+        ]
 
-    path = [p for stop in adopted_path(result) for p in point(stop.level, stop.name, f"{stop.name}, {stop.setup}")]
-    others = [one for one in result.rounds if one.decision != "kept"]
-    tried = [p for one in others if one.level for p in point(one.level, "", f"Round {one.number}, {one.setup}")]
+    stops = adopted_path(result)
+    path: list[Point] = []
+    for n, stop in enumerate(stops):
+        path += point(stop, stop.name, "" if n and stop.setup == stops[n - 1].setup else stop.setup)
+    tried = [mark for stop in _stops(result, kept=False) for mark in point(stop)]
     if not path:
         return None
     return chart(

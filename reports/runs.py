@@ -98,7 +98,7 @@ def _shared(
     if paired:
         # The search picked the final version for its scores, so only the verdict's trials are broken down.
         counted = [one for one in standings if one.trials and one.trials[0].fresh]
-        scope = "From the verdict's fresh trials."
+        scope = "From the verdict's fresh trials, with no correction for selection."
     labels = find_labels(list(context.cases.values()))
     return {
         "paired": paired,

@@ -234,6 +234,8 @@ def climb(count=150, goal="quality", merge=True):
         results += run_trials(searched[::step][:-2], 0.84, 1, variant=f"variant-{number}")
     gain = estimate(_mean(after) - _mean(before), 0.066, len(held))
     figure = f"{gain.mean * 100:.1f} points on {len(held)} held-out cases"
+    if goal == "cost":
+        figure += ", at 22% of the cost"
     verdict = Verdict(
         merge=merge,
         summary=f"Merge: the patch gains {figure}." if merge else f"Do not merge: a gain of {figure} is within noise.",
@@ -274,3 +276,20 @@ def climb(count=150, goal="quality", merge=True):
     )
     calls = [("proposer", "round 1", make_call("Here are the train failures.", "Add a rule for two matters."))]
     return Run(result, cases, results, sides, calls)
+
+
+_FREE_TEXT = {"eval", "setup", "grader_description", "notes", "name", "message", "advice", "summary", "method"}
+_FREE_TEXT |= {"reason", "rationale", "diff", "flags", "fix", "stopped", "patch", "applied", "served_models"}
+
+
+def with_text(result, text):
+    """The same result, with `text` wherever a user or a model can put words."""
+
+    def fill(value, name=None):
+        if isinstance(value, dict):
+            return {key: fill(item, key) for key, item in value.items()}
+        if isinstance(value, list):
+            return [fill(item, name) for item in value]
+        return text if name in _FREE_TEXT and value else value
+
+    return type(result).model_validate(fill(result.model_dump()))

@@ -1,0 +1,184 @@
+import json
+import re
+from dataclasses import replace
+from html import unescape
+
+import pytest
+
+from evalclimb.core.records import Answer, Case, Transcript
+from evalclimb.core.results import Check, Estimate
+from evalclimb.reports.transcripts import PAGE_CHARACTERS
+from support.sample_runs import PROMPT, baseline, climb, make_call, make_cases, make_result, make_transcript
+
+
+def text_of(html):
+    return unescape(re.sub(r"<[^>]*>", " ", html[html.index("<main") :]))
+
+
+def files_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
+def lines_in(folder):
+    return [json.loads(line) for line in (folder / "trials.jsonl").read_bytes().splitlines()]
+
+
+def article(folder, link):
+    page, anchor = link.split("#")
+    return unescape(re.search(f'<article id="{anchor}".*?</article>', (folder / page).read_text(), re.S)[0])
+
+
+def one_transcript(folder, case, **fields):
+    run = baseline(cases=[case], results=[make_result(case, 0.0, output="x")])
+    run.write(folder, [replace(make_transcript(case, run.results[0]), **fields)])
+    return article(folder, "transcripts/1.html#t1")
+
+
+def test_each_trial_has_one_line_that_links_to_its_own_transcript_whatever_the_order(tmp_path):
+    run = climb(40)
+    index = run.write(tmp_path, reversed(list(run.transcripts()))).read_text()
+    lines = lines_in(tmp_path)
+    assert sorted(line["trial_id"] for line in lines) == sorted(result.trial_id for result in run.results)
+    for line in lines[::7]:
+        shown = article(tmp_path, line["transcript"])
+        assert f"<h2>{line['case_id']}</h2>" in shown
+        assert f"{line['side']} · repeat {line['repeat'] + 1}" in shown
+        assert ("verdict trial" in shown) == line["fresh"]
+    rows = {found[1]: found[0] for found in re.finditer(r"<tr data-is[^>]*><th>(\S+) .*?</tr>", index, re.S)}
+    assert all(f'href="{line["transcript"]}"' in rows[line["case_id"]] for line in lines)
+
+
+def test_case_ids_never_become_paths(tmp_path):
+    cases = [Case("../x", "a", "b"), Case("/etc/y", "c", "d")]
+    baseline(cases=cases, results=[make_result(case, 1.0) for case in cases]).write(tmp_path / "report")
+    assert files_in(tmp_path) == {"report/index.html", "report/trials.jsonl", "report/transcripts/1.html"}
+
+
+def test_writing_again_leaves_nothing_stale_and_keeps_other_files(tmp_path):
+    climb(60).write(tmp_path)
+    assert {"calls/1.html", "transcripts/2.html"} <= files_in(tmp_path)
+    (tmp_path / "summary.md").write_text("mine")
+    baseline(3).write(tmp_path)
+    assert files_in(tmp_path) == {"index.html", "trials.jsonl", "transcripts/1.html", "summary.md"}
+    assert len(lines_in(tmp_path)) == 9
+
+
+def test_a_failed_write_leaves_the_old_report_whole(tmp_path):
+    baseline(3).write(tmp_path)
+    before = {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)}
+    run = baseline(100)
+
+    def broken():
+        yield from run.transcripts()
+        raise OSError("disk full")
+
+    with pytest.raises(OSError, match="disk full"):
+        run.write(tmp_path, broken())
+    assert {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)} == before
+
+
+def test_a_system_prompt_is_printed_once_a_page(tmp_path):
+    baseline(20).write(tmp_path)
+    page = (tmp_path / "transcripts/1.html").read_text()
+    assert page.count(PROMPT) == 1
+    assert page.count('href="#s1"') == 60
+
+
+def test_long_transcripts_are_whole_and_get_smaller_pages(tmp_path):
+    run, long = baseline(3, repeats=1), "word " * (PAGE_CHARACTERS // 5)
+    run.write(tmp_path, [replace(one, answer=Answer(long)) for one in run.transcripts()])
+    assert long in article(tmp_path, "transcripts/3.html#t1")
+
+
+def test_an_agents_transcript_shows_each_thing_once_and_in_order(tmp_path):
+    ask = [{"role": "user", "content": "where is it"}]
+    use = [
+        {"type": "thinking", "thinking": "I should look", "signature": "SIGNATURE"},
+        {"type": "tool_use", "id": "1", "name": "track", "input": {"order": 7}},
+    ]
+    found = [{"type": "tool_result", "tool_use_id": "1", "content": [{"type": "text", "text": "in Leeds"}]}]
+    later = [*ask, {"role": "assistant", "content": use}, {"role": "user", "content": found}]
+    options = {"system": [{"type": "text", "text": "be brief"}], "tools": [{"name": "tracker"}]}
+    shown = one_transcript(
+        tmp_path,
+        Case("a", ask, {"city": "York"}),
+        calls=(make_call(ask, use, **options), make_call(later, "It is on its way", **options)),
+        judge_calls=(make_call("is it right", "wrong city", system="you judge"),),
+        answer=Answer("the output", files={"notes.txt": "left behind"}),
+        reason="the reason",
+    )
+    parts = [
+        "be brief",
+        "tracker",
+        "max_tokens: 256",
+        "where is it",
+        "I should look",
+        'track({"order": 7})',
+        "in Leeds",
+    ]
+    parts += ["on its way", "the output", '{"city": "York"}', "the reason", "left behind", "you judge", "wrong city"]
+    parts += ["2 calls · 824 tokens in, 8 out · $0.0022"]
+    assert [shown.index(part) for part in parts] == sorted(shown.index(part) for part in parts)
+    assert [shown.count(part) for part in parts[3:]] == [1] * len(parts[3:])
+    assert "SIGNATURE" not in shown
+
+
+def test_an_app_that_calls_no_model_still_shows_its_input_and_tool_calls(tmp_path):
+    answer = Answer("out", tool_calls=({"name": "look", "input": {}},))
+    shown = one_transcript(tmp_path, Case("a", {"q": "why"}), calls=(), answer=answer)
+    assert '{"q": "why"}' in shown
+    assert "look({})" in shown
+    assert "Expected<" not in shown
+
+
+def test_an_image_is_named_and_not_printed(tmp_path):
+    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "QUJD" * 999}}
+    ask = [{"role": "user", "content": [image]}]
+    shown = one_transcript(tmp_path, Case("a", ask))
+    assert "(image: image/png)" in shown
+    assert "QUJD" not in shown
+
+
+def test_values_that_fast_encoders_refuse(tmp_path):
+    case = Case("a", "in", 2**70)
+    run = baseline(cases=[case], results=[make_result(case, 0.0, output="x")])
+    run.write(tmp_path, [Transcript(run.results[0], Answer("half \ud83d"), "", (), ())])
+    assert [(line["expected"], line["output"]) for line in lines_in(tmp_path)] == [(2**70, "half \ufffd")]
+
+
+def test_a_climb_is_headed_by_its_verdict_and_follows_the_order_of_reading(tmp_path):
+    run = climb()
+    html = run.write(tmp_path).read_text()
+    head = text_of(html[: html.index('id="health"')])
+    assert run.result.details.summary in head
+    assert f"{run.result.details.final.mean:.1%}" in head
+    assert not {"87.0%", "85.0%"} & set(head.split()), "a search score heads the report"
+    sections = re.findall(r'<section id="(\w+)"', html)
+    assert sections == ["health", "rounds", "tags", "labels", "cases", "transcripts", "provenance"]
+    for wanted in ("hard-codes a phrase", "Accept either queue.", "not metered", "used 7 times", "for 2 verdicts"):
+        assert wanted in text_of(html)
+
+
+@pytest.mark.parametrize("goal", ["quality", "cost", "latency"])
+def test_only_cost_and_latency_goals_chart_the_adopted_path(tmp_path, goal):
+    html = climb(20, goal).write(tmp_path).read_text()
+    assert (f"against {goal} along the adopted path" in html) == (goal != "quality")
+
+
+def test_a_climb_that_kept_nothing_shows_no_final_version(tmp_path):
+    run = climb(20, merge=False)
+    variant = run.result.provenance.variant
+    run.result = run.result.model_copy(update={"final_variant": variant, "rounds": [], "patch": None})
+    run.results = [result for result in run.results if result.variant == variant and not result.fresh]
+    text = text_of(run.write(tmp_path).read_text())
+    assert "Do not merge" in text
+    assert "Final" not in text
+
+
+def test_a_failed_check_or_no_score_is_in_the_headline(tmp_path):
+    run = baseline(6)
+    run.result = run.result.model_copy(update={"checks": [Check(name="grader", status="fail", message="Unsteady.")]})
+    assert "<h1>Do not rely on this score" in run.write(tmp_path).read_text()
+    run = baseline(cases=make_cases(2), results=[])
+    run.result = run.result.model_copy(update={"score": Estimate(mean=0, low=0, high=1, cases=0)})
+    assert "<h1>There is no score" in run.write(tmp_path).read_text()
