@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from ..core.errors import Problem, from_os
-from . import browse, run
+from . import browse, run, unattended
 
 
 def _version() -> str:
@@ -30,9 +30,12 @@ for command in (
     run.baseline,
     run.hillclimb,
     browse.undo,
+    unattended.nightly,
+    unattended.serve,
     browse.runs,
     browse.report,
     browse.sql,
+    unattended.tidy,
 ):
     app.command(command)
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from .gates import NO_GATES, GateOptions, show_gated
 from .options import AllowUnsandboxed, ApproveFixes, AsJson, EvalPath, Yes
 from .output import show, show_baseline, show_climb
 
@@ -13,6 +14,7 @@ def baseline(
     /,
     *,
     fresh: Annotated[bool, Parameter(help="Reuse no stored trial.")] = False,
+    gates: GateOptions = NO_GATES,
     json: AsJson = False,
     yes: Yes = False,
 ) -> None:
@@ -23,7 +25,7 @@ def baseline(
         from ..flows import baseline
 
         result = baseline(eval, fresh)
-    show(result, json, show_baseline)
+    show_gated(eval, result, gates, json, show_baseline)
 
 
 def hillclimb(

@@ -42,6 +42,16 @@ class BudgetSpent(Unfinished):
     """The next request might cost more than the budget has left."""
 
 
+class Outage(Unfinished):
+    """The provider is failing, so the trials say nothing about the app."""
+
+
+class Stopped(Problem):
+    """Someone cancelled the run."""
+
+    exit_code = 130
+
+
 class CallFailed(Exception):
     """A model call failed for good. It is the app's fault when the provider refused the request as written."""
 

@@ -9,8 +9,10 @@ import numpy as np
 from pydantic import BaseModel
 
 from .drop import Drop, drop
+from .health import case_means
 from .lab import Floats, Ints
-from .records import Case, Result
+from .records import Result
+from .results import BaselineResult
 from .text import plural
 
 Outcome = Literal[
@@ -52,21 +54,45 @@ class Night(BaseModel, frozen=True):
     restarts: bool = False
     """Later nights are not compared with those before this one."""
 
+    @property
+    def alarm(self) -> bool:
+        """The score has newly fallen."""
+        return bool(self.low) and self.outcome != "unresolved"
 
-def case_scores(cases: Sequence[Case], results: Sequence[Result], repeats: int) -> dict[str, float]:
-    """By `Case.key`, so that an edited case has no past. A trial that the app lost scores 0: a crash is no outage."""
-    keys = {case.id: case.key for case in cases}
-    scores: dict[str, list[float]] = {}
-    for result in results:
-        score = 0.0 if result.score is None and result.fault == "app" else result.score
-        if score is not None and result.repeat < repeats:
-            scores.setdefault(keys[result.case_id], []).append(score)
-    return {key: sum(values) / len(values) for key, values in scores.items()}
+
+class Flip(BaseModel, frozen=True):
+    """A case whose score moved by half or more."""
+
+    case_id: str
+    before: float
+    now: float
+
+
+class NightlyResult(BaselineResult, frozen=True):
+    night: Night
+    flipped: list[Flip]
+    """Against the reference nights, worst first."""
+    cost_per_trial: float | None
+    seconds_per_trial: float | None
+    trend: str
+    """The path of the trend page."""
+
+
+def is_lost(result: Result) -> bool:
+    """The app crashed or ran over `max_tokens`, which counts as failing. A timeout may be the provider's doing."""
+    return result.score is None and result.fault == "app" and result.status != "timeout"
 
 
 def unscored_share(results: Sequence[Result]) -> float:
-    """The share of trials that the provider or the judge left without a score."""
-    return sum(result.score is None and result.fault != "app" for result in results) / len(results) if results else 1.0
+    """The share of trials that say nothing about the app."""
+    return sum(result.score is None and not is_lost(result) for result in results) / len(results) if results else 1.0
+
+
+def flips(case_ids: Sequence[str], reference: Floats, now: Floats) -> list[Flip]:
+    """`reference` is nights by cases."""
+    before = case_means(reference.T)
+    moved = sorted(np.flatnonzero(np.abs(now - before) >= 0.5).tolist(), key=lambda n: now[n] - before[n])
+    return [Flip(case_id=case_ids[n], before=before[n], now=now[n]) for n in moved]
 
 
 @dataclass(frozen=True)
@@ -89,7 +115,7 @@ def judge(tonight: Tonight, history: Sequence[Night]) -> Night:
     if tonight.unscored > OUTAGE_SHARE:
         return rule.say(
             "outage",
-            f"Outage: the provider or the judge left {tonight.unscored:.0%} of the trials without a score. "
+            f"Outage: {tonight.unscored:.0%} of the trials timed out or failed at the provider or the judge. "
             "This night says nothing about the app and stays out of the history.",
         )
     if not past:

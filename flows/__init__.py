@@ -7,7 +7,9 @@ configure()  # Prefect reads its settings as it is imported.
 from ..tasks.apply import undo
 from ..tasks.browse import report, runs, sql
 from ..tasks.check import check
+from ..tasks.housekeeping import tidy
 from .baseline import baseline
 from .hillclimb import hillclimb
+from .nightly import nightly
 
-__all__ = ["baseline", "check", "hillclimb", "report", "runs", "sql", "undo"]
+__all__ = ["baseline", "check", "hillclimb", "nightly", "report", "runs", "sql", "tidy", "undo"]

@@ -14,6 +14,7 @@ from ..tasks.publish import publish
 from ..tasks.session import open_session
 from ..tasks.surfaces import require_consent
 from ..tasks.triage import triage, triage_is_due
+from ..tasks.ui import deployed
 from ..tasks.verdict import conclude, give_verdict
 
 
@@ -26,7 +27,10 @@ def hillclimb(
     allow_unsandboxed: bool = False,
 ) -> ClimbResult:
     """The climb and its verdict. With `apply` off, the user's files are left alone and only the patch is saved."""
-    restore_interrupted(eval_path)
+    if deployed():  # A schedule, an event or the Run button: the working tree is never touched.
+        apply = False
+    else:
+        restore_interrupted(eval_path)
     eval = load_eval(eval_path)
     require_consent(eval, allow_unsandboxed)
     with open_session(eval, "hillclimb", eval.settings.hillclimb.model_dump(exclude={"rounds"})) as session:

@@ -8,12 +8,16 @@ import time
 from collections.abc import Generator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .files import locked, replacing, write_whole
 from .schema import SCHEMAS, Table
+
+if TYPE_CHECKING:
+    import pyarrow.compute as pc
 
 Row = Mapping[str, object]
 
@@ -32,7 +36,7 @@ class Parts:
         """Write the one part with this name, in place of any earlier one."""
         with replacing(self.path(table, name)) as file:
             data = pa.Table.from_pylist(list(rows), SCHEMAS[table])
-            pq.write_table(data, file, compression="zstd", row_group_size=16 * _ROWS_PER_GROUP)
+            pq.write_table(data, file, compression="zstd", row_group_size=16 * _ROWS_PER_GROUP)  # pyright: ignore
 
     def path(self, table: Table, name: str) -> Path:
         return self.root / table / f"{name}.parquet"
@@ -67,18 +71,33 @@ class Parts:
             if len(small) > 1:
                 self._merge(table, small, self.path(table, f"{pool}/{_new_name()}"))
 
-    def _merge(self, table: Table, parts: Sequence[Path], merged: Path) -> None:
+    def remove(self, table: Table, pool: str, column: str, values: Sequence[str]) -> None:
+        """Delete the rows that have one of these values, and what earlier merges had to leave for readers."""
+        import pyarrow.compute as pc
+
+        with self.filling(pool, wait=False) as taken:
+            if taken and values and (parts := self.list(table, pool)):
+                kept = ~pc.field(column).isin(pa.array(values, pa.string()))
+                self._merge(table, parts, self.path(table, f"{pool}/{_new_name()}"), kept)
+            elif taken:
+                self._sweep(self.root / table / pool)
+
+    def _merge(self, table: Table, parts: Sequence[Path], merged: Path, kept: "pc.Expression | None" = None) -> None:
         # The receipt makes the merged part's arrival hide its sources in the same instant, even if we die next.
         write_whole(merged.with_suffix(".merged"), "\n".join(part.name for part in parts))
         with replacing(merged) as file, pq.ParquetWriter(file, SCHEMAS[table], compression="zstd") as writer:
             held: list[pa.RecordBatch] = []
             for part in parts:
-                held += pq.ParquetFile(part).read().to_batches()  # pyright: ignore[reportUnknownMemberType]
+                rows = pq.ParquetFile(part).read()  # pyright: ignore[reportUnknownMemberType]
+                held += (rows if kept is None else rows.filter(kept)).to_batches()
                 if sum(map(len, held)) >= _ROWS_PER_GROUP or part is parts[-1]:
                     writer.write_table(pa.Table.from_batches(held, SCHEMAS[table]))
                     held = []
+        self._sweep(merged.parent)
+
+    def _sweep(self, folder: Path) -> None:
         with locked(self.root / "locks" / "readers", wait=False) as alone:
-            for receipt in sorted(merged.parent.glob("*.merged")) if alone else ():
+            for receipt in sorted(folder.glob("*.merged")) if alone else ():
                 for name in receipt.read_text().split() if receipt.with_suffix(".parquet").exists() else ():
                     receipt.with_name(name).unlink(missing_ok=True)
                 receipt.unlink()

@@ -4,11 +4,12 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from ..core.records import Answer, Call, Case, Mark, Result, Role, Transcript, Usage
+from ..core.records import Answer, Call, Case, Json, Mark, Result, Role, Transcript, Usage
 from ..core.text import clean
 from .parts import Row
 from .store import Store, now, source, to_json
@@ -111,21 +112,29 @@ def grade_columns(case: Case, mark: Mark | str) -> dict[str, object]:
 
 
 _LOOKUP = """
-WITH t AS NOT MATERIALIZED (FROM {trials}), g AS NOT MATERIALIZED (FROM {grades} WHERE grader = ?)
+WITH t AS NOT MATERIALIZED (SELECT *, fresh OR created > ? AS current FROM {trials}),
+    g AS NOT MATERIALIZED (FROM {grades} WHERE grader = ?)
 SELECT w.number,
     t.trial_id, g.grade_id, w.case_id, t.variant, t.repeat, t.fresh,
     CASE WHEN g.error IS NULL THEN t.status ELSE 'grader_error' END, t.fault, g.score, g.extracted,
     t.cost_usd, t.seconds, t.input_tokens, t.output_tokens, t.served_model, coalesce(g.error, t.error),
     coalesce(g.cost_usd, 0),
-    t.status IN ('ok', 'refused', 'truncated'), g.score IS NOT NULL OR t.status = 'truncated'
+    t.current AND t.status IN ('ok', 'refused', 'truncated'),
+    t.current AND (g.score IS NOT NULL OR t.status = 'truncated')
 FROM t JOIN wanted w USING (input_key)
 LEFT JOIN g ON g.trial_id = t.trial_id AND g.case_key = w.case_key
-ORDER BY t.status IN ('ok', 'refused', 'truncated'), g.score IS NOT NULL, t.created, g.created
+ORDER BY t.current, t.status IN ('ok', 'refused', 'truncated'), g.score IS NOT NULL, t.created, g.created
 """
+
+
+def mark_stale(store: Store) -> None:
+    """The app now answers differently with no change that we can see, so the shared trials must all run again."""
+    store.save_note("stale-before", now().isoformat())
 
 
 def look_up(store: Store, pool: Pool, grader: str, cases: dict[int, Case]) -> dict[tuple[int, int], Stored]:
     """What a pool holds for these cases, by the case's number and the repeat."""
+    stale_before = datetime.fromisoformat(store.note("stale-before") or "2000-01-01")
     with store.cursor() as db:
         if not (trials := store.parts.list("trials", pool.name)):
             return {}
@@ -137,7 +146,8 @@ def look_up(store: Store, pool: Pool, grader: str, cases: dict[int, Case]) -> di
         }
         db.register("wanted", pa.table(wanted))  # pyright: ignore[reportUnknownMemberType]
         grades = source(db, "grades", store.parts.list("grades", pool.name))
-        rows = db.execute(_LOOKUP.format(trials=source(db, "trials", trials), grades=grades), [grader]).fetchall()
+        query = _LOOKUP.format(trials=source(db, "trials", trials), grades=grades)
+        rows = db.execute(query, [stale_before, grader]).fetchall()
     return {(row[0], row[5]): Stored(Result(*row[1:-2]), *row[-2:]) for row in rows}
 
 
@@ -157,8 +167,8 @@ def transcripts(store: Store, run_id: str, results: Sequence[Result]) -> Iterato
             """)
             while rows := db.fetchmany(512):
                 for trial_id, output, status, error, fault, tools, files, calls, reason, judged in rows:
-                    state = (tuple(json.loads(tools)) if tools else (), json.loads(files) if files else {})
-                    answer = Answer(output or "", status, error, fault, *state)
+                    used: list[Json] = json.loads(tools) if tools else []
+                    answer = Answer(output or "", status, error, fault, tuple(used), json.loads(files) if files else {})
                     yield Transcript(
                         waiting.pop(trial_id), answer, reason or "", _unpack_calls(calls), _unpack_calls(judged)
                     )

@@ -20,6 +20,7 @@ from ..core.results import Cause, Check, Finding, Level, Noise, Round
 from ..core.search import Rules, Search
 from ..core.text import plural
 from ..storage.runs import save_rounds
+from .announce import announce_round
 from .lab import RealLab
 from .session import Session
 from .surfaces import planner_of, read_references, surfaces_of
@@ -225,4 +226,5 @@ class Climb:
     def _add(self, record: Round) -> None:
         self.rounds.append(record)
         save_rounds(self.session.store, self.session.run_id, self.rounds)
+        announce_round(self.session, record)
         watcher().say(f"Round {record.number}: {record.decision}. {record.reason}")

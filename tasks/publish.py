@@ -9,6 +9,7 @@ from ..core.health import served_models
 from ..core.results import Provenance, RunResult
 from ..storage.runs import save_results, save_run
 from ..storage.trials import spent
+from .announce import announce
 from .render import headline, render_run
 from .session import VERSION, Session
 from .step import step
@@ -51,4 +52,5 @@ def finish(session: Session, result: R, headline: str) -> R:
     save_results(session.store, session.run_id, session.results.values())
     done = {"headline": headline, "cost_usd": result.cost_usd, "result": result.model_dump_json()}
     save_run(session.store, replace(session.run, status="finished", **done))
+    announce(session, result, headline)
     return result

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..adapters.models.prices import is_local
 from ..adapters.models.recorder import Recorder
-from ..core.errors import CallFailed, GraderFailed, Problem, Unfinished
+from ..core.errors import CallFailed, GraderFailed, Outage, Problem
 from ..core.records import Answer, AppInput, Case, Mark
 from ..storage.trials import Pool, Stored, calls_row, grade_columns, new_id, trial_columns
 from .session import Session
@@ -84,7 +84,7 @@ class Runner:
         self._advance()
         self._failures = self._failures + (job.earlier is None) if failure else 0
         if self._failures >= _OUTAGE and self._queue:
-            raise Unfinished(
+            raise Outage(
                 f"{self._failures} trials in a row failed at the provider. Check that it is up and that "
                 "ANTHROPIC_BASE_URL is right, then run the same command again; finished trials are kept.",
                 f"The last error: {failure}",
@@ -92,7 +92,7 @@ class Runner:
 
     async def _trial(self, job: Job) -> tuple[str, Answer]:
         session, case = self._session, job.case
-        recorder, limit = Recorder(session.engine.gateway), session.settings.timeout
+        recorder, limit = self._recorder(job), session.settings.timeout
         try:
             async with recorder.within(limit):
                 given = AppInput(case.input, case.files, case.id, job.repeat)
@@ -102,13 +102,23 @@ class Runner:
         except CallFailed as error:
             answer = Answer("", "error", str(error), error.fault)
         except (Problem, asyncio.CancelledError):
-            session.keep_calls("app", f"{case.id} (stopped)", recorder)
+            self._abandon(job, recorder)
             raise
         trial_id, replaces = new_id(), job.earlier and job.earlier.result.trial_id
         columns = trial_columns(job.pool, case, answer, recorder.calls)
-        own = {"trial_id": trial_id, "replaces": replaces, "repeat": job.repeat, "seconds": recorder.seconds}
+        own = {"trial_id": trial_id, "replaces": replaces, "repeat": job.repeat, "seconds": self._seconds(recorder)}
         session.journal.add("trials", job.pool.name, calls_row(session.run_id, recorder.calls, **columns, **own))
         return trial_id, answer
+
+    def _recorder(self, job: Job) -> Recorder:
+        return Recorder(self._session.engine.gateway)
+
+    def _seconds(self, recorder: Recorder) -> float:
+        return recorder.seconds
+
+    def _abandon(self, job: Job, recorder: Recorder) -> None:
+        """The trial is lost, but its calls were paid for."""
+        self._session.keep_calls("app", f"{job.case.id} (stopped)", recorder)
 
     async def _grade(self, job: Job, trial_id: str, answer: Answer, replaces: str | None) -> str | None:
         """Returns the provider's error, if that is what kept the judge from answering."""

@@ -3,6 +3,8 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Generator, Iterable
+from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError
+from concurrent.futures import wait as wait_for_futures
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
@@ -19,17 +21,20 @@ from ..adapters.models.gateway import Gateway
 from ..adapters.models.prices import is_local
 from ..adapters.models.recorder import Recorder
 from ..core.capabilities import require_accepted
-from ..core.errors import from_os
+from ..core.errors import Problem, from_os
 from ..core.fingerprint import fingerprint
 from ..core.protocols import App, Model
-from ..core.records import Eval, Result, Role, Variant
+from ..core.records import Case, Eval, Result, Role, Variant
 from ..storage.journal import Journal
 from ..storage.ledger import Ledger
-from ..storage.runs import Run, begin_run, save_cases, save_run, save_variant
+from ..storage.runs import Run, begin_run, load_sides, save_cases, save_run, save_variant
 from ..storage.store import Store
 from ..storage.trials import Pool, calls_row
+from .approvals import UiWatcher
 from .load import load_eval
-from .watcher import watcher
+from .triggers import CLIMBS, triggered
+from .ui import Board, deployed
+from .watcher import watcher, watching
 
 T = TypeVar("T")
 
@@ -45,12 +50,24 @@ class Engine:
         self.budget = None if limit is None else Budget(limit, Ledger(store.root, run_id).claim)
         self.gateway = Gateway(eval.settings, self.budget)
         self._portal = stack.enter_context(start_blocking_portal())
+        self._stopped: Future[None] = Future()
         if self.budget:
             stack.callback(self.budget.release)
-        stack.callback(self.wait, self.gateway.close)
+        stack.callback(self.tidy, self.gateway.close)
+
+    def stop(self, why: Problem) -> None:
+        """From any thread: the work in progress, and any later work, raises `why`."""
+        with suppress(InvalidStateError):
+            self._stopped.set_exception(why)
+
+    def tidy(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Run `work` on the loop, even after `stop`."""
+        self._portal.call(work)
 
     def wait(self, work: Callable[[], Awaitable[T]]) -> T:
         """Run `work` on the loop. On Ctrl-C or a cancel from Prefect, it is stopped and has tidied up on return."""
+        if self._stopped.done():
+            self._stopped.result()
         running: list[asyncio.Future[T]] = []
 
         async def begin() -> T:
@@ -64,6 +81,9 @@ class Engine:
 
         future = self._portal.start_task_soon(begin)
         try:
+            wait_for_futures([future, self._stopped], return_when=FIRST_COMPLETED)  # pyright: ignore[reportArgumentType]
+            if not future.done():
+                self._stopped.result()
             return future.result()
         finally:
             if not future.done():
@@ -71,7 +91,16 @@ class Engine:
 
 
 class Session:
-    def __init__(self, stack: ExitStack, eval: Eval, kind: str, options: object, outer: "Session | None") -> None:
+    def __init__(
+        self,
+        stack: ExitStack,
+        eval: Eval,
+        kind: str,
+        options: object,
+        outer: "Session | None",
+        joining: tuple[Run, str] | None = None,
+    ) -> None:
+        """A shard on another machine is `joining` a run that is open there, and the budget with that id."""
         self._kind, self._options, self._began = kind, options, time.monotonic()
         self._apps: dict[str, App] = {}
         self.variants: dict[str, Variant] = {}
@@ -79,14 +108,27 @@ class Session:
         """Variants whose first trial has gone ahead alone."""
         self.baseline = read_variant(eval)
         require_accepted(self.baseline.api)
+        self.batched = eval.settings.batch and kind in ("baseline", "nightly")
+        if self.batched:  # Half the price and hours of latency: a climb must not take these trials for its own.
+            self.baseline = replace(self.baseline, harness=fingerprint(self.baseline.harness, "batch"))
         self._adopt(eval)
         self.store = Store(eval.folder)
-        self.run, self.resumed = stack.enter_context(begin_run(self.store, self._describe()))
+        self.run, self.resumed = (
+            (joining[0], True) if joining else stack.enter_context(begin_run(self.store, self._describe()))
+        )
+        self.board = Board(eval.name, self._held_out)
+        self.triggered = kind in CLIMBS and deployed()
         self.add_variant(self.baseline)
         self.journal = Journal(self.store.parts)
         stack.callback(self._tidy)
-        self.engine: Engine = outer.engine if outer else Engine(stack, eval, self.store, self.run_id)
-        stack.callback(self.engine.wait, self.close_apps)
+        budget_id = joining[1] if joining else self.run_id
+        self.engine: Engine = outer.engine if outer else Engine(stack, eval, self.store, budget_id)
+        stack.callback(self.engine.tidy, self.close_apps)
+
+    def _held_out(self) -> Iterable[Case]:
+        """With those that no split has placed yet."""
+        sides = load_sides(self.store)
+        return [case for case in self.cases if not sides or sides.get(case.input_key) != "train"]
 
     def _adopt(self, eval: Eval) -> None:
         self.eval, self.settings, self.cases = eval, eval.settings, eval.cases
@@ -166,8 +208,14 @@ def open_session(path: str | Path | Eval, kind: str, options: object = None) -> 
     """Start a run, or resume the unfinished one of the same `kind` with the same inputs and `options` (JSON values)."""
     try:
         with ExitStack() as stack:
-            session = Session(stack, path if isinstance(path, Eval) else load_eval(path), kind, options, _open.get())
+            eval, outer = path if isinstance(path, Eval) else load_eval(path), _open.get()
+            if kind in CLIMBS and deployed() and not (outer and outer.triggered):
+                eval = stack.enter_context(triggered(eval))
+            session = Session(stack, eval, kind, options, outer)
             stack.callback(_open.reset, _open.set(session))
+            stack.enter_context(session.board.open(f"{eval.name} {kind} {session.run_id}", session.engine.stop))
+            if isinstance(watcher(), UiWatcher):
+                stack.enter_context(watching(UiWatcher(session.board.scrub)))
             if session.resumed:
                 watcher().say(f"Resuming run {session.run_id}.")
             yield session

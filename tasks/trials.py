@@ -55,7 +55,12 @@ def collect(session: Session, slots: Sequence[Slot], label: str) -> list[Result]
 @step(lambda _, slots, label: f"{label}: {len(slots):,} trials")
 def run_trials(session: Session, slots: Sequence[Slot], label: str) -> None:
     """Run and grade the trials that the store lacks. The store is this task's cache, so errors are tried again."""
-    run_shard(session, slots, label, session.settings.concurrency)
+    if session.settings.dask and not session.batched:
+        from .cluster import run_on_cluster
+
+        run_on_cluster(session, slots, label)
+    else:
+        run_shard(session, slots, label, session.settings.concurrency)
 
 
 def run_shard(session: Session, slots: Sequence[Slot], label: str, concurrency: int) -> None:
@@ -64,9 +69,19 @@ def run_shard(session: Session, slots: Sequence[Slot], label: str, concurrency: 
     session.prepare(*(session.variants[v].api.model for v in {job.pool.variant for job in jobs if not job.answer}))
     try:
         with watcher().progress(label, len(jobs)) as advance:
-            session.engine.wait(lambda: Runner(session, jobs, advance).run(concurrency))
+            counted = session.board.counting(label, len(jobs), advance)
+            runner = _runner_for(session)(session, jobs, counted)
+            session.engine.wait(lambda: runner.run(concurrency))
     finally:
         session.journal.flush()
+
+
+def _runner_for(session: Session) -> type[Runner]:
+    if not session.batched:
+        return Runner
+    from .batched import BatchRunner
+
+    return BatchRunner
 
 
 def pending(session: Session, slots: Sequence[Slot]) -> list[Job]:

@@ -44,7 +44,13 @@ _current: ContextVar[Watcher] = ContextVar("watcher", default=Watcher())  # noqa
 
 
 def watcher() -> Watcher:
-    return _current.get()
+    who = _current.get()
+    if type(who) is Watcher and "prefect" in sys.modules:  # Without Prefect loaded, no flow is running.
+        from .approvals import UiWatcher
+        from .ui import deployed
+
+        return UiWatcher() if deployed() else who
+    return who
 
 
 @contextmanager

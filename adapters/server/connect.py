@@ -42,10 +42,18 @@ def connection() -> Generator[None]:
 
 def ready() -> None:
     """Returns once the server answers, or raises a Problem that says why it does not."""
-    if (server := _temporary_server()) and os.environ.get("PREFECT_API_URL", "").startswith(server.address.url):
+    if server := _temporary_server():
         server.wait()
     else:
         _check_configured_server()
+
+
+def is_temporary() -> bool:
+    """A temporary server has no UI, scheduler or triggers."""
+    from prefect.settings import get_current_settings
+
+    server = _temporary_server()
+    return server is not None and get_current_settings().api.url == f"{server.address.url}/api"
 
 
 def set_variables(variables: dict[str, str]) -> None:
@@ -60,7 +68,7 @@ def set_variables(variables: dict[str, str]) -> None:
 @cache
 def _temporary_server() -> Server | None:
     set_variables(NO_TELEMETRY)
-    if _has_configured_server():
+    if has_configured_server():
         return None
     if address := announced(prefect_home()):
         set_variables(address.variables())
@@ -72,7 +80,7 @@ def _temporary_server() -> Server | None:
     return server
 
 
-def _has_configured_server() -> bool:
+def has_configured_server() -> bool:
     if os.environ.get("PREFECT_API_URL"):
         return True
     if "prefect" not in sys.modules and not _settings_files_mention_prefect():

@@ -40,6 +40,11 @@ class Server:
         return self._home / "evalclimb" / ("serve.log" if self._standing else "temporary.log")
 
     @property
+    def secret_file(self) -> Path:
+        """Where `evalclimb serve` leaves the password for the UI."""
+        return self._home / "evalclimb" / "secret"
+
+    @property
     def running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 

@@ -1,0 +1,51 @@
+"""The options that `baseline` and `nightly` offer to a CI job."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+from cyclopts import Parameter
+
+from ..core.errors import BadInput, GateFailed
+from .output import show, show_checks
+
+if TYPE_CHECKING:
+    from ..core.results import BaselineResult
+
+R = TypeVar("R", bound="BaselineResult")
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    min_score: Annotated[float | None, Parameter(help="Exit with 1 when the score, from 0 to 1, is lower.")] = None
+    no_regression: Annotated[bool, Parameter(help="Exit with 1 when the score has fallen beyond noise.")] = False
+    junit: Annotated[Path | None, Parameter(help="Write JUnit XML to this file.")] = None
+    markdown: Annotated[Path | None, Parameter(help="Write a Markdown summary to this file.")] = None
+
+    def __post_init__(self) -> None:
+        """Before anything is spent."""
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise BadInput(f"--min-score runs from 0 to 1, not to {self.min_score:g}. For 80%, write 0.8.")
+        for path in filter(None, (self.junit, self.markdown)):
+            if path.is_dir():
+                raise BadInput(f"{path} is a folder. Name a file to write.")
+
+
+NO_GATES = GateOptions()
+
+
+def show_gated(eval: Path, result: R, gates: GateOptions, json: bool, for_people: Callable[[R], None]) -> None:
+    """The result is printed, and the files are written, whether or not the gates pass."""
+    if gates == NO_GATES:
+        return show(result, json, for_people)
+    from ..tasks.gates import apply_gates
+
+    checks = apply_gates(eval, result, gates.min_score, gates.no_regression, gates.junit, gates.markdown)
+    show(dict(result) | {"gates": checks}, json, lambda _: for_people(result))
+    if not json:
+        show_checks(checks)
+    if failed := [f"--{check.name} failed. {check.message}" for check in checks if check.status == "fail"]:
+        raise GateFailed(" ".join(failed))
+    return None

@@ -1,0 +1,96 @@
+"""The commands for runs that nobody watches: nightly, serve and tidy."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from ..core.text import plural
+from .gates import NO_GATES, GateOptions, show_gated
+from .options import AsJson, EvalPath, Yes
+from .output import line, show, show_baseline
+
+if TYPE_CHECKING:
+    from ..core.records import Eval
+    from ..core.regression import NightlyResult
+
+
+def nightly(
+    eval: EvalPath,
+    /,
+    *,
+    accept: Annotated[bool, Parameter(help="Make tonight's score the level that later nights must hold.")] = False,
+    gates: GateOptions = NO_GATES,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Run fresh trials against the history, and alert on a real regression."""
+    from .terminal import running_flows
+
+    with running_flows():
+        from ..flows import nightly
+
+        result = nightly(eval, accept)
+    show_gated(eval, result, gates, json, _show_night)
+
+
+def _show_night(result: "NightlyResult") -> None:
+    line((result.night.summary, "bold red" if result.night.low else "bold green"))
+    show_baseline(result.model_copy(update={"checks": [c for c in result.checks if c.name != "nightly"]}))
+    line(f"Trend: {result.trend}")
+
+
+def serve(
+    evals: Annotated[list[Path], Parameter(name="EVAL", help="One eval.yaml or more.")],
+    /,
+    *,
+    port: Annotated[int | None, Parameter(help="On 127.0.0.1. By default 4200, or any free one.")] = None,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Run the Prefect server, its UI, the nightly schedule and the triggers, until Ctrl-C."""
+    from ..adapters.server import ready, standing_server
+
+    with standing_server(port) as server:
+        from ..flows.serving import load_evals, serve
+
+        loaded = load_evals(evals)
+        server.wait() if server else ready()
+        ui, secret = (server.address.url, os.fspath(server.secret_file)) if server else (None, None)
+
+        def started() -> None:
+            said = {"ui": ui, "secret_file": secret, "evals": [one.name for one in loaded]}
+            show(said, json, lambda _: _show_serving(loaded, ui, secret))
+            sys.stdout.flush()
+
+        serve(loaded, started, alive=lambda: server is None or server.running)
+
+
+def _show_serving(evals: "list[Eval]", ui: str | None, secret: str | None) -> None:
+    for one in evals:
+        night, terms = one.settings.nightly, one.settings.triggered_climb
+        climbs = f"on, with ${terms.budget_usd:g} each" if terms else "off (`triggered_climb` switches them on)"
+        line((one.name, "bold"), f': nightly at "{night.cron}" {night.timezone}. Triggered climbs are {climbs}.')
+    if ui:
+        line("Prefect UI: ", (ui, "bold"))
+        line(f"Its password is in {secret}")
+    else:
+        line("Serving on the Prefect server that you configured.")
+    line("Ctrl-C stops everything.")
+
+
+def tidy(eval: EvalPath, /, *, json: AsJson = False, yes: Yes = False) -> None:
+    """Merge the store's small files. With `keep_transcripts_days` set, also delete older transcripts."""
+    from ..tasks.housekeeping import Tidied, tidy
+
+    def for_people(done: Tidied) -> None:
+        before = f"{plural(done.files_before, 'file')} and {done.bytes_before / 1e6:,.1f} MB"
+        line(f"The store had {before}, and has {plural(done.files, 'file')} and {done.bytes / 1e6:,.1f} MB.")
+        if done.postponed:
+            line("A run is in progress, so nothing was pruned.")
+        elif done.pruned_trials or done.pruned_reports:
+            line(f"Pruned {plural(done.pruned_trials, 'transcript')} and {plural(done.pruned_reports, 'report')}.")
+
+    show(tidy(eval), json, for_people)

@@ -1,0 +1,31 @@
+"""Fresh trials against the history, with an alarm only for a real fall."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+from prefect import flow
+
+from ..core.regression import NightlyResult
+from ..tasks.alerts import arrange_alerts
+from ..tasks.baseline import run_baseline
+from ..tasks.health import estimate_noise
+from ..tasks.housekeeping import tidy
+from ..tasks.nightly import alerting, compare_with_history, spread_the_news, sum_up_night
+from ..tasks.publish import publish
+from ..tasks.session import open_session
+
+
+@flow(persist_result=False)
+def nightly(eval_path: str | Path, accept: bool = False) -> NightlyResult:
+    """Run every case afresh and compare with earlier nights. `accept` makes tonight's score the new level."""
+    # The date keeps tonight from resuming last night's interrupted run, whose trials are no longer fresh.
+    with open_session(eval_path, "nightly", f"{datetime.now(UTC):%F}") as session, alerting(session):
+        arrange_alerts(session.eval)
+        results = run_baseline(session, fresh=True)
+        night, flipped = compare_with_history(session, results, accept)
+        noise = estimate_noise(session, results)
+        result = publish(session, sum_up_night(session, results, night, flipped, noise))
+        spread_the_news(session, result)
+    if session.settings.keep_transcripts_days:
+        tidy(eval_path)
+    return result

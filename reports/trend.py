@@ -1,0 +1,108 @@
+"""The trend page of an eval's nightly runs, and a night's Markdown summary."""
+
+from collections.abc import Callable, Collection, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import NamedTuple
+
+from ..core.regression import NightlyResult
+from ..core.results import Check
+from . import headlines
+from .charts import SCORE, Axis, Chart, Point, Series, chart
+from .formats import dollars, duration, moment, percent, points, words
+from .render import write_page
+from .summary import checks_table, code, document, prose, table
+
+_SHOWN_NIGHTS = 180
+_DAY = 86_400
+
+
+class Row(NamedTuple):
+    started: str
+    outcome: str
+    tone: str
+    result: NightlyResult | None
+    """None for an outage."""
+    change: str = ""
+
+
+def write_trend(
+    path: Path, nights: Sequence[NightlyResult], outages: Sequence[datetime], reports: Collection[str]
+) -> Path:
+    """`nights` is oldest first. `reports` holds the runs whose own report has not been pruned."""
+    nights = nights[-_SHOWN_NIGHTS:]
+    rows = [_row(one) for one in nights] + [Row(f"{at:%Y-%m-%dT%H:%M:%S}Z", "outage", "warn", None) for at in outages]
+    rows = sorted(rows, key=lambda row: row.started)[::-1][:_SHOWN_NIGHTS]
+    draft = write_page(
+        path.with_name(f".{path.name}"),
+        "trend.html",
+        name=nights[-1].provenance.eval if nights else "",
+        last=nights[-1] if nights else None,
+        rows=rows,
+        reports=reports,
+        score=_score_chart(nights),
+        cost=_line(nights, Axis("Cost per trial", dollars, include=[0]), lambda one: one.cost_per_trial),
+        latency=_line(nights, Axis("Time per trial", duration, include=[0]), lambda one: one.seconds_per_trial),
+    )
+    return draft.replace(path)
+
+
+def _row(one: NightlyResult) -> Row:
+    night = one.night
+    tone = (
+        "bad" if night.low else {"steady": "good", "improved": "good", "recovered": "good"}.get(night.outcome, "plain")
+    )
+    return Row(one.provenance.started, night.outcome, tone, one, "" if night.drop is None else points(-night.drop))
+
+
+def _day(one: NightlyResult) -> float:
+    return datetime.fromisoformat(one.provenance.started).timestamp() / _DAY
+
+
+def _dates(nights: Sequence[NightlyResult]) -> Axis:
+    first, last = _day(nights[0]), _day(nights[-1])
+    steps = min(len(nights) - 1, 4)
+    marks = [first + (last - first) * n / max(steps, 1) for n in range(steps + 1)]
+    form = "%d %b" if last - first >= max(steps, 1) - 0.5 else "%H:%M"
+    return Axis("Night (UTC)", ticks={at: f"{datetime.fromtimestamp(at * _DAY, UTC):{form}}" for at in marks})
+
+
+def _score_chart(nights: Sequence[NightlyResult]) -> Chart | None:
+    if not (scored := [one for one in nights if one.score.cases]):
+        return None
+
+    def point(one: NightlyResult) -> Point:
+        marked = one.night.alarm or one.night.outcome in ("model_changed", "edited", "accepted")
+        title = f"{moment(one.provenance.started)}: {percent(one.score.mean)}. {one.night.summary}"
+        return Point(_day(one), one.score.mean, label=words(one.night.outcome) if marked else "", title=title)
+
+    series = [
+        Series("", [point(one) for one in scored], dots="none", tone="blue"),
+        Series("No alarm", [point(one) for one in scored if not one.night.low], line=False, tone="blue"),
+        Series("Low", [point(one) for one in scored if one.night.low], line=False, tone="red"),
+    ]
+    # Left to its own range, the chart would draw a wobble of one point as a cliff.
+    room = SCORE._replace(include=[scored[0].score.low, scored[0].score.high])
+    return chart("Score by night", series, x=_dates(scored), y=room)
+
+
+def _line(nights: Sequence[NightlyResult], y: Axis, value: Callable[[NightlyResult], float | None]) -> Chart | None:
+    marks = [
+        Point(_day(one), height, title=f"{moment(one.provenance.started)}: {y.show(height)}")
+        for one in nights
+        if (height := value(one))
+    ]
+    return chart(f"{y.label} by night", [Series("", marks)], x=_dates(nights), y=y) if marks else None
+
+
+def nightly_markdown(result: NightlyResult, gates: Sequence[Check] = ()) -> str:
+    flips = ([code(flip.case_id), percent(flip.before, 0), percent(flip.now, 0)] for flip in result.flipped)
+    return document(
+        f"## Nightly run of {code(result.provenance.eval)}",
+        f"**{prose(result.night.summary)}**",
+        headlines.baseline_sentence(result),
+        checks_table("Gate", gates),
+        table(["Flipped case", "Before", "Tonight"], flips),
+        checks_table("Health check", [check for check in result.checks if check.name != "nightly"]),
+        f"Run {code(result.run_id)} · {dollars(result.cost_usd)} spent · {duration(result.provenance.seconds)}",
+    )

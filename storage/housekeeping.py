@@ -1,0 +1,85 @@
+"""Compaction, and pruning by the user's retention setting."""
+
+import shutil
+from collections.abc import Collection
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from .files import locked
+from .runs import Run, list_runs
+from .schema import Table
+from .store import Store, source
+
+_PAID_FOR: tuple[Table, ...] = ("grades", "trials", "calls")
+"""Grades go first, so that none is ever left without its trial."""
+_SHOWS_TRANSCRIPTS = ("index.html", "trials.jsonl", "transcripts", "calls")
+
+
+class Pruned(NamedTuple):
+    runs: int
+    trials: int
+
+
+def size(store: Store) -> tuple[int, int]:
+    """Parquet files and their bytes."""
+    with store.parts.reading():
+        sizes = [path.stat().st_size for path in store.root.rglob("*.parquet")]
+    return len(sizes), sum(sizes)
+
+
+def compact(store: Store) -> None:
+    for table in _PAID_FOR:
+        for pool in store.parts.pools(table):
+            store.parts.compact(table, pool)
+
+
+def prune(store: Store, eval_file: str, before: datetime) -> Pruned | None:
+    """Delete the transcripts that only this eval's runs from before then have used. Their scores stay in `results`.
+
+    Whole trials go, never just their text, so that a later grader cannot be given an emptied answer.
+    Returns None, having done nothing, while any run is in progress: it may be reading them.
+    """
+    runs = list_runs(store)
+    if any(_in_progress(store, run) for run in runs):
+        return None
+    old = [run.run_id for run in runs if run.eval == eval_file and run.started < before]
+    expired = _expired(store, old, before)
+    for table in _PAID_FOR:
+        column = "run_id" if table == "calls" else "trial_id"
+        for pool in store.parts.pools(table):
+            values = (old if pool in old else None) if table == "calls" else expired.get(pool)
+            store.parts.remove(table, pool, column, values or [])
+    reports = sum(_remove_report(store, run_id) for run_id in old)
+    for cached in (store.root / "cache").glob("*"):
+        if cached.is_file() and cached.stat().st_mtime < before.replace(tzinfo=UTC).timestamp():
+            cached.unlink()
+    return Pruned(reports, sum(map(len, expired.values())))
+
+
+def _in_progress(store: Store, run: Run) -> bool:
+    if run.status == "finished":
+        return False
+    with locked(store.run_lock(run.run_id), wait=False) as free:
+        return not free
+
+
+def _expired(store: Store, old: Collection[str], before: datetime) -> dict[str, list[str]]:
+    """Trial ids by pool."""
+    with store.cursor() as db:
+        trials, results = (source(db, table, store.parts.list(table)) for table in ("trials", "results"))
+        query = f"""
+            WITH old AS (SELECT unnest($old::VARCHAR[]) AS run_id)
+            SELECT CASE WHEN fresh THEN variant || '-' || run_id ELSE variant END, list(trial_id) FROM {trials}
+            WHERE created < $before AND run_id IN (FROM old)
+                AND trial_id NOT IN (SELECT trial_id FROM {results} WHERE run_id NOT IN (FROM old))
+            GROUP BY 1
+        """
+        return dict(db.execute(query, {"old": list(old), "before": before}).fetchall())
+
+
+def _remove_report(store: Store, run_id: str) -> bool:
+    """The patch and the summary stay, and `evalclimb report` writes the rest again without transcripts."""
+    found = [path for name in _SHOWS_TRANSCRIPTS if (path := store.report_folder(run_id) / name).exists()]
+    for path in found:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    return bool(found)

@@ -1,0 +1,40 @@
+"""What a finished run leaves in Prefect: its artifacts, and the event that ends a triggered climb."""
+
+from ..core.regression import NightlyResult
+from ..core.results import BaselineResult, ClimbResult, Round, RunResult
+from ..reports.summary import baseline_markdown, checks_table, climb_markdown, code, document, round_markdown
+from ..reports.trend import nightly_markdown
+from ..storage.files import write_whole
+from .alerts import alert
+from .session import Session
+
+
+def announce_round(session: Session, round: Round) -> None:
+    """A rejected patch may have been rejected for quoting a case, so its text stays in the store."""
+    shown = round.model_copy(update={"diff": "", "rationale": ""}) if round.decision == "rejected" else round
+    session.board.post(f"round-{round.number:02}", f"Round {round.number}: {round.decision}", round_markdown(shown))
+
+
+def announce(session: Session, result: RunResult, headline: str) -> None:
+    board, where = session.board, f"Report: {code(result.report)}"
+    if isinstance(result, ClimbResult):
+        summary = session.store.report_folder(result.run_id) / "summary.md"
+        write_whole(summary, board.scrub(climb_markdown(result)))
+        board.post("verdict", headline, document(climb_markdown(result), where))
+        if session.triggered:
+            details = {
+                "run_id": result.run_id,
+                "verdict": result.verdict,
+                "patch": result.patch,
+                "markdown": str(summary),
+            }
+            alert(session.eval, "climb_finished", board.scrub(result.details.summary), details)
+    elif isinstance(result, BaselineResult):
+        markdown = nightly_markdown(result) if isinstance(result, NightlyResult) else baseline_markdown(result)
+        board.post("score", headline, document(markdown, where))
+    else:
+        board.post(session.run.kind, headline, document(code(headline), where))
+    if isinstance(result, BaselineResult | ClimbResult):
+        warnings = sum(check.status != "pass" for check in result.checks)
+        description = f"Health: {len(result.checks) - warnings} of {len(result.checks)} checks pass"
+        board.post("health", description, checks_table("Health check", result.checks))

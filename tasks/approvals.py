@@ -1,0 +1,34 @@
+"""Questions of a run that has no terminal: the flow run pauses until someone answers in the Prefect UI."""
+
+import os
+from collections.abc import Callable
+from typing import Any, Literal, cast
+
+from prefect.exceptions import FlowPauseTimeout
+from prefect.flow_runs import pause_flow_run
+from prefect.input import RunInput
+from pydantic import Field, create_model
+
+from ..core.errors import Unfinished
+from ..core.privacy import scrub
+from ..reports.summary import block
+from .watcher import Question, Watcher
+
+_PATIENCE_HOURS = 24
+
+
+class UiWatcher(Watcher):
+    attended = True
+
+    def __init__(self, clean: Callable[[str], str] = lambda text: scrub(text, (), os.environ)) -> None:
+        self._clean = clean
+
+    def answer(self, question: Question) -> str:
+        kind = cast("Any", Literal)[question.choices] if question.choices else str
+        form = create_model("Answer", __base__=RunInput, answer=(kind, Field(question.default, title="Answer")))
+        described = form.with_initial_data(description=block(self._clean(question.text)))
+        try:
+            reply = pause_flow_run(wait_for_input=described, timeout=_PATIENCE_HOURS * 3600, poll_interval=1)
+        except FlowPauseTimeout:
+            raise Unfinished(f"Nobody answered in {_PATIENCE_HOURS} hours. Start the run again to resume it.") from None
+        return cast("Any", reply).answer

@@ -1,0 +1,79 @@
+"""An eval's deployments, described once: `serve` applies them, and `prefect.yaml` is written from them."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ..adapters.settings_file import read_settings
+from ..core.errors import BadInput
+from ..core.settings.eval import EvalSettings
+from .browse import locate
+from .triggers import CLIMB_LABEL, CLIMB_REQUESTED, resource_id
+from .ui import slug
+
+WORK_POOL = "evalclimb"
+
+
+def eval_name(path: Path, settings: EvalSettings) -> str:
+    return settings.name or path.parent.name
+
+
+def deployments(name: str, eval_path: str, settings: EvalSettings) -> list[dict[str, Any]]:
+    """In the shape of `prefect.yaml`."""
+
+    def one(flow: str, description: str, **more: Any) -> dict[str, Any]:
+        return {
+            "name": slug(name),
+            "entrypoint": f"evalclimb.flows.{flow}",
+            "description": description,
+            "tags": ["evalclimb", slug(name)],
+            "parameters": {"eval_path": eval_path},
+            # Runs that pile up, as after a laptop's sleep, would each pay for the same answer.
+            "concurrency_limit": {"limit": 1, "collision_strategy": "CANCEL_NEW"},
+            **more,
+        }
+
+    def trigger(title: str, event: str, labels: dict[str, str]) -> dict[str, Any]:
+        match = {"prefect.resource.id": resource_id(name), **labels}
+        parameters = {"eval_path": eval_path, "yes": True}  # Nobody is waiting to answer questions.
+        return {
+            "type": "event",
+            "name": f"{slug(name)}: {title}",
+            "expect": [event],
+            "match": match,
+            "parameters": parameters,
+        }
+
+    triggers = [
+        trigger("climb after a nightly alarm", "evalclimb.*", {CLIMB_LABEL: "wanted"}),
+        trigger("climb on request", CLIMB_REQUESTED, {}),
+    ]
+    schedule = {"cron": settings.nightly.cron, "timezone": settings.nightly.timezone, "slug": "nightly"}
+    return [
+        one("nightly", "Fresh trials against the history.", schedules=[schedule]),
+        one("hillclimb", "A climb that only saves its patch. It needs `triggered_climb`.", triggers=triggers),
+        one("pipeline", "The whole chain, from sampling to the report. It needs `triggered_climb`."),
+    ]
+
+
+def write_prefect_yaml(eval_path: str | Path, folder: Path | None = None) -> Path:
+    """Write a `prefect.yaml` that deploys this eval's flows to a work pool. By default it goes beside the eval."""
+    path = locate(eval_path)
+    settings = read_settings(path)
+    target, name = (folder or path.parent).resolve() / "prefect.yaml", eval_name(path, settings)
+    relative = Path(os.path.relpath(path, target.parent)).as_posix()
+    content = {
+        "name": slug(name),
+        "deployments": [one | {"work_pool": {"name": WORK_POOL}} for one in deployments(name, relative, settings)],
+    }
+    header = (
+        f"# Start a worker that can see this folder:  prefect worker start --pool {WORK_POOL} --type process\n"
+        "# Then, from this folder:  prefect deploy --all --no-prompt\n"
+    )
+    text = header + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+    if target.exists() and target.read_bytes() != text.encode():
+        raise BadInput(f"{target} exists already. Move it aside, write a new one, and merge their `deployments`.")
+    target.write_text(text, encoding="utf-8")
+    return target

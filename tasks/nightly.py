@@ -1,0 +1,111 @@
+"""The steps of a nightly run."""
+
+from collections.abc import Generator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from statistics import fmean
+from typing import NoReturn
+
+import numpy as np
+
+from ..core import health, regression
+from ..core.errors import Outage, Problem, Stopped
+from ..core.records import Result
+from ..core.regression import Conditions, Flip, Night, NightlyResult, Tonight
+from ..core.results import Check, Noise
+from ..core.stats import cluster_numbers
+from ..core.text import plural
+from ..storage.history import Scores
+from ..storage.runs import list_runs, save_results, save_run
+from ..storage.trials import mark_stale, total_cost
+from .alerts import alert
+from .baseline import sum_up
+from .health import groups_of
+from .session import Session
+from .step import step
+from .trend import OUTAGE, past_nights, trend_path, write_trend_page
+
+_MOST_FLIPS = 200
+
+
+@contextmanager
+def alerting(session: Session) -> Generator[None]:
+    """A night that could not be scored must not pass for a quiet one. It stays unfinished, so a rerun resumes it."""
+    try:
+        yield
+    except Outage as outage:
+        save_run(session.store, replace(session.run, headline=OUTAGE))
+        write_trend_page(session.store, session.eval.path.name)
+        summary = str(outage) if str(outage).startswith("Outage") else f"Outage, not a regression: {outage}"
+        alert(session.eval, "outage", summary, {"run_id": session.run_id})
+        raise Outage(summary, outage.detail) from None
+    except Problem as problem:
+        if not isinstance(problem, Stopped):
+            summary = session.board.scrub(f"The nightly run failed: {problem}")
+            alert(session.eval, "nightly_failed", summary, {"run_id": session.run_id})
+        raise
+
+
+@step("compare with earlier nights")
+def compare_with_history(session: Session, results: Sequence[Result], accept: bool) -> tuple[Night, list[Flip]]:
+    """Hold tonight against the recent nights of this eval, case by case."""
+    store, settings = session.store, session.settings
+    save_results(store, session.run_id, results)
+    runs = list_runs(store, session.eval.path.name, "nightly")
+    history = [past.night for past in past_nights(runs)]
+    scores = Scores(store, runs, session.cases, settings.repeats)
+    conditions = Conditions(
+        cases=session.run.cases,
+        grader=session.run.grader,
+        variant=session.run.variant,
+        setup=session.baseline.api.setup,
+        served_models=health.served_models(results),
+    )
+    clusters = cluster_numbers(groups_of(session.cases), len(session.cases))
+    unscored = regression.unscored_share(results)
+    tonight = Tonight(session.run_id, conditions, scores, clusters, settings.nightly.min_drop, unscored, accept)
+    night = regression.judge(tonight, history)
+    if night.outcome == "outage":
+        _raise_outage(night, results)
+    moved = night.alarm or night.outcome in ("model_changed", "recovered", "improved")
+    if moved and (night.outcome == "drift" or history[-1].conditions.variant == conditions.variant):
+        mark_stale(store)  # The same app answers differently now, so a climb must not trust its stored trials.
+    if night.low and (lost := sum(map(regression.is_lost, results))):
+        crashes = f" {plural(lost, 'trial')} crashed or ran over `max_tokens`, which counts as failing."
+        night = night.model_copy(update={"summary": night.summary + crashes})
+    if not night.reference:
+        return night, []
+    reference = np.array([scores(run_id) for run_id in night.reference])
+    return night, regression.flips([case.id for case in session.cases], reference, scores(session.run_id))[:_MOST_FLIPS]
+
+
+def _raise_outage(night: Night, results: Sequence[Result]) -> NoReturn:
+    error = next((r.error for r in results if r.error and not regression.is_lost(r)), None)
+    raise Outage(f"{night.summary} Run the same command to try those trials again.", f"One error: {error}")
+
+
+def sum_up_night(
+    session: Session, results: Sequence[Result], night: Night, flipped: list[Flip], noise: Noise
+) -> NightlyResult:
+    standing = Check(name="nightly", status="fail" if night.low else "pass", message=night.summary)
+    checks = [standing, health.plumbing(results), *health.must_pass(session.cases, results)]
+    scored = [result for result in results if result.score is not None]
+    cost = total_cost(result.cost_usd for result in scored)
+    return NightlyResult(
+        **dict(sum_up(session, results, checks, noise)),
+        night=night,
+        flipped=flipped,
+        cost_per_trial=cost / len(scored) if scored and cost is not None else None,
+        seconds_per_trial=fmean(result.seconds for result in scored) if scored else None,
+        trend=str(trend_path(session.store, session.eval.path.name)),
+    )
+
+
+@step("trend page and events")
+def spread_the_news(session: Session, result: NightlyResult) -> None:
+    """Write the trend page, and emit the night's outcome as an event."""
+    write_trend_page(session.store, session.eval.path.name)
+    night, terms = result.night, session.settings.triggered_climb
+    details = {"run_id": result.run_id, "score": result.score.mean, "drop": night.drop, "trend": result.trend}
+    climb = night.alarm and terms is not None and night.outcome in terms.after
+    alert(session.eval, night.outcome, night.summary, details, climb)
