@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -76,8 +76,8 @@ def edit_settings(text: str, change: Callable[[Json], None]) -> str:
     """The file's text after `change` has altered its parsed form in place."""
     yaml = YAML()
     yaml.preserve_quotes, yaml.width = True, 10_000
-    guess: tuple[Any, Any, Any] = load_yaml_guess_indent(text)  # pyright: ignore[reportUnknownVariableType]
-    yaml.indent(sequence=max(2, (guess[2] or 0) + 2), offset=guess[2] or 0)
+    _, indent, offset = cast("tuple[object, int | None, int | None]", load_yaml_guess_indent(text))
+    yaml.indent(mapping=indent if offset is None else None, sequence=(offset or 0) + 2, offset=offset or 0)
     data: Any = yaml.load(text)  # pyright: ignore[reportUnknownMemberType]
     change(data)
     out = io.StringIO()

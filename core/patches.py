@@ -136,7 +136,7 @@ def unified_diff(changes: Mapping[str, tuple[str | None, str | None]]) -> str:
         sides = ("/dev/null" if old is None else f"a/{name}", "/dev/null" if new is None else f"b/{name}")
         heads = [side + "\t" * (" " in side) for side in sides]
         before, after = (re.findall(r"[^\n]*\n|[^\n]+", text or "") for text in (old, new))
-        for line in difflib.unified_diff(before, after, *heads):
+        for line in difflib.unified_diff(before, after, heads[0], heads[1]):
             lines.append(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n")
     return "".join(lines)
 

@@ -15,6 +15,7 @@ from ..core.results import Round
 from ..core.settings.app import ApiSettings
 from ..core.text import as_text
 from .files import locked
+from .parts import Row
 from .store import Store, now, to_json
 from .trials import RESULT_COLUMNS
 
@@ -104,7 +105,7 @@ def save_cases(store: Store, cases: Sequence[Case]) -> str:
     version = fingerprint([(c.id, c.key, c.tags, c.group, c.split, c.must_pass, c.source, c.why_hard) for c in cases])
     if not store.parts.path("cases", version).exists():
         names = [column.name for column in fields(Case)]
-        rows: list[dict[str, object]] = []
+        rows: list[Row] = []
         for case in cases:
             record = {name: getattr(case, name) for name in names}
             expected = None if case.expected is None else as_text(case.expected)

@@ -34,6 +34,8 @@ def forecast(eval: Eval, variant: Variant, trials: int, others: Mapping[str, tup
     seconds += sum(n * 10 * _CALL_SECONDS for n, _ in others.values())
     prices = Prices(settings.prices)
     costs = [(n, prices.cost(name, usage)) for name, n, usage in [*calls, *((m, *c) for m, c in others.items())]]
+    if settings.batch and not others:
+        costs, seconds = [*costs[:-1], (trials, costs[-1][1] and costs[-1][1] / 2)], 3600
     unknown = any(cost is None for _, cost in costs)
     return Forecast(None if unknown else sum(n * (cost or 0) for n, cost in costs), seconds)
 

@@ -73,8 +73,7 @@ class Gateway:
         model: str = request["model"]
         if is_local(model):
             started = time.perf_counter()
-            with waiting():  # Most of the time goes to the other calls in the queue.
-                response = await self.local(model).reply(request)
+            response = await self.local(model).reply(request)
             return Call(request, response, usage_of(response), 0.0, time.perf_counter() - started)
         throttle, body = self._throttles[model], clean(_encode(request)).encode()
         if not throttle.try_enter():

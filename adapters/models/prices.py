@@ -30,8 +30,9 @@ class Prices:
 
     def actual(self, model: str, response: Json, batch: bool = False) -> float | None:
         raw: Json = response["usage"]
-        hour: int = (raw.get("cache_creation") or {}).get("ephemeral_1h_input_tokens") or 0  # pyright: ignore
-        searches: int = (raw.get("server_tool_use") or {}).get("web_search_requests") or 0  # pyright: ignore
+        writes: Json = raw.get("cache_creation") or {}
+        tools: Json = raw.get("server_tool_use") or {}
+        hour, searches = writes.get("ephemeral_1h_input_tokens") or 0, tools.get("web_search_requests") or 0
         return self.cost(model, usage_of(response), hour, searches, raw.get("speed") == "fast", batch)
 
     def worst(self, request: Json, size: int, batch: bool = False) -> float | None:

@@ -4,14 +4,19 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Generator
 from contextlib import asynccontextmanager, contextmanager
+from typing import Protocol
 
 from ...core.errors import CallFailed
 from ...core.records import Call, Json, Usage
-from .gateway import Gateway
+from .gateway import Waiting
+
+
+class Sender(Protocol):
+    async def send(self, request: Json, headers: dict[str, str], waiting: Waiting) -> Call: ...
 
 
 class Recorder:
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(self, gateway: Sender) -> None:
         self.calls: list[Call] = []
         self._gateway = gateway
         self._started = time.perf_counter()

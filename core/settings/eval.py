@@ -1,6 +1,8 @@
 """The top level of `eval.yaml`."""
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from typing import Self
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from .app import AppSettings
 from .base import Section
@@ -29,6 +31,8 @@ class EvalSettings(Section):
     """Seconds for one trial, not counting waits for the provider's rate limit."""
     budget_usd: NonNegativeFloat | None = None
     prices: dict[str, Price] = {}
+    batch: bool = False
+    """Run baselines and nightlies through Message Batches."""
     seed: NonNegativeInt = 0
     hillclimb: ClimbSettings = ClimbSettings()
     nightly: NightlySettings = NightlySettings()
@@ -36,3 +40,9 @@ class EvalSettings(Section):
     dask: DaskSettings | None = None
     keep_transcripts_days: PositiveFloat | None = None
     """By default, nothing is ever deleted."""
+
+    @model_validator(mode="after")
+    def _batch_needs_claude(self) -> Self:
+        if self.batch and (self.app.model or "local:").startswith("local:"):
+            raise ValueError("`batch` needs an app with a Claude `model`. Remove it.")
+        return self

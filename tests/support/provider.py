@@ -7,8 +7,10 @@ one of the faults below.
 import asyncio
 import inspect
 import json
+import re
 import threading
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 
 from aiohttp import web
 
@@ -62,6 +64,13 @@ class Provider:
         self.in_flight = self.most_in_flight = 0
         self.app = web.Application(client_max_size=1 << 28)
         self.app.router.add_post("/v1/messages", self._messages)
+        self.batches = {}
+        self.batches_end = True
+        self.drop_batch_reply = False
+        self.app.router.add_post("/v1/messages/batches", self._create_batch)
+        self.app.router.add_get("/v1/messages/batches", self._list_batches)
+        self.app.router.add_get("/v1/messages/batches/{id}", self._get_batch)
+        self.app.router.add_get("/v1/messages/batches/{id}/results", self._batch_results)
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -111,6 +120,42 @@ class Provider:
         if request.get("stream"):
             return web.Response(text="".join(_events(outcome)), content_type="text/event-stream")
         return web.json_response(outcome)
+
+    async def _create_batch(self, http):
+        lines, batch_id = [], f"msgbatch_{len(self.batches)}"
+        for item in (await http.json())["requests"]:
+            assert re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", item["custom_id"])
+            outcome = await self.outcome(item["params"])
+            failed = isinstance(outcome, Error)
+            said = {"error": json.loads(error_response(outcome).text)} if failed else {"message": outcome}
+            lines.append(
+                {"custom_id": item["custom_id"], "result": {"type": "errored" if failed else "succeeded", **said}}
+            )
+        self.batches[batch_id] = (datetime.now(UTC), lines[::-1])
+        if self.drop_batch_reply:
+            http.transport.abort()
+        return web.json_response(self._batch(batch_id))
+
+    def _batch(self, batch_id):
+        created, lines = self.batches[batch_id]
+        counts = dict.fromkeys(["processing", "succeeded", "errored", "canceled", "expired"], 0)
+        return {
+            "id": batch_id,
+            "type": "message_batch",
+            "created_at": created.isoformat(),
+            "processing_status": "ended" if self.batches_end else "in_progress",
+            "request_counts": counts | {"succeeded" if self.batches_end else "processing": len(lines)},
+            "results_url": f"{self.url}/v1/messages/batches/{batch_id}/results" if self.batches_end else None,
+        }
+
+    async def _list_batches(self, http):
+        return web.json_response({"data": [self._batch(name) for name in reversed(self.batches)], "has_more": False})
+
+    async def _get_batch(self, http):
+        return web.json_response(self._batch(http.match_info["id"]))
+
+    async def _batch_results(self, http):
+        return web.Response(text="".join(json.dumps(line) + "\n" for line in self.batches[http.match_info["id"]][1]))
 
 
 def error_response(error):
