@@ -31,7 +31,7 @@ def _may_pass(task: object, task_run: object, state: State[Any]) -> bool:
 
 
 def step(name: str | OfArguments[str], key: OfArguments[object] | None = None) -> Callable[[Step[P, R]], Step[P, R]]:
-    """`name` and `key` take the function's positional arguments. `key` gives, as JSON values, all that the result depends on.
+    """`name` and `key` take the positional arguments. `key` gives, as JSON values, all that the result depends on.
 
     Prefect never sees the arguments, and a cached result stays in the store as JSON, so no case text leaves it.
     """

@@ -1,0 +1,69 @@
+import pytest
+
+from evalclimb.core.errors import BadInput
+from evalclimb.storage import views
+from evalclimb.storage.journal import Journal
+from evalclimb.storage.ledger import Ledger
+from evalclimb.storage.store import Store
+
+
+def ids(store):
+    return sorted(views.query(store, "eval.yaml", "SELECT trial_id FROM trials")["trial_id"])
+
+
+def filled(folder, count=5):
+    store = Store(folder)
+    for number in range(count):
+        store.parts.append("trials", "pool", [{"trial_id": str(number)}])
+    return store
+
+
+def test_compaction_leaves_one_part_with_every_row(tmp_path):
+    store = filled(tmp_path)
+    store.parts.compact("trials", "pool")
+    assert (len(list((store.root / "trials" / "pool").iterdir())), ids(store)) == (1, list("01234"))
+
+
+def test_compaction_beside_a_reader_removes_nothing_and_doubles_nothing(tmp_path):
+    store = filled(tmp_path)
+    with store.parts.reading():
+        before = store.parts.list("trials")
+        store.parts.compact("trials", "pool")
+        assert all(path.exists() for path in before)
+    assert ids(store) == list("01234")
+    store.parts.append("trials", "pool", [{"trial_id": "5"}])
+    store.parts.compact("trials", "pool")
+    assert (len(list((store.root / "trials" / "pool").iterdir())), ids(store)) == (1, list("012345"))
+
+
+def test_rows_that_the_disk_refused_are_written_once_when_it_has_room(tmp_path, monkeypatch):
+    store = Store(tmp_path)
+    journal = Journal(store.parts)
+    with monkeypatch.context() as full:
+        full.setattr("os.fsync", lambda _: open("/dev/full", "wb", buffering=0).write(b"x"))  # noqa: PTH123, SIM115
+        journal.add("trials", "pool", {"trial_id": "a"})
+        with pytest.raises(OSError):
+            journal.flush()
+        assert ids(store) == []
+    journal.close()
+    assert ids(store) == ["a"]
+
+
+def test_every_view_answers_on_an_empty_store(tmp_path):
+    store = Store(tmp_path)
+    for view in ("trials", "attempts", "grades", "calls", "results", "cases", "variants", "rounds", "runs"):
+        assert views.query(store, "eval.yaml", f"FROM {view}").height == 0
+    assert (store.root / ".gitignore").read_text() == "*\n"
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    (Store(tmp_path).root / "format").write_text("99\n")
+    with pytest.raises(BadInput, match="Upgrade evalclimb"):
+        Store(tmp_path)
+
+
+def test_claims_of_all_processes_share_one_budget(tmp_path):
+    first, second = Ledger(tmp_path, "run"), Ledger(tmp_path, "run")
+    assert (first.claim(7, 10), second.claim(7, 10)) == (7, 3)
+    first.claim(2, 10)
+    assert (second.claim(7, 10), Ledger(tmp_path, "other run").claim(10, 10)) == (7, 10)
