@@ -47,7 +47,7 @@ def write(folder: Path, run: sample_runs.Run) -> float:
     return time.process_time() - middle - (middle - start)
 
 
-def browse(index: Path) -> tuple[float, float, float]:
+def browse(index: Path, cases: int) -> tuple[float, float, float]:
     """Wall seconds until the page is painted: on opening it, choosing a filter, and searching."""
     with open_page(index) as page:
         opened = page.evaluate(PAINTED)
@@ -55,6 +55,7 @@ def browse(index: Path) -> tuple[float, float, float]:
         filtered = page.evaluate(PAINTED)
         page.fill("#search", "jacket large")
         searched = page.evaluate(PAINTED)
+        assert f"of {cases:,} cases" in page.inner_text("#matches")
         assert "jacket" in page.locator(".grid tbody tr").first.inner_text()
     return opened, filtered - opened, searched - filtered
 
@@ -71,7 +72,7 @@ def main(sizes: list[int]) -> None:
                 seconds = write(folder, sample_runs.baseline(trials // repeats, repeats))
                 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
                 disk = sum(path.stat().st_size for path in folder.rglob("*")) / 1e6
-                waits = "".join(f"{wait:9.2f}" for wait in browse(folder / "index.html"))
+                waits = "".join(f"{wait:9.2f}" for wait in browse(folder / "index.html", trials // repeats))
                 print(f"{trials:6} {repeats:8} {seconds / trials * 1000:13.3f} {peak:8.0f} {disk:8.0f}{waits}")
 
 

@@ -14,7 +14,7 @@ from ..core.stats import estimate, paired
 from ..core.text import as_text
 from .charts import GAIN, SCORE, Ranges, ranges
 from .formats import percent, points, preview
-from .grid import Standing, mean_score
+from .grid import Standing, climb_score
 
 _TAGS_SHOWN = 15
 _TAGS_LIMIT = 500
@@ -56,7 +56,7 @@ def _tag_table(tags: list[tuple[str, list[Standing]]], compare: bool) -> TagTabl
     if not compare:
         rows = sorted(((tag, estimate(after[tag], groups[tag])) for tag in after), key=lambda row: row[1].mean)
         return TagTable(ranges(rows, SCORE._replace(include=(0, 1))), {})
-    before = {tag: scores(mean_score(one.before) for one in members) for tag, members in tags}
+    before = {tag: scores(climb_score(one.before) for one in members) for tag, members in tags}
     rows = sorted(((tag, paired(before[tag], after[tag], groups[tag])) for tag in after), key=lambda row: row[1].mean)
     sides = {"Baseline": before, "Final": after}
     extra = {name: [percent(float(side[tag].mean())) for tag, _ in rows] for name, side in sides.items()}
@@ -69,8 +69,8 @@ class LabelRow(NamedTuple):
     recall: float | None
     precision: float | None
     mistakes: str
-    cells: list[tuple[int, str]]
-    """The count and tone for each column of the matrix."""
+    cells: list[tuple[int, str, float]]
+    """The count, tone and share of the row for each column of the matrix."""
 
 
 class Confusion(NamedTuple):
@@ -126,5 +126,5 @@ def _label_row(label: str, columns: list[str | None], counts: Counter[tuple[str 
         row[label] / asked if asked else None,
         row[label] / given if given else None,
         ", ".join(f"{_column_name(column)} ({n:,})" for column, n in wrong.most_common(3)),
-        [(n, "muted" if not n else "good" if column == label else "bad") for column, n in row.items()],
+        [(n, "green" if column == label else "red", round(n / (asked or 1), 2)) for column, n in row.items()],
     )

@@ -67,8 +67,16 @@ class Axis(NamedTuple):
     within: tuple[float, float] = (-math.inf, math.inf)
 
 
-SCORE = Axis("Score", lambda share: f"{round(share * 100, 1):g}%", within=(0, 1))
-GAIN = Axis("Gain in points", lambda gain: points(gain).removesuffix(".0"), within=(-1, 1))
+def _score_tick(share: float) -> str:
+    return percent(share).replace(".0", "")
+
+
+def _gain_tick(gain: float) -> str:
+    return points(gain).replace(".0", "")
+
+
+SCORE = Axis("Score", _score_tick, within=(0, 1))
+GAIN = Axis("Gain in points", _gain_tick, within=(-1, 1))
 
 
 class Scale:

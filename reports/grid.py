@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple, get_args
 
@@ -57,6 +56,12 @@ def mean_score(trials: Sequence[Result]) -> float | None:
     return sum(scores) / len(scores) if scores else None
 
 
+def climb_score(trials: Sequence[Result]) -> float | None:
+    """As in the verdict, a trial that the app lost scores 0, so that a patch cannot win by losing cases."""
+    scores = [trial.score or 0.0 for trial in trials if trial.score is not None or trial.lost]
+    return sum(scores) / len(scores) if scores else None
+
+
 def by_case(results: Iterable[Result]) -> defaultdict[str, list[Result]]:
     grouped: defaultdict[str, list[Result]] = defaultdict(list)
     for result in sorted(results, key=attrgetter("repeat")):
@@ -81,9 +86,7 @@ def climb_standings(cases: Sequence[Case], results: Sequence[Result], baseline: 
         before = [trial for trial in trials if trial.variant == baseline and trial.fresh == fresh]
         after = [trial for trial in trials if trial.variant == final and trial.fresh == fresh]
         others = [trial for trial in trials if trial.variant not in (baseline, final) or trial.fresh != fresh]
-        start, end = mean_score(before), mean_score(after)
-        if start is not None and baseline != final:  # As in the verdict, a patch cannot win by losing cases.
-            end = mean_score([replace(trial, score=0.0) if trial.lost else trial for trial in after])
+        start, end = climb_score(before), climb_score(after)
         change = None if start is None or end is None or baseline == final else round(end - start, 9)
         standings.append(Standing(case, after, end, () if baseline == final else before, change, others))
     return sorted(standings, key=_interest)

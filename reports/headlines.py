@@ -52,8 +52,8 @@ def verdict_changes(result: ClimbResult) -> list[Figure]:
     verdict = result.details
     rows = {
         "quality": ("Gain in points", verdict.gain, points),
-        "cost": ("Cost against baseline", verdict.cost_ratio, ratio),
-        "latency": ("Latency against baseline", verdict.latency_ratio, ratio),
+        "cost": ("Cost ratio", verdict.cost_ratio, ratio),
+        "latency": ("Latency ratio", verdict.latency_ratio, ratio),
     }
     ordered = [rows.pop(result.goal), *rows.values()] if has_patch(result) else []
     return [figure(name, one, show) for name, one, show in ordered if one and one.cases]
@@ -61,6 +61,10 @@ def verdict_changes(result: ClimbResult) -> list[Figure]:
 
 def figure(name: str, estimate: Estimate, show: Callable[[float], str] = percent) -> Figure:
     return Figure(name, show(estimate.mean), interval(estimate, show), estimate.cases)
+
+
+def verdict_scope(result: ClimbResult) -> str:
+    return "Held-out cases" if has_patch(result) else "Train and test cases"
 
 
 def has_patch(result: ClimbResult) -> bool:
@@ -79,6 +83,12 @@ def noise_facts(noise: Noise) -> list[tuple[str, str]]:
         ("Smallest detectable gain", spread(noise.detectable_gain)),
         ("Gain worth acting on", spread(noise.min_gain)),
     ]
+
+
+def noise_advice(result: BaselineResult | ClimbResult) -> str:
+    """Nothing when a health check has already given it."""
+    advice = result.noise.advice
+    return "" if any(advice in check.message for check in result.checks) else advice
 
 
 def _error(size: float) -> str:

@@ -76,6 +76,7 @@ def write_climb(
             result=result,
             changes=headlines.verdict_changes(result),
             scores=ranges(headlines.verdict_scores(result), SCORE._replace(include=(0, 1))),
+            scores_heading=headlines.verdict_scope(result),
             examples=_examples(result, results, links),
             split=headlines.split_facts(result),
             causes=headlines.CAUSES,
@@ -103,6 +104,7 @@ def _shared(
     return {
         "paired": paired,
         "noise": headlines.noise_facts(result.noise),
+        "advice": headlines.noise_advice(result),
         "scope": scope,
         "tags": by_tag(counted, paired),
         "labels": confusion(labels, ((one.case, one.trials) for one in counted)),

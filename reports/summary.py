@@ -95,7 +95,7 @@ def baseline_markdown(result: BaselineResult) -> str:
         f"**{headlines.baseline_sentence(result)}**",
         checks_table("Health check", result.checks),
         _facts([("Trials", trials), *headlines.noise_facts(result.noise)]),
-        prose(result.noise.advice),
+        prose(headlines.noise_advice(result)),
         _footer(result),
     )
 
@@ -108,7 +108,7 @@ def climb_markdown(result: ClimbResult) -> str:
     return document(
         f"## {'Merge' if verdict.merge else 'Do not merge'}: {code(result.provenance.eval)}",
         prose(verdict.summary),
-        table(["Held-out cases", "Value", "95% interval", "Cases"], rows),
+        table([headlines.verdict_scope(result), "Value", "95% interval", "Cases"], rows),
         prose(verdict.method),
         checks_table("Guardrail", verdict.guardrails),
         checks_table("Health check", result.checks),

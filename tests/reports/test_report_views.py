@@ -75,7 +75,7 @@ def test_precision_and_recall():
     ]
     found = confusion_of(*rows)
     assert found.columns == ["a", "b", "c", "(anything else)"]
-    assert [[n for n, _ in row.cells] for row in found.rows] == [[2, 1, 0, 1], [0, 1, 0, 0], [0, 1, 0, 0]]
+    assert [[cell[0] for cell in row.cells] for row in found.rows] == [[2, 1, 0, 1], [0, 1, 0, 0], [0, 1, 0, 0]]
     assert [(row.recall, row.precision) for row in found.rows] == [(0.5, 1), (1, 1 / 3), (0, None)]
 
 
