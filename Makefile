@@ -1,0 +1,35 @@
+# Needs only Python 3.11+, git and make. Everything is installed into .venv, at the versions in constraints.txt.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-slow lint install constraints
+
+demo: .venv/installed-local
+	$(BIN)/evalclimb demo $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 2 $(ARGS)
+
+# Long end-to-end, server, browser and real-model tests. They need Chromium and Node on the PATH.
+test-slow: install
+	$(BIN)/pytest -q -n 2 -m "(slow or browser) and not real_model" $(ARGS)
+	$(BIN)/pytest -q -m real_model $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/pyright
+
+install: .venv/installed-dev .venv/installed-local .venv/installed-dask
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		--output-file constraints.txt pyproject.toml
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+
+.venv/installed-%: pyproject.toml constraints.txt | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --constraint constraints.txt --editable ".[$*]"
+	@touch $@
