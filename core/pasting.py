@@ -13,7 +13,7 @@ Words = tuple[str, ...]
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})|\\[nrt]")
-_COMMON = frozenset(
+COMMON_WORDS = frozenset(
     """a about all am an and any are as at be been but by can could did do does for from get had has have how i if in is
     it its know like m me my need no not of on or our please s so t that the their them then there they this to up us
     want was we were what when where which who why will with would you your""".split()  # noqa: SIM905
@@ -43,7 +43,7 @@ def strings(value: Any) -> Iterator[str]:
 def _runs(text: Words) -> set[Words]:
     length = 2 * _RUN if sum(len(word) == 1 and not word.isascii() for word in text) > len(text) / 2 else _RUN
     runs = (text[start : start + length] for start in range(len(text) - length + 1))
-    return {run for run in runs if sum(word not in _COMMON for word in run) >= 3}
+    return {run for run in runs if sum(word not in COMMON_WORDS for word in run) >= 3}
 
 
 class _Text:
