@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from ..core.errors import Problem, from_os
-from . import browse, run, unattended
+from . import browse, demo, run, unattended
 
 
 def _version() -> str:
@@ -26,6 +26,7 @@ app = App(
     result_action="return_value",
 )
 for command in (
+    demo.demo,
     browse.check,
     run.baseline,
     run.hillclimb,

@@ -9,7 +9,8 @@ from ..tasks.browse import report, runs, sql
 from ..tasks.check import check
 from ..tasks.housekeeping import tidy
 from .baseline import baseline
+from .demo import demo
 from .hillclimb import hillclimb
 from .nightly import nightly
 
-__all__ = ["baseline", "check", "hillclimb", "nightly", "report", "runs", "sql", "tidy", "undo"]
+__all__ = ["baseline", "check", "demo", "hillclimb", "nightly", "report", "runs", "sql", "tidy", "undo"]

@@ -133,5 +133,7 @@ class Gateway:
                 self.budget.settle(reserved, charged)
 
     async def close(self) -> None:
+        for model in self._local.values():
+            model.close()
         if "claude" in self.__dict__:
             await self.claude.client.close()

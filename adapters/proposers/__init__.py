@@ -13,7 +13,7 @@ def build_proposer(eval: Eval) -> Proposer:
     if settings.glossary:
         from .glossary import GlossaryProposer
 
-        return GlossaryProposer(settings.glossary)
+        return GlossaryProposer(settings.glossary, getattr(eval.settings.grader, "field", None))
     from .claude import ClaudeProposer
 
     return ClaudeProposer(settings.api(settings.model))

@@ -1,0 +1,28 @@
+"""The command that needs no key and no eval of your own."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from .options import AsJson, Yes
+from .output import show, show_climb
+
+
+def demo(
+    folder: Annotated[Path, Parameter(name="DIR", help="By default, ./evalclimb-demo.")] = Path("evalclimb-demo"),
+    /,
+    *,
+    quick: Annotated[bool, Parameter(help="Take a smaller model: a 0.7 GB download in place of 3.4 GB.")] = False,
+    model: Annotated[str | None, Parameter(help="Take this Claude model. Needs a key, and spends up to $5.")] = None,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Copy an example to DIR and hillclimb it on a local model, with no key."""
+    from .terminal import running_flows
+
+    with running_flows():
+        from ..flows import demo
+
+        result = demo(folder, quick, model, yes)
+    show(result, json, show_climb)

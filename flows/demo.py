@@ -1,0 +1,17 @@
+"""The example, climbed like any other eval."""
+
+from pathlib import Path
+
+from ..core.results import ClimbResult
+from ..tasks.demo import choose_model, remember, set_up
+from .hillclimb import hillclimb
+
+
+def demo(
+    folder: str | Path = "evalclimb-demo", quick: bool = False, model: str | None = None, yes: bool = False
+) -> ClimbResult:
+    """Copy the support-ticket router to `folder` and climb it: on a local model, unless `model` names Claude."""
+    path = set_up(folder, choose_model(quick, model))
+    result = hillclimb(path, yes=yes)
+    remember(path, result)
+    return result
