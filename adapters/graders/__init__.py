@@ -1,35 +1,101 @@
 """From the `grader` section to a working grader."""
 
+import json
+import re
 from pathlib import Path
 
 from ...core.errors import BadInput
-from ...core.graders.base import BaseGrader
+from ...core.graders.base import BaseGrader, as_object
+from ...core.graders.combined import Combined
 from ...core.graders.label import Label
+from ...core.graders.number import Number
 from ...core.graders.text import Contains, Exact, Regex
-from ...core.records import Eval
+from ...core.graders.tool_call import ToolCall
+from ...core.records import Eval, Json
 from ...core.settings import grader as kinds
-from ...core.settings.grader import GraderSettings, JudgeSettings, each_grader
+from ...core.settings.grader import GraderSettings, JudgeSettings, OneGrader, each_grader
+from ..readers.base import bad_line, open_text
+from .command import Command
+from .files import own_paths
+from .function import Function
+from .labels import read_references
+from .pairwise import Pairwise
+from .rubric import Rubric
 
 
 def build_grader(eval: Eval) -> BaseGrader:
     """Raises `BadInput`, before anything is spent, for a grader that cannot work on these cases."""
-    match settings := eval.settings.grader:
-        case kinds.ExactSettings():
-            return Exact(settings, eval.cases)
-        case kinds.LabelSettings():
-            return Label(settings, eval.cases)
-        case kinds.ContainsSettings():
-            return Contains(settings, eval.cases)
-        case kinds.RegexSettings():
-            return Regex(settings, eval.cases)
-        case _:
-            raise BadInput("This grader is not built yet.")
+    _check_apart(eval)
+    parts = [_build(settings, eval) for settings in each_grader(eval.settings.grader)]
+    return parts[0] if len(parts) == 1 else Combined(parts)
 
 
 def grader_files(settings: GraderSettings, folder: Path) -> list[Path]:
-    """The grader's own files. They are part of its fingerprint, and hidden from apps and proposers."""
-    return []
+    """The grader's own files and folders. They are part of its fingerprint, and hidden from apps and proposers."""
+    return list(dict.fromkeys(path for one in each_grader(settings) for path in own_paths(one, folder)))
 
 
 def judge_models(settings: GraderSettings) -> list[str]:
     return list(dict.fromkeys(one.model for one in each_grader(settings) if isinstance(one, JudgeSettings)))
+
+
+def is_judge(settings: GraderSettings, model: str | None) -> bool:
+    """Whether this model would grade its own answers. An id with a date is the same model as one without."""
+    under_test, *judges = (re.sub(r"-\d{8}$", "", name) for name in (model or "", *judge_models(settings)))
+    return under_test in judges
+
+
+def _check_apart(eval: Eval) -> None:
+    app, grader = eval.settings.app, eval.settings.grader
+    if is_judge(grader, app.api.model):
+        raise BadInput(
+            f"{app.api.model} is both the model under test and the judge, and models favour their own answers. "
+            "Set the grader's `model` to another one."
+        )
+    entry = eval.folder / (app.python or "").rpartition(":")[0]
+    if app.python and entry in grader_files(grader, eval.folder):
+        raise BadInput(f"{entry.name} holds both the app and its grader. Move the grader to a file of its own.")
+
+
+def _build(settings: OneGrader, eval: Eval) -> BaseGrader:
+    match settings:
+        case kinds.ExactSettings():
+            return Exact(settings, eval.cases)
+        case kinds.LabelSettings():
+            return Label(settings, eval.cases)
+        case kinds.NumberSettings():
+            return Number(settings, eval.cases)
+        case kinds.ContainsSettings():
+            return Contains(settings, eval.cases)
+        case kinds.RegexSettings():
+            return Regex(settings, eval.cases)
+        case kinds.SchemaSettings(shape=shape):
+            from ...core.graders.schema import Schema  # jsonschema is slow to import
+
+            return Schema(settings, _read_schema(eval.folder / shape) if isinstance(shape, str) else shape)
+        case kinds.ToolCallSettings():
+            return ToolCall(settings, eval.cases)
+        case kinds.CommandSettings():
+            return Command(settings, eval)
+        case kinds.PythonSettings():
+            return Function(settings, eval)
+        case kinds.RubricSettings():
+            return Rubric(settings, eval.cases)
+        case kinds.PairwiseSettings(reference=name):
+            references = read_references(eval.folder / name) if name else None
+            return Pairwise(settings, eval.cases, references, eval.settings.seed)
+
+
+def _read_schema(path: Path) -> Json:
+    try:
+        with open_text(path) as file:
+            schema = as_object(json.load(file))
+    except OSError as error:
+        raise BadInput(f"The grader's `schema`, {path}, cannot be read: {error.strerror}.") from None
+    except json.JSONDecodeError as error:
+        raise bad_line(path, error.lineno, f"this is not JSON: {error.msg}.") from None
+    except RecursionError:
+        schema = None
+    if schema is None:
+        raise BadInput(f'{path} must hold a JSON Schema, such as {{"type": "object"}}.')
+    return schema

@@ -4,6 +4,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from enum import IntEnum
 from typing import Any, cast
 
 from ..errors import BadInput
@@ -19,13 +20,18 @@ RULES = 1
 _FENCE = re.compile(r"^[ \t]*```[\w+#-]*[ \t]*\r?\n(.*?)^[ \t]*```", re.DOTALL | re.MULTILINE)
 
 
+class Expense(IntEnum):
+    """What a grade takes. Above `CODE`, the same answer might get another grade, and we cannot see what is checked."""
+
+    CODE = 0
+    PROGRAM = 1
+    JUDGE = 2
+
+
 class BaseGrader(ABC):
     """A `Grader` that can also say how to check it."""
 
-    repeatable = True
-    """False when the same answer might get another grade, so that grading twice tells something."""
-    form_only = False
-    """True when it checks the form of an answer, so that an off-topic one may rightly pass."""
+    expense = Expense.CODE
 
     def __init__(self, settings: Section, description: str, *depends_on: object) -> None:
         self.description = description

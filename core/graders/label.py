@@ -8,7 +8,7 @@ from ..errors import BadInput
 from ..records import Case, Mark
 from ..settings.grader import LabelSettings
 from ..text import as_text
-from .base import TextGrader, as_list, find_json, require
+from .base import TextGrader, as_list, parse_json, require
 from .text import LETTER, plain, quoted
 
 _NAMES = "answer|label|category|class|classification|intent|queue|route|team|verdict|decision|sentiment|choice|result"
@@ -20,6 +20,7 @@ _HEDGE = re.compile(
     re.IGNORECASE,
 )
 _NEGATION = re.compile(r"(?:\bnot|n['’]t|\bnever|\bnon)(?: (?:a|an|the|be|about|really|related|to))*\W{1,3}$", re.I)
+_LEADS_ON = re.compile(r"(?:\b(?:or|and)|[,/])\W*$", re.IGNORECASE)
 _GAP = re.compile(r"(?<=[^\W_])[\s_-]+(?=[^\W_])")
 _DECORATION = " \t\r\n\"'`*_.!#>[]()“”‘’。"
 
@@ -57,7 +58,11 @@ class Labels:
         """The labels that a reply puts forward: one when it commits, several when it hedges."""
         if label := self.whole(text):
             return [label]
-        return self._in_json(find_json(text)) or self._declared(text) or self._mentioned(text)
+        start, end = text.find("{"), text.rfind("}") + 1
+        found = self._in_json(parse_json(text[start:end])) if 0 <= start < end else []
+        if len(found) == 1 and (start or end < len(text)):
+            return self._declared(f"{text[:start]}\n{found[0]}\n{text[end:]}") or found
+        return found or self._declared(text) or self._mentioned(text)
 
     def _in_json(self, value: Any) -> list[str]:
         if not isinstance(value, dict):
@@ -75,13 +80,22 @@ class Labels:
     def _declared(self, text: str) -> list[str]:
         """A label on a line of its own or after `Answer:`. Reasoning may name others, so long as it stays put."""
         found: list[str] = []
-        for line in text.splitlines():
+        before = ""
+        for line in filter(str.strip, text.splitlines()):
             declared = _DECLARATION.search(line)
             if label := self.whole(line.lstrip("-• ")) or (declared and self.whole(declared[1])):
+                if _LEADS_ON.search(before[-20:]):
+                    found += self._mentioned(before)
+                if declared and _HEDGE.search(sentence := line[: declared.start()].rpartition(". ")[2]):
+                    found += self._mentioned(sentence)
                 found.append(label)
-            elif found and (declared or _HEDGE.search(line)):
+            elif found and (declared or _HEDGE.search(line) or self._only_labels(line)):
                 found += self._mentioned(line)
+            before = line
         return list(dict.fromkeys(found))
+
+    def _only_labels(self, line: str) -> bool:
+        return not re.search(r"[^\W\d_]", self._mention.sub("", line).replace("and", ""))
 
     def _mentioned(self, text: str) -> list[str]:
         found = [

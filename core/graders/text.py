@@ -71,19 +71,20 @@ class Contains(TextGrader):
     def __init__(self, settings: ContainsSettings, cases: Sequence[Case]) -> None:
         self.field = settings.field
         self._settings = settings
-        self._per_case = settings.text is None and not settings.never
-        needed = "the case's expected text" if self._per_case else " and ".join(map(quoted, settings.text or ()))
+        self._per_case = settings.text is None
+        needed = (
+            "the case's expected text, if any" if self._per_case else " and ".join(map(quoted, settings.text or ()))
+        )
         banned = " or ".join(map(quoted, settings.never))
         rules = filter(None, [needed and f"contain {needed}", banned and f"not contain {banned}"])
         super().__init__(settings, f"The output must {', and '.join(rules)}.")
-        self.form_only = not self._per_case and not settings.text
         if not all(text.strip() for text in (*(settings.text or ()), *settings.never)):
             raise BadInput("The `contains` grader has a blank `text` or `never`. Give it words to look for.")
         require(cases, self._gradable, "contains", "`expected` text to look for, unless the grader has `text`")
 
     def _gradable(self, case: Case) -> bool:
         needed = self._needed(self.expected(case))
-        return not self._per_case or (bool(needed) and all(text.strip() for text in needed))
+        return bool(needed or self._settings.never) and all(text.strip() for text in needed)
 
     def _needed(self, expected: Any) -> list[str]:
         return [as_text(item) for item in as_list(expected)] if self._per_case else self._settings.text or []
@@ -98,7 +99,8 @@ class Contains(TextGrader):
         return Mark(1, "The output has what it must, and nothing that it must not.")
 
     def ideal(self, case: Case) -> Answer | None:
-        return self.answer_of("\n".join(self._needed(self.expected(case)))) if self._per_case else None
+        needed = self._needed(self.expected(case))
+        return self.answer_of("\n".join(needed)) if self._per_case and needed else None
 
 
 class Regex(TextGrader):

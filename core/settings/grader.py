@@ -70,8 +70,8 @@ class SchemaSettings(Section):
 
 class ToolCallSettings(Section):
     type: Literal["tool_call"]
-    only: Texts | None = None
-    """The tools and skills that count. By default, those that some case expects."""
+    only: Texts = []
+    """Ignore tools and skills that are neither listed here nor expected by a case. `skill` stands for every skill."""
 
 
 class CommandSettings(Section):

@@ -1,0 +1,108 @@
+"""The `command` grader: does a command, such as the tests, succeed on what the trial left behind?"""
+
+import asyncio
+import json
+import os
+import shlex
+import shutil
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from ...core.errors import BadInput, GraderFailed
+from ...core.graders.base import as_object, unfenced
+from ...core.protocols import Model
+from ...core.records import Answer, Case, Eval, Mark
+from ...core.settings.grader import CommandSettings
+from ...core.text import clean, shorten
+from ..processes import Finished, run_process
+from ..sandbox import Sandbox, answer_paths
+from ..scratch import remove, scratch_folder
+from .files import digests, own_paths, read_all
+from .verdicts import ProgramGrader, read_mark, trial_data
+
+_turns = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
+
+
+def _turn() -> asyncio.Semaphore:
+    """One command a core: more would slow each other past their time limit, and fail answers that are right."""
+    return _turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(os.cpu_count() or 1))
+
+
+class Command(ProgramGrader):
+    def __init__(self, settings: CommandSettings, eval: Eval) -> None:
+        self._settings, self._folder, self._hidden = settings, eval.folder, answer_paths(eval)
+        self._own = own_paths(settings, eval.folder)
+        for path in (*self._own, *([eval.folder / settings.output_file] if settings.output_file else ())):
+            if eval.folder not in Path(os.path.normpath(path)).parents:
+                raise BadInput(f"The grader names {path}, which is not inside {eval.folder}. Name a path in there.")
+        self._contents = read_all(self._own)
+        self._argv = [self._program(settings.command[0]), *settings.command[1:]]
+        saved = f"with the answer saved as {settings.output_file}" if settings.output_file else "on the trial's result"
+        description = f"The command `{shlex.join(settings.command)}` must succeed {saved}."
+        super().__init__(settings, description, digests(self._contents, eval.folder))
+
+    def _program(self, name: str) -> str:
+        beside = Path(os.path.normpath(self._folder / name))
+        if beside in self._contents and ("/" in name or not shutil.which(name)):
+            if not os.access(beside, os.X_OK):
+                raise BadInput(
+                    f"The grader's {name} is not executable. Run `chmod +x {name}`, or name its interpreter."
+                )
+            return f"./{name}"
+        if found := shutil.which(beside if "/" in name else name):
+            return str(Path(found).absolute())
+        if name.startswith("./"):
+            return name  # The app is to write it.
+        fix = "Give each word apart, as in `[pytest, -q]`." if " " in name else "Install it, or give its full path."
+        raise BadInput(f"The grader's command `{name}` was not found. {fix}")
+
+    def _lay_out(self, folder: Path, answer: Answer) -> None:
+        files = dict(answer.files)
+        if self._settings.output_file:
+            files[self._settings.output_file] = unfenced(answer.output)
+        for name, text in files.items():
+            if folder not in (path := Path(os.path.normpath(folder / name))).parents:
+                raise GraderFailed(f"The trial's file `{name}` is outside its workspace.")
+            _write(path, clean(text).encode(), runnable=text.startswith("#!"))
+        # The grader's files go last, and its folders are replaced whole, so that the app cannot edit its own tests.
+        for path in self._own:
+            remove(folder / path.relative_to(self._folder))
+        for path, data in self._contents.items():
+            _write(folder / path.relative_to(self._folder), data, runnable=os.access(path, os.X_OK))
+
+    async def grade(self, case: Case, answer: Answer, model: Model) -> Mark:
+        async with _turn():
+            with scratch_folder() as folder:
+                try:
+                    self._lay_out(folder, answer)
+                except OSError as error:
+                    raise GraderFailed(f"The trial's files could not be written out: {error}") from None
+                finished = await run_process(
+                    self._argv,
+                    cwd=folder,
+                    stdin=json.dumps(trial_data(case, answer)),
+                    # It runs model-written code, which has no business with the key.
+                    env={name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")},
+                    timeout=self._settings.timeout,
+                    sandbox=Sandbox(self._hidden, folder),
+                )
+        return self._mark(finished, folder)
+
+    def _mark(self, finished: Finished, folder: Path) -> Mark:
+        # Code that hangs has failed its tests. Leaving it out of the score would let a patch win by hanging.
+        if finished.timed_out or finished.overflowed:
+            return Mark(0, f"The command {finished.failure}.")
+        said = shorten(f"{finished.stdout}\n{finished.stderr}".replace(f"{folder}/", "").strip(), 3000)
+        if finished.code:
+            return Mark(0, f"The command exited with code {finished.code}.\n{said}".strip())
+        last = as_object(finished.stdout.strip().rpartition("\n")[2]) or {}
+        if last.keys() & {"score", "pass"}:
+            return read_mark(last, "The command")
+        return Mark(1, f"The command succeeded.\n{said}".strip())
+
+
+def _write(path: Path, data: bytes, runnable: bool) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    if runnable:
+        path.chmod(0o755)

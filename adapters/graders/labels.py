@@ -1,0 +1,105 @@
+"""Files of outputs: the user's own scores for some, and a pairwise judge's frozen references."""
+
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...core.agreement import UserLabel, answer_key
+from ...core.errors import BadInput
+from ...core.graders.base import as_list, as_object
+from ...core.records import Answer, Case, Json
+from ...core.text import as_text, shorten
+from ..readers.base import Row, column_key
+from ..readers.rows import read_rows
+
+LABELS_FILE = "labels.jsonl"
+
+_ID = ("case_id", "id", "case")
+_OUTPUT = ("output", "answer", "response", "completion")
+_SCORE = ("score", "label", "human", "human_score", "human_label", "pass", "passed", "correct", "verdict", "grade")
+_WORDS = {
+    **dict.fromkeys(("pass", "passed", "yes", "y", "true", "correct", "right", "good", "ok", "win", "✓", "✅"), 1.0),
+    **dict.fromkeys(("fail", "failed", "no", "n", "false", "incorrect", "wrong", "bad", "loss", "✗", "❌"), 0.0),
+    "tie": 0.5,
+}
+
+
+def _case_id(row: Row) -> str:
+    if (found := row.get(*_ID)) is None:
+        raise row.error(f"there is no `id` to say which case this is. The columns are: {', '.join(row.data)}.")
+    return as_text(found).strip()
+
+
+def _output(row: Row, names: Sequence[str] = _OUTPUT) -> str:
+    if (found := row.get(*names)) is None and not any(column_key(key) in names for key in row.data):
+        raise row.error(f"there is no `output` to say which answer is meant. The columns are: {', '.join(row.data)}.")
+    return "" if found is None else as_text(found)
+
+
+def _score(row: Row) -> float:
+    if (value := row.get(*_SCORE)) is None:
+        raise row.error("there is no `score`. Write pass or fail, or remove the row.")
+    text = as_text(value).strip().casefold()
+    try:
+        score = _WORDS[text] if text in _WORDS else float(text.replace(",", "."))
+    except ValueError:
+        score = -1
+    if not 0 <= score <= 1:
+        raise row.error(f"`{shorten(text, 40)}` is not a score. Write pass or fail, or a number from 0 to 1.")
+    return score
+
+
+def _answer(row: Row) -> Answer:
+    calls: list[Any] = as_list(row.get("tool_calls"))
+    files = as_object(row.get("files") or {})
+    if not all(isinstance((as_object(call) or {}).get("name"), str) for call in calls):
+        raise row.error("`tool_calls` must be a list of objects, each with `name` and `input`.")
+    if files is None or not all(isinstance(text, str) for text in files.values()):
+        raise row.error("`files` must be an object of paths and their text.")
+    return Answer(_output(row), tool_calls=tuple(as_object(call) or {} for call in calls), files=files)
+
+
+def read_labels(path: Path, cases: Sequence[Case]) -> tuple[list[UserLabel], list[str]]:
+    """The user's scores, and the ids of those whose case is gone or rewritten. A later row corrects an earlier."""
+    by_id, by_input = {case.id: case for case in cases}, {case.input_key: case for case in cases}
+    labels: dict[tuple[str, str], UserLabel] = {}
+    orphans: list[str] = []
+    for row in read_rows(path, (*_ID, *_OUTPUT, *_SCORE)):
+        case_id, answer, score, key = _case_id(row), _answer(row), _score(row), row.get("input_key")
+        if case := by_input.get(as_text(key)) if key else by_id.get(case_id):
+            labels[case.id, answer_key(answer)] = UserLabel(case, answer, score)
+        else:
+            orphans.append(case_id)
+    return list(labels.values()), orphans
+
+
+def add_labels(folder: Path, labels: Iterable[UserLabel]) -> Path:
+    """Keep the user's scores beside `eval.yaml`, where every later version of the grader is checked against them."""
+    path = folder / LABELS_FILE
+    lines = [json.dumps(_row(label), ensure_ascii=False) + "\n" for label in labels]
+    if lines:
+        unended = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
+        with path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write("\n" * unended + "".join(lines))
+    return path
+
+
+def _row(label: UserLabel) -> Json:
+    case, answer = label.case, label.answer
+    state = {"tool_calls": answer.tool_calls, "files": dict(answer.files)}
+    score = "pass" if label.score == 1 else "fail" if label.score == 0 else label.score
+    row: Json = {"id": case.id, "output": answer.output, "score": score}
+    # The input's key keeps a label with its case when ids shift, and retires it when the input is rewritten.
+    return row | {name: value for name, value in state.items() if value} | {"input_key": case.input_key}
+
+
+def read_references(path: Path) -> dict[str, str]:
+    references: dict[str, str] = {}
+    for row in read_rows(path, (*_ID, *_OUTPUT, "reference")):
+        case_id, output = _case_id(row), _output(row, ("reference", *_OUTPUT))
+        if references.setdefault(case_id, output) != output:
+            raise row.error(f"case {case_id} has a second, different reference. Keep one.")
+    if not references:
+        raise BadInput(f"{path} has no rows. Each needs a case's `id` and its reference `output`.")
+    return references

@@ -1,0 +1,117 @@
+"""The `rubric` judge: which of a list of checkable claims hold for this answer?"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ...core.errors import BadInput, GraderFailed
+from ...core.graders.base import BaseGrader, Expense, as_list, as_object, require
+from ...core.protocols import Model
+from ...core.records import Answer, Case, Mark
+from ...core.settings.grader import NO_SCALES, RubricSettings
+from ...core.text import as_text, shorten
+from .judge import ask, blocks, record, unreadable, with_context
+
+INSTRUCTIONS = """\
+You check one answer from an app against numbered claims.
+
+You get the input that the app received and the answer that it gave. Where they exist, you also get the tools that it \
+called, the files before and after it ran, and `expected`: the owners' notes on a right answer, which the app did not \
+see. An answer may be right in other words than those notes.
+
+Take each claim on its own. In `reason`, say in a sentence or two what in the answer settles it. Then set `holds`. \
+A claim that the answer does something holds only if it really does: saying that it did, or nearly doing it, is not \
+enough. Length, confidence and polish earn nothing unless a claim asks for them."""
+
+_SCALE = re.compile(
+    r"\b(?:rate|rating|score|grade|rank)\b[^.\n]{0,60}?\b(?:[01] ?(?:-|–|to) ?|out of )(?:[3-7]|10|100)\b"
+    r"|\bscale (?:of|from) [01]\b|\b[01] ?(?:-|–|to) ?(?:[3-7]|10) scale\b|\blikert\b|\([01] ?(?:-|–|to) ?(?:5|10)\)",
+    re.IGNORECASE,
+)
+_ABOUT_THE_ANSWER = re.compile(
+    r"\W*(?:the |its )?(?:answer|reply|response|output|summary|it) (?:\w+s|does|must|never)\b", re.IGNORECASE
+)
+_VERDICT = record(reason={"type": "string"}, holds={"type": "boolean"})
+MOST_FILE_TEXT = 400_000
+
+
+def is_scale(claim: str) -> bool:
+    """`Rate it from 1 to 5` is a scale. `The reply gives a rating from 1 to 5` is a claim."""
+    return bool(_SCALE.search(claim)) and not _ABOUT_THE_ANSWER.match(claim)
+
+
+def _own_claims(case: Case) -> list[Any]:
+    return as_list((as_object(case.expected) or {}).get("claims"))
+
+
+def _notes(case: Case) -> Any:
+    fields = as_object(case.expected)
+    if fields is None or "claims" not in fields:
+        return case.expected
+    return {key: value for key, value in fields.items() if key != "claims"} or None
+
+
+def _material(case: Case, answer: Answer) -> dict[str, str]:
+    texts = {"input": as_text(case.input)}
+    if (notes := _notes(case)) is not None:
+        texts["expected"] = as_text(notes)
+    if answer.tool_calls:
+        texts["tool-calls"] = "\n".join(map(as_text, answer.tool_calls))
+    changed = {path: text for path, text in answer.files.items() if case.files.get(path) != text}
+    for when, files in (("before", case.files), ("after", changed)):
+        for number, (path, text) in enumerate(sorted(files.items()), 1):
+            texts[f"file-{when}-{number}"] = f"{path}\n\n{text}"
+    if case.files or answer.files:
+        texts["all-files-at-the-end"] = "\n".join(sorted(answer.files))
+    if sum(map(len, (*case.files.values(), *changed.values()))) > MOST_FILE_TEXT:
+        raise GraderFailed(f"The trial's files are over {MOST_FILE_TEXT:,} characters, too much for a judge to read.")
+    return texts | {"answer": answer.output}
+
+
+class Rubric(BaseGrader):
+    expense = Expense.JUDGE
+
+    def __init__(self, settings: RubricSettings, cases: Sequence[Case]) -> None:
+        self._settings = settings
+        needs = "`expected: {claims: [...]}` with a sentence for each claim, unless the grader has `claims`"
+        require(cases, self._gradable, "rubric", needs)
+        for claim in {claim for case in cases for claim in self._claims(case)}:
+            if is_scale(claim):
+                raise BadInput(f"The claim `{shorten(claim, 120)}` asks for a rating. {NO_SCALES}")
+        self._system = with_context(INSTRUCTIONS, settings)
+        scoring = "Every claim must hold" if settings.require_all else "The score is the share of claims that hold"
+        claims = "".join(f"\n- {claim}" for claim in settings.claims)
+        description = f"A judge ({settings.model}) checks claims about the answer, with any that the case adds."
+        super().__init__(settings, f"{description} {scoring}.{claims}", self._system)
+
+    def _claims(self, case: Case) -> list[Any]:
+        return [*self._settings.claims, *_own_claims(case)]
+
+    def _gradable(self, case: Case) -> bool:
+        claims = self._claims(case)
+        return bool(claims) and all(isinstance(claim, str) and claim.strip() for claim in claims)
+
+    async def grade(self, case: Case, answer: Answer, model: Model) -> Mark:
+        claims = {f"claim_{number}": claim for number, claim in enumerate(self._claims(case), 1)}
+        listed = "\n".join(f"{key}: {claim}" for key, claim in claims.items())
+        prompt = f"{blocks(_material(case, answer))}\n\nCheck these claims about the answer:\n{listed}"
+        reply = await ask(model, self._settings, self._system, prompt, record(**dict.fromkeys(claims, _VERDICT)))
+        verdicts = [as_object(reply.get(key)) or {} for key in claims]
+        if not all(isinstance(verdict.get("holds"), bool) for verdict in verdicts):
+            raise unreadable(as_text(reply))
+        share = sum(verdict["holds"] for verdict in verdicts) / len(verdicts)
+        lines = [
+            f"{'Holds' if verdict['holds'] else 'Fails'}: {claim} ({as_text(verdict.get('reason', ''))})"
+            for claim, verdict in sorted(zip(claims.values(), verdicts, strict=True), key=lambda pair: pair[1]["holds"])
+        ]
+        return Mark(float(share == 1) if self._settings.require_all else share, "\n".join(lines))
+
+    def ideal(self, case: Case) -> Answer | None:
+        notes = _notes(case)
+        return Answer(notes) if isinstance(notes, str) and notes.strip() and not case.files else None
+
+    def wants_nothing(self, case: Case) -> bool:
+        return case.expected == ""
+
+    def passes(self, score: float) -> bool:
+        return score == 1

@@ -1,0 +1,64 @@
+"""The `json_schema` grader."""
+
+import json
+from typing import Any, NoReturn
+
+from jsonschema import Draft202012Validator, SchemaError
+from jsonschema.exceptions import best_match
+from jsonschema.validators import validator_for
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from ..errors import BadInput
+from ..records import Answer, Case, Json, Mark
+from ..settings.grader import SchemaSettings
+from ..text import as_text, shorten
+from .base import CodeGrader, as_object, unfenced
+
+
+def _not_json(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+def _check_references(part: Any, resolver: Any) -> None:
+    resolver = resolver.in_subresource(part) if resolver else Registry[Any]().resolver_with_root(part)
+    if reference := (as_object(part.contents) or {}).get("$ref"):
+        try:
+            resolver.lookup(reference)
+        except Unresolvable:
+            raise BadInput(f"The grader's `schema` refers to `{reference}`, which is not in it. Paste it in.") from None
+    for inner in part.subresources():
+        _check_references(inner, resolver)
+
+
+class Schema(CodeGrader):
+    def __init__(self, settings: SchemaSettings, schema: Json) -> None:
+        kind: Any = validator_for(schema, Draft202012Validator)
+        try:
+            kind.check_schema(schema)
+        except SchemaError as error:
+            raise BadInput(
+                f"The grader's `schema` is not a JSON Schema: at {error.json_path}, {error.message}."
+            ) from None
+        if not schema.keys() & kind.VALIDATORS.keys():
+            raise BadInput(
+                "The grader's `schema` would accept anything. It must be a JSON Schema, not an example: "
+                "`{type: object, required: [queue], properties: {queue: {type: string}}}`."
+            )
+        # An empty registry, because the default one downloads any `$ref` that is a URL.
+        self._validator = kind(schema, registry=Registry[Any](), format_checker=kind.FORMAT_CHECKER)
+        _check_references(Resource[Any].from_contents(schema, DRAFT202012), None)
+        description = f"The output must be JSON that fits this schema: {shorten(as_text(schema), 2000)}"
+        super().__init__(settings, description, schema)
+
+    def mark(self, case: Case, answer: Answer) -> Mark:
+        text = answer.output.strip()
+        try:
+            value = json.loads(unfenced(text) if text.startswith("```") else text, parse_constant=_not_json)
+            error: Any = best_match(self._validator.iter_errors(value))
+        except (ValueError, RecursionError) as failure:
+            return Mark(0, f"The output is not JSON: {failure}.")
+        if error:
+            return Mark(0, f"At {error.json_path}: {shorten(error.message, 300)}.")
+        return Mark(1, "The output fits the schema.")

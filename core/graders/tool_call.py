@@ -1,0 +1,87 @@
+"""The `tool_call` grader: did the right tool or skill trigger, and did it stay quiet when it should?"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import BadInput
+from ..records import Answer, Case, Json, Mark
+from ..settings.grader import ToolCallSettings
+from ..text import as_text
+from .base import CodeGrader, as_list, as_object, require
+from .text import quoted, same_json
+
+NONE = "none"
+
+
+def _name(call: Json) -> str:
+    """A skill is loaded through the tool `skill`, and goes by its own name."""
+    skill = (as_object(call.get("input")) or {}).get("name") if call["name"] == "skill" else None
+    return skill if isinstance(skill, str) else call["name"]
+
+
+def _wanted(case: Case) -> list[Json] | None:
+    """The calls that a case expects, or None when its `expected` is not about calls."""
+    value: Any = case.expected
+    if (fields := as_object(value)) is not None and "name" not in fields:
+        keys = [key for key in ("tool", "tools", "skill", "skills") if key in fields]
+        if not keys:
+            return None
+        value = [item for key in keys for item in as_list(fields[key])]
+        if len(value) == 1 and isinstance(value[0], str) and "input" in fields:
+            value = {"name": value[0], "input": fields["input"]}
+    calls: list[Json] = []
+    for item in as_list(value):
+        if item is False or (isinstance(item, str) and item.strip().lower() in (NONE, "")):
+            continue
+        call = {"name": item.strip()} if isinstance(item, str) else as_object(item) or {}
+        given = as_object(call.get("input", {}))
+        if not isinstance(call.get("name"), str) or given is None or call.keys() - {"name", "input"}:
+            return None
+        calls.append({"name": call["name"], "input": given})
+    return calls
+
+
+def _fits(wanted: Json, call: Json) -> bool:
+    given = as_object(call.get("input")) or {}
+    return wanted["name"] in (call["name"], _name(call)) and all(
+        key in given and same_json(value, given[key]) for key, value in wanted["input"].items()
+    )
+
+
+def _shown(call: Json) -> str:
+    return quoted(call["name"] + (f" {as_text(call['input'])}" if call.get("input") else ""))
+
+
+class ToolCall(CodeGrader):
+    def __init__(self, settings: ToolCallSettings, cases: Sequence[Case]) -> None:
+        needs = f"the name of a tool or skill as its `expected`, a list of them, `{{name, input}}`, or `{NONE}`"
+        require(cases, lambda case: _wanted(case) is not None, "tool_call", needs)
+        if all(case.expected is None for case in cases) and not settings.only:
+            raise BadInput(f"The `tool_call` grader has nothing to look for. Give each case {needs}.")
+        self._everything = not settings.only
+        self._rivals = {_name(call) for case in cases for call in _wanted(case) or ()} | set(settings.only)
+        names = sorted(self._rivals)
+        description = (
+            f"The app must call the tools or skills that the case expects, and no other of: {', '.join(names)}. "
+            f"A case that expects none must trigger {'no tool or skill at all' if self._everything else 'none of them'}."
+        )
+        super().__init__(settings, description, names)
+
+    def mark(self, case: Case, answer: Answer) -> Mark:
+        wanted = _wanted(case) or []
+        strict = self._everything and not wanted
+        calls = [call for call in answer.tool_calls if strict or self._rivals & {call["name"], _name(call)}]
+        fired = ", ".join(sorted(set(map(_name, calls)))) or NONE
+        if missing := [want for want in wanted if not any(_fits(want, call) for call in calls)]:
+            made = ", ".join(map(_shown, answer.tool_calls[:10])) or "nothing"
+            return Mark(0, f"Expected a call of {' and '.join(map(_shown, missing))}. The app called {made}.", fired)
+        allowed = set(map(_name, wanted))
+        if extra := sorted({_name(call) for call in calls if not allowed & {call["name"], _name(call)}}):
+            return Mark(0, f"{' and '.join(map(quoted, extra))} should not have been triggered.", fired)
+        return Mark(1, f"Triggered {quoted(fired)}, as expected." if calls else "Rightly triggered nothing.", fired)
+
+    def ideal(self, case: Case) -> Answer | None:
+        return Answer("", tool_calls=tuple(_wanted(case) or ()))
+
+    def wants_nothing(self, case: Case) -> bool:
+        return not _wanted(case)
