@@ -42,7 +42,7 @@ def by_tag(standings: Sequence[Standing], compare: bool) -> Tags:
         if one.score is not None and (one.change is not None or not compare):
             for tag in dict.fromkeys(one.case.tags):
                 members[tag].append(one)
-    common = sorted(members.items(), key=lambda item: (-len(item[1]), item[0]))
+    common = sorted(members.items(), key=lambda item: (-len(item[1]), sum(one.score or 0 for one in item[1]), item[0]))
     parts = [common[:_TAGS_SHOWN], common[_TAGS_SHOWN:_TAGS_LIMIT]]
     return Tags([_tag_table(part, compare) for part in parts if part], max(len(common) - _TAGS_LIMIT, 0))
 

@@ -21,6 +21,7 @@ from ..core.results import Estimate
 from .formats import interval, percent, points
 
 Tone = Literal["blue", "orange", "green", "purple", "red", "grey"]
+Align = Literal["start", "middle", "end"]
 _TONES: tuple[Tone, ...] = ("blue", "orange", "green", "purple", "red", "grey")
 
 
@@ -50,7 +51,7 @@ class Series(NamedTuple):
 class Band(NamedTuple):
     name: str
     points: Sequence[tuple[float, float, float]]
-    """x, low and high."""
+    """x, low and high. An infinite x reaches the end of the axis."""
 
 
 class Axis(NamedTuple):
@@ -126,6 +127,7 @@ class Dot(NamedTuple):
     label: str
     detail: str
     below: bool
+    align: Align
     title: str
 
 
@@ -163,33 +165,48 @@ def chart(title: str, series: Sequence[Series], *, x: Axis, y: Axis, band: Band 
 
     labelled: list[Dot] = []
 
-    def dot(point: Point) -> Dot:
+    def dot(one: Series, n: int) -> Dot:
+        point = one.points[n]
         at, height = across(point.x), down(point.y)
         whisker = None if point.low is None or point.high is None else (down(point.low), down(point.high))
         hover = point.title or f"{x.ticks.get(point.x, '') if x.ticks else x.show(point.x)}: {y.show(point.y)}"
-        return _clear_of(labelled, Dot(at, height, whisker, point.label, point.detail, False, hover))
+        joined = one.points[max(n - 1, 0) : n + 2] if one.line else ()
+        below, align = _off_the_line(point, joined, at, height)
+        return _clear_of(labelled, Dot(at, height, whisker, point.label, point.detail, below, align, hover))
 
-    traces = [
-        Trace(one, one.tone or _TONES[n % len(_TONES)], path([p[:2] for p in one.points]), list(map(dot, one.points)))
-        for n, one in enumerate(series)
-        if one.points
-    ]
+    def trace(one: Series, tone: Tone) -> Trace:
+        return Trace(one, tone, path([p[:2] for p in one.points]), [dot(one, n) for n in range(len(one.points))])
+
+    traces = [trace(one, one.tone or _TONES[n % len(_TONES)]) for n, one in enumerate(series) if one.points]
     outline = [(at, high) for at, _, high in edges] + [(at, low) for at, low, _ in reversed(edges)]
     y_ticks = [(round(100 - at, 2), text) for at, text in up.ticks]
     return Chart(title, x.label, y.label, across.ticks, y_ticks, traces, band.name if band else "", path(outline))
 
 
+def _off_the_line(point: Point, joined: Sequence[Point], at: float, height: float) -> tuple[bool, Align]:
+    """Whether a label goes below its point, and which end of it sits at the point."""
+    higher = [other.x for other in joined if other.y > point.y]
+    below = bool(higher) and len(higher) == len(joined) - 1 and height < 92
+    on_slope = bool(higher) and not below
+    if at < 12 or (on_slope and higher[0] < point.x and at < 60):
+        return below, "start"
+    return below, "end" if at > 88 or (on_slope and higher[0] > point.x and at > 40) else "middle"
+
+
 def _clear_of(labelled: list[Dot], dot: Dot) -> Dot:
-    """Put a label above its point, else below it. Where both places are taken, only the hover text is left."""
+    """Flip a label to the other side of its point if another is in its way. If both sides are taken, drop it."""
 
     def reach(one: Dot) -> float:  # Half its width as a percentage of the plot, on a phone or on a wide screen.
         return max(len(one.label) * 1.3, len(one.label + one.detail) * 0.5)
 
+    def centre(one: Dot) -> float:
+        return one.x + {"start": 1, "middle": 0, "end": -1}[one.align] * reach(one)
+
     def height(one: Dot) -> float:
         return one.y + (7 if one.below else -6)
 
-    for placed in (dot, dot._replace(below=True)) if dot.label else ():
-        near = (one for one in labelled if abs(one.x - dot.x) < reach(one) + reach(dot))
+    for placed in (dot, dot._replace(below=not dot.below)) if dot.label else ():
+        near = (one for one in labelled if abs(centre(one) - centre(dot)) < reach(one) + reach(dot))
         if all(abs(height(one) - height(placed)) > 5.5 for one in near):
             labelled.append(placed)
             return placed

@@ -64,6 +64,8 @@ def moment(iso: str) -> str:
 
 def interval(estimate: Estimate, show: Callable[[float], str] = percent) -> str:
     """`65.1% to 78.9%`. In a template: `gain | interval(points)`."""
+    if show is ratio and estimate.high - estimate.low < 0.01:  # Two digits would make the ends look alike.
+        return f"{estimate.low:.3f}× to {estimate.high:.3f}×"
     return f"{show(estimate.low)} to {show(estimate.high)}"
 
 

@@ -1,5 +1,6 @@
 """A climb's rounds as charts and diffs. These are search scores, which selection inflates."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -44,10 +45,15 @@ def round_chart(result: ClimbResult) -> Chart | None:
                 Series("", _points(dropped, side), line=False, dots="hollow", tone=tone),
                 Series(side.capitalize(), kept, line=False, tone=tone),
             ]
-    start, reach = result.start, result.noise.detectable_gain
-    middle = start.train if start.test is None else start.test
-    band = Band("Within noise of the baseline", [(at, middle - reach, middle + reach) for at in (0, last)])
+    start = result.start
+    band = _noise_band(result, start.train if start.test is None else start.test, last)
     return chart("Train and test score by round", series, x=Axis("Round", whole=True), y=SCORE, band=band)
+
+
+def _noise_band(result: ClimbResult, score: float, until: float) -> Band:
+    """It also keeps the axis from magnifying differences that mean nothing."""
+    reach = result.noise.detectable_gain
+    return Band("Within noise of the baseline", [(at, score - reach, score + reach) for at in (0, until)])
 
 
 def _points(stops: list[Stop], side: str) -> list[Point]:
@@ -85,6 +91,7 @@ def tradeoff_chart(result: ClimbResult) -> Chart | None:
         ],
         x=Axis(f"{result.goal.capitalize()} per trial", show, include=[0]),
         y=SCORE._replace(label="Train score"),
+        band=_noise_band(result, result.start.train, math.inf),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from shutil import rmtree
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -11,7 +12,7 @@ from ..core.results import BaselineResult, ClimbResult
 from . import headlines, progress
 from .breakdown import by_tag, confusion, find_labels
 from .charts import SCORE, ranges
-from .grid import FIRST_ROWS, Standing, baseline_standings, climb_standings, grid
+from .grid import FIRST_ROWS, Standing, baseline_standings, climb_score, climb_standings, grid
 from .render import write_page
 from .transcripts import Context, Key, key, write_calls, write_transcripts
 
@@ -22,6 +23,8 @@ _PARTS = ("calls", "transcripts", "trials.jsonl", "index.html")
 def _replacing(folder: Path) -> Generator[Path]:
     """A scratch folder that replaces the report in `folder` once it is whole. Other files there are left alone."""
     folder.mkdir(parents=True, exist_ok=True)
+    for killed in folder.glob(".writing-*"):
+        rmtree(killed)
     with TemporaryDirectory(dir=folder, prefix=".writing-") as name:
         scratch = Path(name)
         yield scratch
@@ -100,6 +103,10 @@ def _shared(
         # The search picked the final version for its scores, so only the verdict's trials are broken down.
         counted = [one for one in standings if one.trials and one.trials[0].fresh]
         scope = "From the verdict's fresh trials, with no correction for selection."
+    elif isinstance(result, ClimbResult):
+        # The search repeats failing cases more often than others, which would tilt a count of trials.
+        counted = [Standing(one.case, one.trials[:1], climb_score(one.trials[:1])) for one in standings]
+        scope = "From the baseline's first trial of each train and test case."
     labels = find_labels(list(context.cases.values()))
     return {
         "paired": paired,

@@ -1,9 +1,11 @@
 """Transcript pages and trials.jsonl, written in one pass over the trials."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 import orjson
 
@@ -16,12 +18,12 @@ from .turns import Turn, conversation, input_turns, tool_call, usage
 PAGE_ENTRIES = 100
 PAGE_CHARACTERS = 1_000_000
 _SHORT = 200
-"""A system prompt longer than this is printed once on a page, and linked to."""
+"""A system prompt longer than this is printed once in a report, and linked to."""
 _FEW_TURNS = 8
 
 Key = tuple[str, str, int, bool]
-Row = tuple[str, str, str, int]
-"""A turn's kind, label and text, and the number of the shared text that it stands for, or 0."""
+Row = tuple[str, str, str, str]
+"""A turn's kind, label and text, and for a long shared text the link to the whole of it."""
 
 UNSCORED = {"truncated": "Cut off", "timeout": "Timed out", "error": "Error", "grader_error": "Grader error"}
 
@@ -49,71 +51,52 @@ class Context(NamedTuple):
     """What to call each variant of a climb."""
 
 
-class _Entry(Protocol):
-    @property
-    def turns(self) -> list[Turn]: ...
-    @property
-    def size(self) -> int: ...
+class _Pages:
+    """Fills numbered pages one at a time, so that memory does not grow with the run."""
+
+    def __init__(self, folder: Path, template: str, name: str) -> None:
+        self._folder, self._template, self._name = folder, template, name
+        self._number, self._size = 1, 0
+        self._entries: list[object] = []
+        self._shared: list[str] = []
+        self._printed: dict[tuple[int, int], tuple[str, str]] = {}
+        """The start of each long shared text and the link to it, by length and hash."""
+
+    def add(self, view: Callable[[], object], size: int = 0) -> str:
+        """Returns the entry's link. `view` is called once its page is settled, and `size` counts text outside turns."""
+        if len(self._entries) >= PAGE_ENTRIES or self._size >= PAGE_CHARACTERS:
+            self.write(more=True)
+        self._entries.append(view())
+        self._size += size
+        return f"{self._folder.name}/{self._number}.html#t{len(self._entries)}"
+
+    def rows(self, turns: list[Turn]) -> list[Row]:
+        rows: list[Row] = []
+        for kind, label, text in turns:
+            text, link = self._share(text) if kind == "shared" and len(text) > _SHORT else (text, "")
+            rows.append((kind, label, text, link))
+            self._size += len(text)
+        return rows
+
+    def _share(self, text: str) -> tuple[str, str]:
+        identity = len(text), hash(text)
+        if identity not in self._printed:
+            self._shared.append(text)
+            self._size += len(text)
+            self._printed[identity] = preview(text, 90), f"{self._number}.html#s{len(self._shared)}"
+        return self._printed[identity]
+
+    def write(self, more: bool = False) -> None:
+        if self._entries:
+            view = {"name": self._name, "page": self._number, "entries": self._entries, "shared": self._shared}
+            write_page(self._folder / f"{self._number}.html", self._template, more=more, **view)
+            self._number, self._size, self._entries, self._shared = self._number + 1, 0, [], []
 
 
-class _Trial(NamedTuple):
-    transcript: Transcript
-    turns: list[Turn]
-    judge_turns: list[Turn]
-    size: int
-
-
-class _Proposal(NamedTuple):
-    title: str
-    usage: str
-    turns: list[Turn]
-    size: int
-
-
-_E = TypeVar("_E", bound=_Entry)
-
-
-def _pages(entries: Iterable[_E]) -> Iterator[tuple[int, list[_E], bool]]:
-    """Each page's number and entries, and whether another follows."""
-    page: list[_E] = []
-    number, size = 1, 0
-    for entry in entries:
-        if len(page) >= PAGE_ENTRIES or size >= PAGE_CHARACTERS:
-            yield number, page, True
-            number, page, size = number + 1, [], 0
-        page.append(entry)
-        size += entry.size
-    if page:
-        yield number, page, False
-
-
-def _size(turns: list[Turn]) -> int:
-    return sum([len(turn.text) for turn in turns])
-
-
-def _rows(turns: list[Turn], shared: dict[str, tuple[int, str]]) -> list[Row]:
-    rows: list[Row] = []
-    for kind, label, text in turns:
-        if kind == "shared" and len(text) > _SHORT:
-            number, start = shared.get(text) or shared.setdefault(text, (len(shared) + 1, preview(text, 90)))
-            rows.append((kind, label, start, number))
-        else:
-            rows.append((kind, label, text, 0))
-    return rows
-
-
-def _read(transcript: Transcript) -> _Trial:
-    answer = transcript.answer
-    turns = conversation(transcript.calls) or [tool_call(call) for call in answer.tool_calls]
-    judge_turns = conversation(transcript.judge_calls)
-    size = _size(turns) + _size(judge_turns) + len(answer.output) + sum(map(len, answer.files.values()))
-    return _Trial(transcript, turns, judge_turns, size)
-
-
-def _view(trial: _Trial, context: Context, shared: dict[str, tuple[int, str]]) -> tuple[object, ...]:
+def _view(transcript: Transcript, context: Context, pages: _Pages) -> tuple[object, ...]:
     """The values of one trial, in the order that transcripts.html unpacks them: that is faster than attributes."""
-    transcript, turns, judge_turns, _ = trial
     result, answer = transcript.result, transcript.answer
+    turns = conversation(transcript.calls) or [tool_call(call) for call in answer.tool_calls]
     case = context.cases[result.case_id]
     asked = input_turns(case.input)
     folded = len(turns) > _FEW_TURNS
@@ -131,14 +114,14 @@ def _view(trial: _Trial, context: Context, shared: dict[str, tuple[int, str]]) -
         case.id,
         *outcome(result),
         " · ".join(filter(None, [*about, *case.tags])),
-        [] if stated else _rows(asked, shared),
-        _rows(turns, shared),
+        [] if stated else pages.rows(asked),
+        pages.rows(turns),
         folded and plural(len(turns), "turn"),
         answer.output,
         None if case.expected is None else as_text(case.expected),
         [note for note in notes if note[1]],
         answer.files,
-        _rows(judge_turns, shared),
+        pages.rows(conversation(transcript.judge_calls)),
         transcript.judge_calls and usage(transcript.judge_calls),
         usage(transcript.calls) if transcript.calls else duration(result.seconds),
     )
@@ -165,37 +148,32 @@ def _line(transcript: Transcript, context: Context, link: str) -> bytes:
 def write_transcripts(folder: Path, context: Context, transcripts: Iterable[Transcript]) -> dict[Key, str]:
     """Write transcripts/N.html and trials.jsonl. Returns each trial's link, which holds only numbers."""
     links: dict[Key, str] = {}
+    pages = _Pages(folder / "transcripts", "transcripts.html", context.name)
     with (folder / "trials.jsonl").open("wb") as lines:
-        for number, page, more in _pages(map(_read, transcripts)):
-            name = f"transcripts/{number}.html"
-            for position, trial in enumerate(page, 1):
-                link = links[key(trial.transcript.result)] = f"{name}#t{position}"
-                lines.write(_line(trial.transcript, context, link))
-            shared: dict[str, tuple[int, str]] = {}
-            trials = [_view(trial, context, shared) for trial in page]
-            write_page(
-                folder / name,
-                "transcripts.html",
-                name=context.name,
-                page=number,
-                more=more,
-                trials=trials,
-                shared=shared,
-            )
+        for transcript in transcripts:
+            size = len(transcript.answer.output) + sum(map(len, transcript.answer.files.values()))
+            link = links[key(transcript.result)] = pages.add(partial(_view, transcript, context, pages), size)
+            lines.write(_line(transcript, context, link))
+    pages.write()
     return links
+
+
+def _indented(turn: Turn) -> Turn:
+    """Structured replies come as JSON on one line."""
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        if turn.kind == "reply":
+            return turn._replace(text=orjson.dumps(orjson.loads(turn.text), option=orjson.OPT_INDENT_2).decode())
+    return turn
 
 
 def write_calls(folder: Path, name: str, calls: Iterable[tuple[Role, str, Call]]) -> bool:
     """Write the proposer's and triage's calls to calls/N.html. Returns whether there were any."""
+    pages = _Pages(folder / "calls", "calls.html", name)
 
-    def read(role: Role, label: str, call: Call) -> _Proposal:
-        turns = conversation([call])
-        return _Proposal(f"{words(role)}: {label}" if label else words(role), usage([call]), turns, _size(turns))
+    def view(role: Role, label: str, call: Call) -> tuple[str, str, list[Row]]:
+        rows = pages.rows([_indented(turn) for turn in conversation([call])])
+        return f"{words(role)}: {label}" if label else words(role), usage([call]), rows
 
-    number = 0
-    for number, page, more in _pages(read(*entry) for entry in calls):
-        shared: dict[str, tuple[int, str]] = {}
-        entries = [(entry.title, entry.usage, _rows(entry.turns, shared)) for entry in page]
-        path = folder / "calls" / f"{number}.html"
-        write_page(path, "calls.html", name=name, page=number, more=more, calls=entries, shared=shared)
-    return number > 0
+    links = [pages.add(partial(view, *entry)) for entry in calls]
+    pages.write()
+    return bool(links)

@@ -49,8 +49,17 @@ def input_turns(value: Input) -> list[Turn]:
     return [Turn("user", "Input", as_text(value))]
 
 
-def message_turns(messages: Sequence[Json]) -> list[Turn]:
-    return [turn for one in messages for turn in _blocks(str(one.get("role", "user")), one.get("content", ""))]
+def message_turns(messages: Any) -> list[Turn]:
+    """A request from the user's own app is stored even when the API refused it, so it can have any shape."""
+    turns: list[Turn] = []
+    for one in _several(messages):
+        message = cast(Json, one) if isinstance(one, dict) else {"content": one}
+        turns += _blocks(str(message.get("role", "user")), message.get("content", ""))
+    return turns
+
+
+def _several(value: Any) -> Sequence[Any]:
+    return cast(Sequence[Any], value) if isinstance(value, list | tuple) else [value]
 
 
 def _preamble(request: Json) -> list[Turn]:
@@ -58,7 +67,7 @@ def _preamble(request: Json) -> list[Turn]:
     if system := request.get("system"):
         turns.append(Turn("shared", "System", _flat(system)))
     if tools := request.get("tools"):
-        turns.append(Turn("shared", "Tools", "\n\n".join(map(as_text, tools))))
+        turns.append(Turn("shared", "Tools", "\n\n".join(map(as_text, _several(tools)))))
     if settings := [f"{name}: {as_text(value)}" for name, value in request.items() if name not in _NOT_SETTINGS]:
         turns.append(Turn("shared", "Settings", ", ".join(settings)))
     return turns
@@ -70,7 +79,7 @@ def _flat(content: Any) -> str:
 
 def _blocks(role: str, content: Any) -> Iterator[Turn]:
     kind, label = ("reply" if role == "assistant" else "user"), role.capitalize()
-    for block in cast(Sequence[Any], content if isinstance(content, list | tuple) else [content]):
+    for block in _several(content):
         if not isinstance(block, dict):
             yield Turn(kind, label, as_text(block))
             continue
@@ -79,7 +88,7 @@ def _blocks(role: str, content: Any) -> Iterator[Turn]:
             case "text":
                 yield Turn(kind, label, as_text(block.get("text", "")))
             case "thinking" | "redacted_thinking":
-                yield Turn("thinking", "Thinking", block.get("thinking") or "(not disclosed)")
+                yield Turn("thinking", "Thinking", as_text(block.get("thinking") or "(not disclosed)"))
             case "tool_use" | "server_tool_use" | "mcp_tool_use":
                 yield tool_call(block)
             case "tool_result":
@@ -89,7 +98,7 @@ def _blocks(role: str, content: Any) -> Iterator[Turn]:
             case "image" | "document" if isinstance(source := block.get("source"), dict) and "media_type" in source:
                 source = cast(Json, source)
                 text = source.get("data") if source.get("type") == "text" else None
-                yield Turn(kind, label, text or f"({block['type']}: {source['media_type']})")
+                yield Turn(kind, label, as_text(text) if text else f"({block['type']}: {source['media_type']})")
             case _:
                 yield Turn(kind, label, as_text(block))
 

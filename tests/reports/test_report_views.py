@@ -9,7 +9,7 @@ from evalclimb.reports.charts import SCORE, Axis, Band, Point, Scale, Series, ch
 from evalclimb.reports.grid import baseline_standings, climb_standings
 from evalclimb.reports.progress import diff_lines, round_chart, tradeoff_chart
 from evalclimb.reports.render import sentence
-from support.sample_runs import climb, make_cases, make_result
+from support.sample_runs import climb, estimate, make_cases, make_result
 
 
 def trials(case, scores, **options):
@@ -122,7 +122,7 @@ def test_one_point_stays_inside_the_plot(value, axis):
 
 
 def test_labels_do_not_cover_each_other():
-    view = chart("t", [Series("s", [Point(1, 0.5, label=name) for name in "abc"])], x=Axis("x"), y=SCORE)
+    view = chart("t", [Series("s", [Point(1, 0.5, label=name) for name in "abc"], line=False)], x=Axis("x"), y=SCORE)
     assert [(dot.label, dot.below) for dot in view.traces[0].dots] == [("a", False), ("b", True), ("", False)]
 
 
@@ -150,4 +150,5 @@ def test_formats():
         "4 min 12 s",
         "1 h 0 min",
     ]
+    assert formats.interval(estimate(0.5, 0.001, 9), formats.ratio) == "0.499× to 0.501×"
     assert sentence("Raise `<a>` & <b>") == "Raise <code>&lt;a&gt;</code> &amp; &lt;b&gt;"

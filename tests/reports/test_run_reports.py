@@ -58,6 +58,8 @@ def test_writing_again_leaves_nothing_stale_and_keeps_other_files(tmp_path):
     climb(60).write(tmp_path)
     assert {"calls/1.html", "transcripts/2.html"} <= files_in(tmp_path)
     (tmp_path / "summary.md").write_text("mine")
+    (tmp_path / "transcripts").rename(tmp_path / ".writing-killed")
+    climb(60).write(tmp_path)
     baseline(3).write(tmp_path)
     assert files_in(tmp_path) == {"index.html", "trials.jsonl", "transcripts/1.html", "summary.md"}
     assert len(lines_in(tmp_path)) == 9
@@ -77,11 +79,12 @@ def test_a_failed_write_leaves_the_old_report_whole(tmp_path):
     assert {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)} == before
 
 
-def test_a_system_prompt_is_printed_once_a_page(tmp_path):
-    baseline(20).write(tmp_path)
-    page = (tmp_path / "transcripts/1.html").read_text()
-    assert page.count(PROMPT) == 1
-    assert page.count('href="#s1"') == 60
+def test_a_system_prompt_is_printed_once(tmp_path):
+    baseline(90).write(tmp_path)
+    pages = "".join(page.read_text() for page in (tmp_path / "transcripts").iterdir())
+    assert pages.count(PROMPT) == 1
+    assert pages.count('href="1.html#s1"') == 270
+    assert PROMPT in article(tmp_path, "transcripts/1.html#s1")
 
 
 def test_long_transcripts_are_whole_and_get_smaller_pages(tmp_path):
@@ -139,6 +142,14 @@ def test_an_image_is_named_and_not_printed(tmp_path):
     assert "QUJD" not in shown
 
 
+@pytest.mark.parametrize(
+    "messages", [{"text": 1}, ["plain"], 7, [{"role": 1, "content": [7, {"type": "thinking", "thinking": 7}]}]]
+)
+def test_a_request_that_the_api_refused_is_still_shown(tmp_path, messages):
+    call = replace(make_call(messages, "", system=5, tools=True), response={}, error="400: invalid request")
+    assert "400: invalid request" in one_transcript(tmp_path, Case("a", "in"), calls=(call,))
+
+
 def test_values_that_fast_encoders_refuse(tmp_path):
     case = Case("a", "in", 2**70)
     run = baseline(cases=[case], results=[make_result(case, 0.0, output="x")])
@@ -173,6 +184,7 @@ def test_a_climb_that_kept_nothing_shows_no_final_version(tmp_path):
     text = text_of(run.write(tmp_path).read_text())
     assert "Do not merge" in text
     assert "Final" not in text
+    assert "Held-out" not in text
 
 
 def test_a_failed_check_or_no_score_is_in_the_headline(tmp_path):
