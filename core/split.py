@@ -1,13 +1,13 @@
 """Which cases are train, test or sealed."""
 
-import json
 import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
 from .errors import BadInput
 from .records import Case, Side
-from .similar import near_duplicates
+from .similar import joined, near_duplicates
+from .text import as_text
 
 SIDES: tuple[Side, ...] = ("train", "test", "sealed")
 FEWEST_CASES = 10
@@ -29,7 +29,7 @@ def assign(cases: Sequence[Case], previous: Mapping[str, Side], seed: int) -> li
             f"{len(cases)} cases are too few to climb: some must be held out to check each patch. "
             f"Add cases until there are at least {FEWEST_CASES}; 100 or more can prove a gain of a usual size."
         )
-    strata = _strata(cases)
+    _check_pins(cases)
     sides: dict[int, Side] = {}
     free: list[list[int]] = []
     for unit in _units(cases):
@@ -37,7 +37,7 @@ def assign(cases: Sequence[Case], previous: Mapping[str, Side], seed: int) -> li
             sides |= settled
         else:
             free.append(unit)
-    _deal(cases, strata, free, sides, seed)
+    _deal(cases, _strata(cases), free, sides, seed)
     result = [sides[i] for i in range(len(cases))]
     for side in SIDES[:2]:
         if side not in result:
@@ -50,25 +50,14 @@ def assign(cases: Sequence[Case], previous: Mapping[str, Side], seed: int) -> li
 
 
 def _text(case: Case) -> str:
-    text = case.input if isinstance(case.input, str) else json.dumps(case.input, ensure_ascii=False, sort_keys=True)
-    return "\n".join([text, *case.files.values()])
+    return "\n".join([as_text(case.input), *case.files.values()])
 
 
 def clusters(cases: Sequence[Case]) -> list[int]:
     """A number for each case, shared by the cases of one group and by near-duplicates. They count as one."""
-    parent = near_duplicates([_text(case) for case in cases])
-
-    def root(i: int) -> int:
-        while parent[i] != i:
-            parent[i] = parent[parent[i]]
-            i = parent[i]
-        return i
-
     first: dict[str, int] = {}
-    for i, case in enumerate(cases):
-        if case.group is not None:
-            parent[root(i)] = root(first.setdefault(case.group, i))
-    return [root(i) for i in range(len(cases))]
+    grouped = ((i, first.setdefault(case.group, i)) for i, case in enumerate(cases) if case.group is not None)
+    return joined(near_duplicates([_text(case) for case in cases]), grouped)
 
 
 def _units(cases: Sequence[Case]) -> list[list[int]]:
@@ -78,20 +67,25 @@ def _units(cases: Sequence[Case]) -> list[list[int]]:
     return list(units.values())
 
 
+def _check_pins(cases: Sequence[Case]) -> None:
+    """Cases that are merely alike may be pinned apart: the user knows better whether they give each other away."""
+    first: dict[tuple[str, str], Case] = {}
+    for case in (case for case in cases if case.split):
+        for shared, value in ("group", case.group), ("input", _text(case)):
+            other = case if value is None else first.setdefault((shared, value), case)
+            if other.split != case.split:
+                raise BadInput(
+                    f"Case {other.id} is pinned to {other.split} and case {case.id} to {case.split}, but they have the "
+                    f"same {shared}, so one would give the other away. Give both the same `split`, or remove one pin."
+                )
+
+
 def _settled(cases: Sequence[Case], unit: list[int], previous: Mapping[str, Side]) -> dict[int, Side]:
     """The sides of a unit that a pin or an earlier split has decided."""
-    pins: dict[Side, Case] = {side: cases[i] for i in unit if (side := cases[i].split)}
-    if len(pins) > 1:
-        (one, a), (other, b), *_ = pins.items()
-        raise BadInput(
-            f"Case {a.id} is pinned to {one} and case {b.id} to {other}, but they share a group or are nearly the "
-            "same, so one would give the other away. Give both the same `split`, or remove one pin."
-        )
-    if pins:
-        return dict.fromkeys(unit, next(iter(pins)))
-    known = {previous.get(cases[i].input_key) for i in unit}
-    # When a new case or group joins sides, the most exposed one wins: what was read cannot be held out again.
-    return next((dict.fromkeys(unit, side) for side in SIDES if side in known), {})
+    known = {cases[i].split for i in unit} - {None} or {previous.get(cases[i].input_key) for i in unit}
+    # When a new case or group joins two sides, the more exposed one wins: what was read cannot be held out again.
+    side: Side | None = next((side for side in SIDES if side in known), None)
+    return {i: cases[i].split or side for i in unit} if side else {}
 
 
 def _strata(cases: Sequence[Case]) -> list[Hashable]:
