@@ -57,7 +57,9 @@ def find_run(store: Store, eval_file: str, name: str | None) -> Run:
     runs = list_runs(store, eval_file)
     found = [r for r in runs if name in r.run_id] if name else [r for r in runs if r.status == "finished"][-1:]
     if len(found) == 1:
-        return found[0]
+        # A run that only chains others, as `pipeline` does, stands for the one whose result it holds.
+        inner = json.loads(found[0].result or "{}").get("run_id")
+        return next((run for run in runs if run.run_id == inner), found[0])
     if not name:
         raise BadInput(f"{eval_file} has no finished run yet. Start with `evalclimb baseline {eval_file}`.")
     raise BadInput(f"{'Several runs match' if found else 'No run matches'} `{name}`. See `evalclimb runs {eval_file}`.")

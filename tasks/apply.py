@@ -49,14 +49,14 @@ def _write(path: Path, text: str | None) -> None:
         write_whole(path.resolve(), text)
 
 
-def apply_changes(session: "Session", changes: Changes) -> list[str]:
+def apply_changes(session: "Session", changes: Changes, run_id: str | None = None) -> list[str]:
     """All of the changes or none. Returns the files whose edits by the user stood in the way."""
     eval = session.eval
     edited = [name for name, (before, _) in changes.items() if _differs(eval.folder / name, before)]
     if eval.path.name in changes and read_settings(eval.path).app.api != session.baseline.api:
         edited.append(eval.path.name)
     if not edited:
-        session.store.save_note(f"{session.run_id}-applied", changes)
+        session.store.save_note(f"{run_id or session.run_id}-applied", changes)
         for name, (_, after) in changes.items():
             _write(eval.folder / name, after)
     return edited

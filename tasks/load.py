@@ -1,11 +1,13 @@
 """From the path of an `eval.yaml` to everything that it points to."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ..adapters.graders import grader_files
 from ..adapters.readers.cases import read_cases
 from ..adapters.settings_file import read_settings
-from ..core.records import Eval
+from ..core.records import Case, Eval
+from ..core.settings.eval import EvalSettings
 from ..storage.store import FOLDER
 from .browse import locate
 from .corrections import CORRECTIONS, corrected
@@ -14,7 +16,13 @@ from .corrections import CORRECTIONS, corrected
 def load_eval(path: str | Path) -> Eval:
     path = locate(path)
     settings, folder = read_settings(path), path.parent
-    cases = corrected(read_cases(settings.cases, folder), folder)
+    return eval_of(path, settings, corrected(read_cases(settings.cases, folder), folder))
+
+
+def eval_of(path: Path, settings: EvalSettings, cases: Sequence[Case]) -> Eval:
+    folder, sample = path.parent, settings.cases.sample
     answers = [folder / name for name in (path.name, settings.cases.path, FOLDER, CORRECTIONS, "labels.jsonl")]
+    sources = ((folder / source.path).resolve() for source in (sample.sources if sample else ()))
+    answers += [source for source in sources if not folder.is_relative_to(source)]
     hidden = (file.resolve() for file in (*answers, *grader_files(settings.grader, folder)))
     return Eval(path, settings, tuple(cases), tuple(hidden))

@@ -148,6 +148,14 @@ class Session:
         self.run = replace(self._describe(), run_id=self.run_id, started=self.run.started)
         save_run(self.store, self.run)
 
+    def adopt(self, eval: Eval) -> None:
+        """Go on under an eval that is still being written. The run keeps its identity, and so can be resumed."""
+        variant = read_variant(eval)
+        require_accepted(variant.api)
+        self._adopt(eval)
+        self.baseline = self.add_variant(variant)
+        self.engine.wait(self.close_apps)
+
     @property
     def run_id(self) -> str:
         return self.run.run_id
