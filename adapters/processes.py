@@ -1,21 +1,29 @@
 """Running other programs, with bounded time and output, and leaving no process behind."""
 
 import asyncio
+import json
 import os
+import resource
+import socket
+import subprocess
 import sys
+import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.errors import BadInput
+import psutil
+
+from ..core.errors import Unfinished
 from ..core.text import shorten
 from .sandbox import Sandbox, confine
 
 MAX_OUTPUT = 16 * 2**20
 """Bytes of standard output. A program that prints more is stopped."""
 _STDERR_TAIL = 16 * 2**10
-_WARDEN = str(Path(__file__).with_name("warden.py"))
+_CHUNK = 64 * 2**10
+_DESCRIPTORS = 8192
 
 
 @dataclass(frozen=True)
@@ -39,64 +47,99 @@ class Finished:
         return f"exited with code {self.code}{': ' + said if said else ''}" if self.code else None
 
 
-class Process(asyncio.SubprocessProtocol):
-    """A running program and everything that it starts. All of it dies on `stop`, or when evalclimb does."""
+class Warden:
+    """The process that starts programs for us: see `warden.py`. It ends when evalclimb does."""
 
-    _transport: asyncio.SubprocessTransport
+    _known: dict[object, "Warden"] = {}
+    _lock = threading.Lock()
 
-    def __init__(self, lifeline: int) -> None:
-        self._lifeline: int | None = lifeline
-        self._stdout = bytearray()
-        self._stderr = bytearray()
-        self._overflowed = False
-        self._changed = asyncio.Event()
-        self._ended = asyncio.Event()
+    def __init__(self, python: Sequence[str], modules: Sequence[str], env: Mapping[str, str]) -> None:
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < _DESCRIPTORS:  # Each process takes four of ours, and macOS starts with 256.
+            resource.setrlimit(resource.RLIMIT_NOFILE, (_DESCRIPTORS if hard < 0 else min(hard, _DESCRIPTORS), hard))
+        self.control, theirs = socket.socketpair()
+        argv = [*python, str(Path(__file__).with_name("warden.py")), *modules]
+        with theirs:
+            quiet = subprocess.DEVNULL
+            self.process = subprocess.Popen(
+                argv, stdin=theirs, stdout=quiet, stderr=quiet, cwd="/", env=env, start_new_session=True
+            )
+        self.control.settimeout(60)
+        self.works = False
+        with suppress(OSError):
+            self.works = self.control.recv(1) == b"!"
 
     @classmethod
-    async def start(
-        cls, argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None, sandbox: Sandbox | None
-    ) -> "Process":
-        command, ruleset = confine(list(argv), sandbox, cwd) if sandbox else (list(argv), None)
-        watched, lifeline = os.pipe()
-        passed = [watched] if ruleset is None else [watched, ruleset]
-        warden = [sys.executable, "-IS", _WARDEN, str(watched), str(-1 if ruleset is None else ruleset)]
-        process = cls(lifeline)
-        loop = asyncio.get_running_loop()
-        starting = asyncio.ensure_future(
-            loop.subprocess_exec(
-                lambda: process, *warden, *command, cwd=cwd, env=env, pass_fds=passed, start_new_session=True
-            )
-        )
+    def get(cls, python: Sequence[str], modules: Sequence[str], env: Mapping[str, str]) -> "Warden":
+        """Blocks the first time, while the modules load."""
+        key = (*python, *modules, *sorted(env.items()))
+        with cls._lock:
+            known = cls._known.get(key)
+            if known is None or (known.works and known.process.poll() is not None):
+                known = cls._known[key] = cls(python, modules, env)
+            return known
+
+    @classmethod
+    def descendants(cls) -> list[psutil.Process]:
+        """All that is running for us."""
+        found: list[psutil.Process] = []
+        for warden in list(cls._known.values()):
+            with suppress(psutil.Error):
+                found += psutil.Process(warden.process.pid).children(recursive=True)
+        return found
+
+    @classmethod
+    def plain(cls) -> "Warden":
+        loader = {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+        return cls.get([sys.executable, "-ISX", "utf8"], [], loader)
+
+
+class Process:
+    """A running program and everything that it starts. All of it dies on `stop`, or when evalclimb does."""
+
+    def __init__(
+        self,
+        argv: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str] | None,
+        sandbox: Sandbox | None,
+        fork_of: Warden | None = None,
+    ) -> None:
+        """With `fork_of`, `argv` is that warden's Python and a script, which then starts with its modules loaded."""
+        warden = fork_of or Warden.plain()
+        wrapper, rulesets = confine(sandbox, cwd) if sandbox else ([], [])
+        self.running = True
+        self._loop = asyncio.get_running_loop()
+        self._stdout, self._stderr, self._report, self._unsent = bytearray(), bytearray(), bytearray(), bytearray()
+        self._overflowed = self._last_input = False
+        self._changed, self._ended = asyncio.Event(), asyncio.Event()
+        self._lifeline, theirs = socket.socketpair()
+        (stdin, self._stdin), (self._out, stdout), (self._err, stderr) = os.pipe(), os.pipe(), os.pipe()
+        self._open = {self._stdin, self._out, self._err}
+        for descriptor in self._open:
+            os.set_blocking(descriptor, False)
+        handed = [theirs.detach(), stdin, stdout, stderr, *rulesets]
+        job = {"argv": list(argv), "wrapper": wrapper, "cwd": str(cwd), "in_fork": fork_of is not None}
         try:
-            # If it were cancelled, asyncio would kill the warden and spare the program.
-            process._transport, _ = await asyncio.shield(starting)
-        except asyncio.CancelledError:
-            process.kill()
-            process._transport, _ = await starting
-            await process.stop()
-            raise
-        except (OSError, ValueError) as error:
-            process.kill()
-            raise BadInput(f"Cannot start `{argv[0]}` in {cwd}: {error}") from error
-        finally:
-            for descriptor in passed:
-                os.close(descriptor)
-        return process
-
-    @property
-    def pid(self) -> int:
-        return self._transport.get_pid()
-
-    @property
-    def running(self) -> bool:
-        return self._lifeline is not None
+            try:
+                socket.send_fds(warden.control, [b"!"], handed)
+            finally:
+                for descriptor in handed:
+                    os.close(descriptor)
+            self._lifeline.sendall(
+                json.dumps({**job, "env": dict(os.environ if env is None else env)}).encode() + b"\n"
+            )
+        except OSError as error:
+            self._finish()
+            raise Unfinished(f"Cannot start `{argv[0]}`: {error}. Lower `concurrency`, and run this again.") from error
+        for descriptor in (self._out, self._err):
+            self._loop.add_reader(descriptor, self._receive, descriptor)
+        self._loop.add_reader(self._lifeline.fileno(), self._hear_keeper)
 
     def write(self, data: bytes, last: bool = False) -> None:
-        stdin = self._transport.get_pipe_transport(0)
-        if isinstance(stdin, asyncio.WriteTransport) and not stdin.is_closing():
-            stdin.write(data)
-            if last:
-                stdin.write_eof()
+        self._unsent += data
+        self._last_input = last
+        self._send()
 
     async def read_line(self) -> bytes | None:
         """The next line of its output, or None once it has ended."""
@@ -115,41 +158,97 @@ class Process(asyncio.SubprocessProtocol):
         await self._ended.wait()
 
     def kill(self) -> None:
-        if self._lifeline is not None:
-            os.close(self._lifeline)
-            self._lifeline = None
+        if self.running:
+            self.running = False
+            with suppress(OSError):
+                self._lifeline.shutdown(socket.SHUT_WR)
 
     async def stop(self, timed_out: bool = False) -> Finished:
         self.kill()
-        try:
-            # Only a daemon that got away, which Linux rules out, could hold the pipes open this long.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(5):
-                    await self.wait()
-        finally:
-            if self._transport.get_returncode() is not None:
-                self._transport.close()
-        code = self._transport.get_returncode()
+        if not self._ended.is_set():
+            try:
+                with suppress(TimeoutError):  # A process that is stuck in the kernel cannot be killed.
+                    async with asyncio.timeout(10):
+                        await self.wait()
+            finally:
+                self._finish()
         stdout, stderr = (data.decode(errors="replace") for data in (self._stdout, self._stderr))
-        return Finished(137 if code is None else code, stdout, stderr, timed_out, self._overflowed)
+        return Finished(int(self._report or 137), stdout, stderr, timed_out, self._overflowed)
 
-    def pipe_data_received(self, fd: int, data: bytes) -> None:
-        if fd == 2:
+    def _send(self) -> None:
+        if self._stdin not in self._open:
+            return
+        try:
+            del self._unsent[: os.write(self._stdin, self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:  # It need not read its input.
+            self._close(self._stdin)
+            return
+        if self._unsent:
+            self._loop.add_writer(self._stdin, self._send)
+        elif self._last_input:
+            self._close(self._stdin)
+        else:
+            self._loop.remove_writer(self._stdin)
+
+    def _receive(self, descriptor: int) -> bool:
+        """Whether there may be more to read at once."""
+        try:
+            data = os.read(descriptor, _CHUNK)
+        except BlockingIOError:
+            return False
+        if not data:
+            self._close(descriptor)
+        elif descriptor == self._err:
             self._stderr += data
             del self._stderr[:-_STDERR_TAIL]
         elif len(self._stdout) + len(data) > MAX_OUTPUT:
             self._overflowed = True
+            self._close(descriptor)
             self.kill()
-        elif not self._overflowed:
+        else:
             self._stdout += data
             self._changed.set()
+        return descriptor in self._open
 
-    def process_exited(self) -> None:
-        self.kill()
+    def _hear_keeper(self) -> None:
+        with suppress(OSError):
+            self._report += self._lifeline.recv(16)
+        for descriptor in self._open & {self._out, self._err}:
+            for _ in range(32):  # More than a pipe holds.
+                if not self._receive(descriptor):
+                    break
+        self._finish()
 
-    def connection_lost(self, exc: Exception | None) -> None:
+    def _close(self, descriptor: int) -> None:
+        self._open.remove(descriptor)
+        (self._loop.remove_writer if descriptor == self._stdin else self._loop.remove_reader)(descriptor)
+        os.close(descriptor)
+
+    def _finish(self) -> None:
+        if self._ended.is_set():
+            return
+        self.running = False
+        for descriptor in list(self._open):
+            self._close(descriptor)
+        self._loop.remove_reader(self._lifeline.fileno())
+        self._lifeline.close()
         self._ended.set()
         self._changed.set()
+
+    async def finish(self, stdin: str, timeout: float | None = None) -> Finished:
+        """Give it all its input and wait for its end. Cancelling kills it and all that it started."""
+        timed_out = False
+        try:
+            self.write(stdin.encode(errors="replace"), last=True)
+            async with asyncio.timeout(timeout):
+                await self.wait()
+        except TimeoutError:
+            timed_out = True
+        finally:
+            finished = await self.stop(timed_out)
+        return finished
 
 
 async def run_process(
@@ -162,14 +261,4 @@ async def run_process(
     sandbox: Sandbox | None = None,
 ) -> Finished:
     """Run a program to its end. `env` replaces the environment. Cancelling kills it and all that it started."""
-    process = await Process.start(argv, cwd, env, sandbox)
-    timed_out = False
-    try:
-        process.write(stdin.encode(errors="replace"), last=True)
-        async with asyncio.timeout(timeout):
-            await process.wait()
-    except TimeoutError:
-        timed_out = True
-    finally:
-        finished = await process.stop(timed_out)
-    return finished
+    return await Process(argv, cwd, env, sandbox).finish(stdin, timeout)

@@ -2,11 +2,13 @@
 
 import os
 import shutil
+import stat
 import subprocess
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from ..core.errors import BadInput
@@ -34,6 +36,8 @@ def isolation() -> str | None:
         raise BadInput(f"{SETTING} is `{wanted}`. Set it to bubblewrap, landlock or none, or unset it.")
     if sys.platform == "linux" and wanted in ("", "bubblewrap") and _bubblewrap():
         return "bubblewrap"
+    if sys.platform == "linux" and wanted in ("", "landlock") and _has_landlock():
+        return "Landlock"
     if wanted not in ("", "none"):
         raise BadInput(f"{SETTING} asks for {wanted}, which does not work on this machine. Unset it.")
     return None
@@ -59,19 +63,26 @@ def git_folders(git: Path) -> list[Path]:
     return [git, target, *([target / common.read_text().strip()] if common.is_file() else [])]
 
 
-def confine(argv: list[str], sandbox: Sandbox, cwd: Path) -> tuple[list[str], int | None]:
-    """The command line to run instead, and a Landlock ruleset to run it under, which the caller closes."""
+def confine(sandbox: Sandbox, cwd: Path) -> tuple[list[str], list[int]]:
+    """What to put before a command line, and Landlock rulesets to run it under, which the caller closes."""
     match isolation():
         case "bubblewrap":
-            return [*_bubblewrap(), *_mounts(sandbox), "--chdir", str(cwd), "--", *argv], None
+            return [*_bubblewrap(), *_mounts(sandbox), "--chdir", str(cwd), "--"], []
+        case "Landlock":
+            return [], [_ruleset(sandbox)]
         case _:
-            return argv, None
+            return [], []
 
 
-def outermost(paths: Iterable[Path]) -> list[Path]:
-    """Those that exist and are not inside another."""
-    existing = {path for path in paths if os.path.lexists(path)}
-    return sorted(path for path in existing if existing.isdisjoint(path.parents))
+def _to_hide(sandbox: Sandbox) -> list[Path]:
+    """The paths that exist and are not inside another."""
+    existing = tuple(path for path in (*sandbox.hidden, scratch_root()) if os.path.lexists(path))
+    return _outermost(existing)
+
+
+@lru_cache(maxsize=64)
+def _outermost(paths: tuple[Path, ...]) -> list[Path]:
+    return sorted(path for path in set(paths) if set(paths).isdisjoint(path.parents))
 
 
 def _mounts(sandbox: Sandbox) -> list[str]:
@@ -79,7 +90,7 @@ def _mounts(sandbox: Sandbox) -> list[str]:
     for path, source in sandbox.covers.items():
         if path.exists():
             mounts += ["--ro-bind", str(source), str(path)]
-    for path in outermost([*sandbox.hidden, scratch_root()]):
+    for path in _to_hide(sandbox):
         mounts += ["--tmpfs", str(path)] if path.is_dir() else ["--ro-bind", os.devnull, str(path)]
     return [*mounts, "--bind", str(sandbox.own), str(sandbox.own)]
 
@@ -98,3 +109,38 @@ def _bubblewrap() -> tuple[str, ...]:
             argv += ["--dev-bind-try", str(device), str(device)]
     works = subprocess.run([*argv, "--", sys.executable, "-ISc", ""], capture_output=True, check=False).returncode == 0
     return tuple(argv) if works else ()
+
+
+@cache
+def _has_landlock() -> bool:
+    import landlockpy
+
+    try:
+        # The first version forbids every move between folders, which ordinary programs need.
+        return landlockpy.abi_version() >= 2
+    except OSError:
+        return False
+
+
+def _ruleset(sandbox: Sandbox) -> int:
+    """Landlock can only allow. So allow reading all that stands beside the way down to each hidden path."""
+    from landlockpy import AccessFS, AccessNet, Ruleset
+
+    hidden = _to_hide(sandbox)
+    # Raw disks hold the answers too, for a user who may read them.
+    above = {str(folder) for path in hidden for folder in path.parents} | {"/dev"}
+    closed = above | set(map(str, hidden))
+    # A rule follows the file, so a hard link must not get one.
+    linked = {path.stat().st_ino for path in hidden if path.is_file()}
+    whole = AccessFS.READ_FILE | AccessFS.REFER
+    with Ruleset(handled_fs=whole | AccessFS.MAKE_BLOCK, handled_net=AccessNet.NONE) as ruleset:
+        ruleset.allow_path(sandbox.own, whole)
+        for folder in above:
+            with suppress(OSError), os.scandir(folder) as entries:
+                for entry in entries:
+                    if entry.path in closed or entry.is_symlink() or (entry.inode() in linked and entry.is_file()):
+                        continue
+                    with suppress(OSError):
+                        if folder != "/dev" or not stat.S_ISBLK(entry.stat().st_mode):
+                            ruleset.allow_path(entry.path, whole if entry.is_dir() else AccessFS.READ_FILE)
+        return os.dup(ruleset.fileno())

@@ -19,7 +19,9 @@ _first_use = threading.Lock()
 
 @cache
 def scratch_root() -> Path:
-    root = Path(tempfile.gettempdir()).resolve() / f"evalclimb-scratch-{os.getuid()}"
+    # Not /tmp if it can be helped: under Landlock, a process cannot read new files beside a hidden folder.
+    base = "/var/tmp" if not os.environ.get("TMPDIR") and os.access("/var/tmp", os.W_OK) else tempfile.gettempdir()
+    root = Path(base).resolve() / f"evalclimb-scratch-{os.getuid()}"
     root.mkdir(mode=0o700, exist_ok=True)
     if root.lstat().st_uid != os.getuid() or root.is_symlink():
         raise BadInput(f"{root} belongs to another user. Remove it, or set TMPDIR to a folder of your own.")

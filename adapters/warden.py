@@ -1,100 +1,172 @@
-"""Runs one program and outlives it, so that nothing which the program started is left behind.
+"""Starts programs for evalclimb and outlives them, so that nothing which they start is left behind.
 
-Usage: warden.py LIFELINE RULESET PROGRAM [ARGUMENT...]
+Usage: python warden.py [MODULE...], with a socket from evalclimb as standard input.
 
-LIFELINE is a pipe from evalclimb. It closes when evalclimb is done with the program or dies, however it dies.
-RULESET is a Landlock ruleset for the program, or -1. This script starts for every process, so it imports little.
+Each message on that socket carries descriptors: a lifeline, the three standard streams and perhaps a Landlock
+ruleset. The warden forks a keeper, which reads its job from the lifeline and starts the program. When the program
+ends or the lifeline closes, as it does however evalclimb dies, the keeper kills all that is left and reports.
+
+A job may name a Python script, which then runs in the fork, with the MODULEs already imported. That is why this file
+may run under the user's Python, and must keep to the standard library of Python 3.9.
 """
 
+from __future__ import annotations
+
 import ctypes
+import gc
+import importlib
+import json
 import os
 import select
 import signal
+import socket
 import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 _LANDLOCK_RESTRICT_SELF = 446
+_USER_AND_MOUNT_NAMESPACES = 0x10020000
+_CAPABILITY_VERSION_3 = 0x20080522
+
+_libc = ctypes.CDLL(None)
 
 
-def adopt_orphans() -> None:
-    """Make this process the parent of any daemon below it, which would otherwise get away."""
+def serve(modules: list[str]) -> None:
+    for module in modules:
+        with suppress(Exception):  # The app will meet the same error, and report it.
+            importlib.import_module(module)
+    gc.freeze()  # Collections in a fork would otherwise copy every page.
+    control = socket.socket(fileno=os.dup(0))
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    control.sendall(b"!")
+    while descriptors := socket.recv_fds(control, 1, 5)[1]:
+        with suppress(OSError):  # Out of processes: the closed lifeline tells evalclimb.
+            if os.fork() == 0:
+                try:
+                    control.close()
+                    os.close(0)
+                    _keep(descriptors[0], descriptors[1:4], descriptors[4:])
+                finally:
+                    os._exit(0)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _keep(lifeline: int, streams: list[int], rulesets: list[int]) -> None:
+    with os.fdopen(lifeline, "rb", closefd=False) as source:
+        job = json.loads(source.readline())
+    for number, stream in enumerate(streams):
+        os.dup2(stream, number)
+        os.close(stream)
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def sweep(leader: int) -> None:
-    """Kill the leader's process group, and then each generation of orphans until none is left."""
-    try:  # noqa: SIM105 - contextlib is slow to import
-        os.killpg(leader, signal.SIGKILL)
-    except OSError:
-        pass
+        _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # A daemon's parent becomes this process, not init.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    leader = os.fork()
+    if leader == 0:
+        os.close(lifeline)
+        _become(job, rulesets)
+    os.close(0)
     try:
-        while True:
-            if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                for child in _children():
-                    os.kill(child, signal.SIGKILL)
-                os.wait()
-    except (ChildProcessError, PermissionError):
-        return
-
-
-def _children() -> list[int]:
-    found: list[int] = []
-    for name in filter(str.isdigit, os.listdir("/proc") if sys.platform == "linux" else ()):  # noqa: PTH208
-        try:
-            with open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123 - pathlib is slow to import
-                if int(stat.read().rpartition(b")")[2].split()[1]) == os.getpid():
-                    found.append(int(name))
-        except (OSError, IndexError):
-            continue
-    return found
-
-
-def _become(argv: list[str], ruleset: int) -> None:
-    try:
-        os.setsid()
-        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-        if ruleset >= 0:
-            libc = ctypes.CDLL(None)
-            if libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0):
-                raise OSError(0, "Landlock refused the sandbox")
-            os.close(ruleset)
-        os.execvp(argv[0], argv)
-    except OSError as error:
-        os.write(2, f"Cannot run {argv[0]}: {error.strerror}\n".encode(errors="replace"))
+        code = _watch(leader, lifeline)
     finally:
-        os._exit(127)
+        _sweep(leader)
+    os.write(lifeline, b"%d" % code)
 
 
-def main(lifeline: int, ruleset: int, argv: list[str]) -> int:
-    adopt_orphans()
-    os.set_inheritable(lifeline, False)
+def _watch(leader: int, lifeline: int) -> int:
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    leader = os.fork()
-    if leader == 0:
-        _become(argv, ruleset)
-    os.close(0)
+    while True:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == leader:
+                code = os.waitstatus_to_exitcode(ended[1])
+                return code if code >= 0 else 128 - code
+        if lifeline in select.select([lifeline, woken], [], [])[0] or signal.SIGTERM in os.read(woken, 4096):
+            os.kill(leader, signal.SIGKILL)
+            return 128 + signal.SIGKILL
+
+
+def _sweep(leader: int) -> None:
+    """Kill the leader's process group, and then each generation of orphans until none is left."""
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+    with suppress(ChildProcessError, PermissionError):
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                for child in _children():
+                    os.kill(child, signal.SIGKILL)
+                os.wait()
+
+
+def _children() -> list[int]:
+    found: list[int] = []
+    for stat in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, IndexError):
+            if int((stat / "stat").read_bytes().rpartition(b")")[2].split()[1]) == os.getpid():
+                found.append(int(stat.name))
+    return found
+
+
+def _become(job: dict[str, Any], rulesets: list[int]) -> None:
+    argv, wrapper = job["argv"], job["wrapper"]
     try:
-        while lifeline not in select.select([lifeline, woken], [], [])[0]:
-            if signal.SIGTERM in os.read(woken, 4096):
-                break
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if ended[0] == leader:
-                    code = os.waitstatus_to_exitcode(ended[1])
-                    return code if code >= 0 else 128 - code
-        return 128 + signal.SIGKILL
+        os.setsid()
+        os.chdir(job["cwd"])
+        for ruleset in rulesets:
+            if _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or _libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0):
+                raise OSError("Landlock refused the sandbox")
+            os.close(ruleset)
+        if job["in_fork"] and (not wrapper or _join(wrapper)):
+            _run_script(job)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(number, signal.SIG_DFL)
+        os.execvpe((wrapper or argv)[0], wrapper + argv, job["env"])
+    except (OSError, ValueError) as error:
+        os.write(2, f"Cannot run {argv[0]}: {error}\n".encode(errors="replace"))
     finally:
-        sweep(leader)
+        os._exit(127)
+
+
+def _join(wrapper: list[str]) -> bool:
+    """Enter a bubblewrap sandbox without exec: let it start a shell, and step into the namespaces of that."""
+    ours, theirs = socket.socketpair()
+    streams = [(os.POSIX_SPAWN_DUP2, theirs.fileno(), number) for number in (0, 1)]
+    shell = os.posix_spawn(wrapper[0], [*wrapper, "/bin/sh", "-c", "echo $$; read _"], {}, file_actions=streams)
+    theirs.close()
+    try:
+        handle = os.pidfd_open(int(ours.recv(32)))
+        joined = _libc.setns(handle, _USER_AND_MOUNT_NAMESPACES) == 0
+        os.close(handle)
+    except (OSError, ValueError, AttributeError):
+        joined = False
+    ours.close()
+    os.waitpid(shell, 0)
+    header, nothing = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
+    if joined and (_libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or _libc.capset(header, nothing)):
+        raise OSError("the sandbox cannot drop its capabilities")
+    return joined
+
+
+def _run_script(job: dict[str, Any]) -> None:
+    os.chdir(job["cwd"])
+    os.environ.clear()
+    os.environ.update(job["env"])
+    sys.argv = job["argv"][1:]
+    try:
+        code = compile(Path(sys.argv[0]).read_bytes(), sys.argv[0], "exec")
+        exec(code, {"__name__": "__main__", "__file__": sys.argv[0]})
+    except BaseException as error:
+        sys.excepthook(type(error), error, error.__traceback__)
+    os._exit(1)
 
 
 if __name__ == "__main__":
-    # select() cannot watch a high descriptor, and a busy evalclimb hands those out.
-    given = [int(number) for number in sys.argv[1:3]]
-    low = os.dup(given[0])
-    os.close(given[0])
-    os._exit(main(low, given[1], sys.argv[3:]))
+    if sys.path[0] == str(Path(__file__).parent):
+        del sys.path[0]
+    serve(sys.argv[1:])

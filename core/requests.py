@@ -55,11 +55,15 @@ def without_thinking(messages: list[Json]) -> list[Json]:
     kept: list[Json] = []
     for message in messages:
         content = message["content"]
-        if isinstance(content, str):
+        if not isinstance(content, list):
             kept.append(message)
-        elif blocks := [block for block in content if block.get("type") not in _THINKING_BLOCKS]:
+        elif blocks := [block for block in message["content"] if not _is_thinking(block)]:
             kept.append({**message, "content": blocks})
     return kept
+
+
+def _is_thinking(block: object) -> bool:
+    return isinstance(block, dict) and cast("Json", block).get("type") in _THINKING_BLOCKS
 
 
 def _without_cache_marks(part: Json) -> Json:

@@ -1,36 +1,130 @@
 """The user's app, of any kind: reading it from disk, and running a variant of it."""
 
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
 from ...core.errors import BadInput
 from ...core.fingerprint import fingerprint
-from ...core.protocols import App
-from ...core.records import Eval, Variant
-from .files import editable_files, name_in, read_text
-from .model import ModelApp
+from ...core.protocols import App, Model
+from ...core.records import Answer, AppInput, Eval, Variant
+from ...core.settings.app import ApiSettings
+from ...core.text import plural
+from ..sandbox import isolation
+from .files import editable_files, expand, listed_files, name_in, on_disk, read_text
+from .model import ModelApp, Parts, check_cases
+from .recorded import RecordedApp
+from .tools import parse_tools
 
-__all__ = ["app_notes", "editable_files", "edits_code", "open_app", "read_variant"]
+if TYPE_CHECKING:
+    from .harness import Harness
+
+__all__ = ["app_notes", "editable_files", "edits_code", "open_app", "read_variant", "usable_repeats", "variant_flaw"]
 
 
 def read_variant(eval: Eval) -> Variant:
     """The app as it is on disk."""
-    app = eval.settings.app
-    if not app.model:
-        raise BadInput(f"`{app.kind}` apps are not supported yet.")
-    editable = editable_files(eval) if eval.settings.hillclimb.editable else []
-    files = {name: read_text(eval, name, "hillclimb.editable") for name in editable}
-    for setting, name in (("system_prompt", app.system_prompt), ("user_prompt", app.user_prompt)):
-        if name:
-            files[name_in(eval, name)] = read_text(eval, name, f"app.{setting}")
-    rest = app.model_dump(exclude_defaults=True, exclude={*type(app.api).model_fields, "override"})
-    return Variant(files, app.api, fingerprint(rest))
+    app, files = eval.settings.app, _read_files(eval)
+    rest = app.model_dump(exclude_defaults=True, exclude={*ApiSettings.model_fields, "override", "ignore"})
+    if app.recorded:
+        return Variant(files, app.api, fingerprint(rest, RecordedApp(eval).fingerprint()))
+    if app.model:
+        check_cases(eval, Parts(eval, files).prompt)
+    harness = _harness(eval, files)
+    return Variant(files, app.api, fingerprint(rest, harness.digests) if harness else fingerprint(rest))
 
 
 def open_app(eval: Eval, variant: Variant) -> App:
-    return ModelApp(eval, variant)
+    """Starts nothing: processes and servers wait for the first trial that needs them."""
+    app = eval.settings.app
+    if app.recorded:
+        return RecordedApp(eval)
+    if app.model:
+        return _Unusable(flaw) if (flaw := variant_flaw(eval, variant)) else ModelApp(eval, variant)
+    from .program import ProgramApp
+
+    return ProgramApp(eval, variant)
 
 
-def app_notes(eval: Eval) -> list[str]:
-    return []
+def variant_flaw(eval: Eval, variant: Variant) -> str | None:
+    """Why a patched `model` app must not run."""
+    app = eval.settings.app
+    try:
+        tools = Parts(eval, variant.files).tools if app.model else {}
+    except BadInput as error:
+        return str(error)
+    if app.tools and (text := on_disk(eval, app.tools)):
+        for name, original in parse_tools(app.tools, text).items():
+            if name in tools and tools[name].behaviour != original.behaviour:
+                return f"It changes what the tool `{name}` returns. Only what the model is told of a tool may change."
+    return None
+
+
+def usable_repeats(eval: Eval) -> int:
+    """A recording has only so many outputs for a case, and copies of them are no further evidence."""
+    return (
+        min(eval.settings.repeats, RecordedApp(eval).repeats) if eval.settings.app.recorded else eval.settings.repeats
+    )
 
 
 def edits_code(eval: Eval) -> bool:
-    return eval.settings.app.kind in ("python", "command") and bool(editable_files(eval))
+    """Whether a patch could put model-written code on this machine. For a program, all but prose counts as code."""
+    from .project import is_code
+
+    app, names = eval.settings.app, listed_files(eval)
+    if app.model:
+        runs_code = bool(Parts(eval, _read_files(eval)).functions)
+        return runs_code and any(is_code(name) or name == name_in(eval, app.tools or "") for name in names)
+    return not app.recorded and any(not name.lower().endswith((".md", ".txt")) for name in names)
+
+
+def app_notes(eval: Eval) -> list[str]:
+    """What the reader of a report must know about how the app ran."""
+    app, notes = eval.settings.app, list[str]()
+    if app.recorded:
+        count = plural(usable_repeats(eval), "output")
+        return [f"The outputs were recorded elsewhere, {count} for each case. Their cost and latency are not known."]
+    harness, proposer = _harness(eval, _read_files(eval)), eval.settings.hillclimb.proposer.command
+    who = " and ".join(filter(None, (harness and "the app's code", proposer and "the proposer command")))
+    if who and not isolation():
+        notes.append(
+            f"There is no isolation here (neither bubblewrap nor Landlock): {who} ran from a copy without the answers, "
+            "but could have read them by their paths."
+        )
+    if who:
+        notes.append(f"Any spend by {who} outside ANTHROPIC_BASE_URL is not seen, priced or held to the budget.")
+    if harness and harness.outputs:
+        notes.append(f"Taken to be written by the app, so a change reruns no trial: {', '.join(harness.outputs[:5])}.")
+    return notes
+
+
+def _read_files(eval: Eval) -> dict[str, str]:
+    app = eval.settings.app
+    named = {"hillclimb.editable": listed_files(eval)}
+    for setting in ("system_prompt", "user_prompt", "tools"):
+        named[f"app.{setting}"] = list(filter(None, [getattr(app, setting)]))
+    for setting in ("instructions", "skills"):
+        named[f"app.{setting}"] = expand(eval, getattr(app, setting), f"app.{setting}")
+    return {name_in(eval, name): read_text(eval, name, setting) for setting, names in named.items() for name in names}
+
+
+def _harness(eval: Eval, files: dict[str, str]) -> "Harness | None":
+    """None for an app that runs no code."""
+    parts = Parts(eval, files) if eval.settings.app.model else None
+    if parts and not parts.functions:
+        return None
+    from .entry import entry_files
+    from .harness import Harness
+    from .project import survey
+
+    return Harness(eval, survey(eval), parts.function_files(eval) if parts else entry_files(eval), files)
+
+
+@dataclass(frozen=True)
+class _Unusable:
+    why: str
+
+    async def answer(self, given: AppInput, model: Model) -> Answer:
+        return Answer("", "error", self.why, "app")
+
+    async def close(self) -> None:
+        return

@@ -1,9 +1,11 @@
 """Finding and reading the files that a variant is made of."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from glob import has_magic
 from pathlib import Path
+
+from pathspec import GitIgnoreSpec
 
 from ...core.errors import BadInput
 from ...core.records import Eval
@@ -62,7 +64,9 @@ def expand(eval: Eval, entries: list[str], setting: str) -> list[str]:
             continue
         pattern = name_in(eval, entry) + ("/*" if entry.endswith("**") else "")
         matches = [path] if path.is_dir() else [x for x in sorted(eval.folder.glob(pattern)) if _is_own(eval, x, entry)]
-        found = [name_in(eval, file) for match in matches for file in _below(match) if _is_app_text(eval, file)]
+        found = [
+            name_in(eval, file) for match in matches for file in _below(match) if on_disk(eval, str(file)) is not None
+        ]
         if not found:
             raise BadInput(f"`{setting}` names `{entry}`, which matches no text file of the app in {eval.folder}.")
         names += found
@@ -85,6 +89,28 @@ def editable_files(eval: Eval) -> list[str]:
     return names
 
 
+def listed_files(eval: Eval) -> list[str]:
+    """The editable files, when the user has listed them. The default is a file that the app reads anyway."""
+    return editable_files(eval) if eval.settings.hillclimb.editable else []
+
+
+def on_disk(eval: Eval, name: str) -> str | None:
+    try:
+        return read_text(eval, name, "")
+    except BadInput:
+        return None
+
+
+def select(eval: Eval, entries: list[str], files: Mapping[str, str]) -> dict[str, str]:
+    """Like `expand`, but among a variant's files, which may be new. In the order of the entries."""
+    chosen: dict[str, str] = {}
+    for entry in entries:
+        pattern = name_in(eval, entry)
+        spec = GitIgnoreSpec.from_lines(["*" if pattern == "." else "/" + pattern])
+        chosen |= {name: files[name] for name in sorted(files) if name == pattern or spec.match_file(name)}
+    return chosen
+
+
 def _is_own(eval: Eval, path: Path, entry: str) -> bool:
     """As in a shell, a wildcard does not match a leading dot. Nor does it lead into installed packages."""
     parts, spelt = Path(name_in(eval, path)).parts, Path(entry).parts
@@ -103,11 +129,3 @@ def _below(path: Path) -> Iterator[Path]:
             continue
         if not (child.is_dir() and (child.is_symlink() or is_dependencies(child))):
             yield from _below(child)
-
-
-def _is_app_text(eval: Eval, path: Path) -> bool:
-    try:
-        read_text(eval, str(path), "")
-    except BadInput:
-        return False
-    return True

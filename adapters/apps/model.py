@@ -1,46 +1,190 @@
-"""An app that is a prompt and a model."""
+"""An app that is a prompt and a model, perhaps with tools, skills and several turns."""
 
+from collections.abc import Mapping
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ...core.capabilities import capabilities
+from ...core.errors import BadInput
 from ...core.protocols import Model
-from ...core.records import Answer, AppInput, Call, Eval, Json, Variant
+from ...core.records import Answer, AppInput, Eval, Json, Variant
 from ...core.requests import apply, cached
-from .files import name_in
+from .answers import answer_of, tool_calls_of
+from .files import name_in, select
 from .prompting import Prompt
+from .skills import SKILL_TOOL, listing, load_skill, parse_skills
+from .tools import Tool, parse_tools
+
+if TYPE_CHECKING:
+    from .hosting import Host, Stay
+
+
+class Parts:
+    """What a variant's files say. Raises `BadInput` when they make no sense."""
+
+    def __init__(self, eval: Eval, files: Mapping[str, str]) -> None:
+        app = eval.settings.app
+        system, user, tools = (
+            files.get(name_in(eval, name), "").removeprefix("\ufeff") if name else None
+            for name in (app.system_prompt, app.user_prompt, app.tools)
+        )
+        self.prompt = Prompt(system or "", user)
+        self.tools = parse_tools(app.tools, tools or "") if app.tools else {}
+        self.skills = parse_skills(select(eval, app.skills, files))
+        if self.skills and SKILL_TOOL["name"] in self.tools:
+            raise BadInput(f"{app.tools} has a tool named `skill`, which is how skills are loaded. Rename it.")
+        self.appendix = [
+            f'<instructions file="{name}">\n{text.removeprefix(chr(0xFEFF)).strip()}\n</instructions>'
+            for name, text in select(eval, app.instructions, files).items()
+        ] + ([listing(self.skills)] if self.skills else [])
+        self.functions: list[str] = [x.behaviour["python"] for x in self.tools.values() if "python" in x.behaviour]
+
+    def function_files(self, eval: Eval) -> list[Path]:
+        from .entry import function_file
+
+        return list(filter(None, (function_file(eval, target, "app.tools") for target in self.functions)))
+
+
+def check_cases(eval: Eval, prompt: Prompt) -> None:
+    """Refuse a case that would reach the model with a gap in its prompt, or that the model would turn down."""
+    app = eval.settings.app
+    known = capabilities(app.model)
+    fields = {name for case in eval.cases if isinstance(case.input, dict) for name in case.input} & prompt.system.names
+    for case in eval.cases:
+        absent = fields - prompt.values(case.input).keys() if fields else fields
+        if gap := prompt.gap(case.input) or min(absent, default=None):
+            raise BadInput(
+                f"The prompt has the placeholder {{{{{gap}}}}}, but the input of case `{case.id}` has no `{gap}`."
+            )
+        if isinstance(case.input, list) and known and not known.prefill and case.input[-1]["role"] == "assistant":
+            raise BadInput(
+                f"Case `{case.id}` ends with an assistant message, which {app.model} does not accept. End it with the "
+                "user's message, and put the reply under `expected`."
+            )
 
 
 class ModelApp:
     def __init__(self, eval: Eval, variant: Variant) -> None:
         app = eval.settings.app
-        system, user = (
-            variant.files.get(name_in(eval, name), "").removeprefix("\ufeff") if name else None
-            for name in (app.system_prompt, app.user_prompt)
-        )
-        self.prompt = Prompt(system or "", user)
+        self.parts = parts = Parts(eval, variant.files)
+        self.max_turns = app.max_turns
         self._cache = True if variant.api.cache is None else variant.api.cache
-        shape = {"output_config": {"format": {"type": "json_schema", "schema": app.output_schema}}}
-        self._request = apply(variant.api, shape if app.output_schema else {})
+        request: Json = {}
+        if app.output_schema:
+            request["output_config"] = {"format": {"type": "json_schema", "schema": app.output_schema}}
+        self._request = apply(variant.api, request)
+        if tools := [tool.definition for tool in parts.tools.values()] + [SKILL_TOOL] * bool(parts.skills):
+            self._request["tools"] = [*tools, *self._request.get("tools", ())]
+        self._fixed = {**self._request, **self._system(parts.prompt.system.text, [])}
+        self.host: Host | None = None
+        if parts.functions:
+            from . import hosting
+
+            self.host = hosting.Host(eval, variant, parts.function_files(eval), parts.functions)
 
     async def answer(self, given: AppInput, model: Model) -> Answer:
-        extra, messages, _ = self.prompt.conversation(given.input)
-        call = await model.send({**self._request, **self._system(given, extra), "messages": messages})
-        return _answer(call)
+        prompt = self.parts.prompt
+        extra, messages, later = prompt.conversation(given.input)
+        request = self._fixed
+        if extra or prompt.system.names:
+            request = {**self._request, **self._system(prompt.system.fill(prompt.values(given.input)), extra)}
+        if later or given.files or "tools" in request:
+            return await _Conversation(self, given, model, request).run(messages, later)
+        call = await model.send({**request, "messages": messages})
+        return answer_of(call, call.text)
 
     async def close(self) -> None:
-        return
+        if self.host:
+            await self.host.close()
 
-    def _system(self, given: AppInput, extra: list[str]) -> Json:
-        template = self.prompt.system
-        text = template.fill(self.prompt.values(given.input)) if template.names else template.text
-        blocks = [{"type": "text", "text": text}] if text.strip() else []
+    def _system(self, text: str, extra: list[str]) -> Json:
+        blocks = [{"type": "text", "text": part} for part in (text, *self.parts.appendix) if part.strip()]
         if blocks and self._cache:
             blocks = cached(blocks, self._cache)
-        blocks += [{"type": "text", "text": more} for more in extra if more.strip()]
+        blocks += [{"type": "text", "text": part} for part in extra if part.strip()]
         return {"system": blocks} if blocks else {}
 
 
-def _answer(call: Call) -> Answer:
-    status = call.status
-    if status == "truncated":
-        return Answer(call.text, status, "The reply was cut off. Raise `max_tokens`.", "app")
-    if status == "error":
-        return Answer(call.text, status, f"The reply stopped on `{call.response.get('stop_reason')}`.", "provider")
-    return Answer(call.text, status)
+class _Conversation:
+    """One trial that may take several calls."""
+
+    def __init__(self, app: ModelApp, given: AppInput, model: Model, request: Json) -> None:
+        self._app, self._given, self._model, self._request = app, given, model, request
+        self._tool_calls: list[Json] = []
+        self._stack = AsyncExitStack()
+        self._stay: Stay | None = None
+
+    async def run(self, messages: list[Json], later: list[str]) -> Answer:
+        async with self._stack:
+            answer = await self._turn(messages)
+            for text in later:
+                if answer.status != "ok":
+                    break
+                # Calls that ended the last turn still need results before the user may speak again.
+                last = messages[-1]["content"] if messages[-1]["role"] == "assistant" else []
+                pending = [_result(block, "Done.") for block in last if block["type"] == "tool_use"]
+                messages.append(
+                    {"role": "user", "content": [*pending, {"type": "text", "text": text}] if pending else text}
+                )
+                answer = await self._turn(messages)
+        files = self._stay.files if self._stay else self._given.files
+        return replace(answer, tool_calls=tuple(self._tool_calls), files=files)
+
+    async def _turn(self, messages: list[Json]) -> Answer:
+        request, parts, text = self._request, self._app.parts, ""
+        for _ in range(self._app.max_turns):
+            call = await self._model.send({**request, "messages": list(messages)})
+            content, stop, text = call.response["content"], call.response["stop_reason"], text + call.text
+            if call.status != "ok":
+                return answer_of(call, text)
+            self._tool_calls += tool_calls_of(call)
+            if content:
+                messages.append({"role": "assistant", "content": content})
+            if stop == "pause_turn":
+                continue
+            uses = [block for block in content if block["type"] == "tool_use"]
+            if not uses or any(x["name"] in parts.tools and not parts.tools[x["name"]].behaviour for x in uses):
+                return Answer(text)
+            try:
+                messages.append({"role": "user", "content": [_result(use, *await self._use(use)) for use in uses]})
+            except _Broken as broken:
+                return Answer(text, "error", str(broken), "app")
+            text = ""
+            if request.get("tool_choice", {}).get("type") in ("any", "tool"):  # Or it could never stop calling.
+                request = {name: value for name, value in request.items() if name != "tool_choice"}
+        return Answer(text, "truncated", f"Still calling tools after {self._app.max_turns} calls (`max_turns`).", "app")
+
+    async def _use(self, use: Json) -> tuple[str, bool]:
+        """The tool's result, and whether it is an error, which the model may recover from."""
+        parts = self._app.parts
+        if parts.skills and use["name"] == SKILL_TOOL["name"]:
+            return load_skill(parts.skills, use["input"])
+        tool = parts.tools.get(use["name"])
+        if tool is None:
+            return "There is no such tool.", True
+        if "python" in tool.behaviour and self._app.host:
+            return await self._call_function(self._app.host, tool, use["input"])
+        canned = tool.canned(use["input"])
+        return ("Nothing was found for that input.", True) if canned is None else (canned, False)
+
+    async def _call_function(self, host: "Host", tool: Tool, arguments: Json) -> tuple[str, bool]:
+        from .hosting import Crashed
+
+        try:
+            self._stay = self._stay or await self._stack.enter_async_context(host.stay(self._given.files, self._model))
+            return (await host.call(self._stay, tool.behaviour["python"], arguments, by_name=True))[0], False
+        except Crashed as crash:
+            if self._stay and self._stay.place.process and self._stay.place.process.running:
+                return str(crash), True
+            raise _Broken(f"The tool {tool.definition['name']} crashed. {crash}") from None
+
+
+class _Broken(Exception):
+    """The tools' process is gone."""
+
+
+def _result(use: Json, content: str, failed: bool = False) -> Json:
+    result = {"type": "tool_result", "tool_use_id": use["id"], "content": content}
+    return {**result, "is_error": True} if failed else result

@@ -44,12 +44,17 @@ class Prompt:
             turns = without_thinking(cast("list[Json]", given))
             system = [_text(turn["content"]) for turn in turns if turn["role"] == "system"]
             messages = [{"role": x["role"], "content": x["content"]} for x in turns if x["role"] != "system"]
-            if self.user and messages and isinstance(messages[-1]["content"], str):
+            if self.user and messages and messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], str):
                 messages[-1]["content"] = self._user_text(messages[-1]["content"])
             return system, messages, []
-        scripted = isinstance(given, list) and given and all(isinstance(turn, str) for turn in given)
-        first, *later = [self._user_text(turn) for turn in (given if scripted else [given])]
+        first, *later = user_turns(given) or [self._user_text(given)]
         return [], [{"role": "user", "content": first}], later
+
+    def gap(self, given: Input) -> str | None:
+        """A placeholder of the user prompt that this input cannot fill."""
+        if not self.user or user_turns(given):
+            return None
+        return min(self.user.names - self.values("" if isinstance(given, list) else given).keys(), default=None)
 
     def _user_text(self, given: Input) -> str:
         if self.user:
@@ -58,6 +63,13 @@ class Prompt:
             rest = {name: value for name, value in given.items() if name not in self.system.names} or given
             return as_text(next(iter(rest.values())) if len(rest) == 1 else rest)
         return as_text(given)
+
+
+def user_turns(given: Input) -> list[str]:
+    """A multi-turn case's `turns`: what the user says, one after another."""
+    turns = given.get("turns") if isinstance(given, dict) else None
+    said = cast("list[Any]", turns) if isinstance(turns, list) else []
+    return said if all(isinstance(turn, str) for turn in said) else []
 
 
 def is_messages(given: object) -> bool:

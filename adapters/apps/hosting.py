@@ -1,0 +1,235 @@
+"""Running the user's code for one trial: a clean workspace, a sandboxed process and a line to the model."""
+
+import asyncio
+import json
+import sys
+import tempfile
+import time
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...core.errors import BadInput
+from ...core.protocols import Model
+from ...core.records import Eval, Json, Variant
+from ...core.settings.app import ApiSettings
+from ...core.text import clean, shorten
+from ..environment import find_python, is_shared
+from ..processes import Finished, Process, Warden
+from ..sandbox import isolation
+from .build import Build
+from .endpoint import Endpoint, Line, new_token
+from .entry import command_in, function_file, import_roots
+from .pool import Pool
+from .workspace import Workspace
+
+_WORKER = str(Path(__file__).with_name("worker.py"))
+_PRELOADED = ("anthropic", "anthropic.resources.messages")
+"""Slow to import, and safe to fork after."""
+_LOAD_TRIES = 3
+
+
+class Crashed(Exception):
+    """The user's code raised, died or would not load."""
+
+
+@dataclass
+class Place:
+    """A workspace, and the warm process that lives in it, if any."""
+
+    workspace: Workspace | None = None
+    process: Process | None = None
+    token: str = field(default_factory=new_token)
+    spoilt: bool = False
+    """The process must not see another trial."""
+    surroundings: object = None
+
+    def kill(self) -> None:
+        if self.process:
+            self.process.kill()
+
+    async def retire(self) -> None:
+        process, self.process, self.spoilt, self.token = self.process, None, False, new_token()
+        if process:
+            await process.stop()
+        if self.workspace:
+            self.workspace.disown()
+
+    async def clear(self) -> None:
+        workspace, self.workspace = self.workspace, None
+        try:
+            await self.retire()
+        finally:
+            if workspace:
+                workspace.discard()
+
+
+@dataclass
+class Stay:
+    """One trial's use of a place."""
+
+    place: Place
+    workspace: Workspace
+    line: Line
+    files: Mapping[str, str] = field(default_factory=dict[str, str])
+    """The end state, once the stay is over."""
+
+
+class Host:
+    def __init__(self, eval: Eval, variant: Variant, entries: Sequence[Path], functions: Sequence[str]) -> None:
+        """`functions` are the Python entry points to load. There are none for a command."""
+        self.endpoint = Endpoint(ApiSettings() if eval.settings.app.model else variant.api)
+        self.pool = Pool(Place)
+        self._eval, self._variant, self._entries, self._functions = eval, variant, entries, functions
+        self._building: asyncio.Future[Build] | None = None
+        self._commands: dict[Path, list[str]] = {}
+        self._load_failures: list[str] | None = []
+        """None once the code has loaded."""
+
+    @property
+    def build(self) -> Build:
+        assert self._building
+        return self._building.result()
+
+    @asynccontextmanager
+    async def stay(self, files: Mapping[str, str], model: Model) -> AsyncGenerator[Stay]:
+        # Waiting for a place and getting it ready are evalclimb's time, not the app's.
+        off_the_clock: Callable[[], AbstractContextManager[None]] = getattr(model, "waiting", nullcontext)
+        place = self.pool.take_idle()
+        if place is None:
+            with off_the_clock():
+                place = await self.pool.take()
+        try:
+            if place.process and (not place.process.running or place.surroundings != self._surroundings()):
+                await place.clear()
+            async with self.endpoint.open(place.token, model, place.kill) as line:
+                with off_the_clock():
+                    workspace = await self._prepare(place)
+                    workspace.put(files)
+                stay = Stay(place, workspace, line)
+                yield stay
+            with off_the_clock():
+                stay.files = await self._tidy(place, workspace, files)
+        except BaseException:
+            await place.clear()
+            raise
+        finally:
+            self.pool.give_back(place)
+
+    async def call(self, stay: Stay, function: str, given: object, by_name: bool = False) -> tuple[str, float]:
+        """The function's output as text, and the seconds that it took."""
+        reply = await _ask(stay.place, {"function": function, "input": given, "by_name": by_name})
+        return clean(reply["output"]), reply["seconds"]
+
+    async def run(self, stay: Stay, command: list[str], stdin: str) -> Finished:
+        place, workspace, build = stay.place, stay.workspace, self.build
+        if workspace.home not in self._commands:
+            argv = command_in(self._eval, command, workspace.home, self._variant.files, build.env)
+            self._commands[workspace.home] = argv
+        env = await self._environment(place, workspace)
+        place.process = Process(self._commands[workspace.home], workspace.home, env, build.sandbox(workspace))
+        return await place.process.finish(stdin)
+
+    async def close(self) -> None:
+        await self.pool.close()
+        await asyncio.gather(*(place.clear() for place in self.pool.places))
+        await self.endpoint.close()
+        if self._building:
+            await asyncio.wait([self._building])
+            if not self._building.exception():
+                self.build.close()
+
+    async def _prepare(self, place: Place) -> Workspace:
+        if place.workspace and (place.process or not self._functions):
+            return place.workspace
+        if self._load_failures and len(self._load_failures) >= _LOAD_TRIES:
+            raise Crashed(self._load_failures[-1])
+        if self._building is None:
+            self._building = asyncio.ensure_future(asyncio.to_thread(Build, self._eval, self._variant, self._entries))
+        build = await asyncio.shield(self._building)
+        warden = await asyncio.to_thread(self._warden) if self._functions else None
+        began = time.perf_counter()
+        place.workspace = workspace = place.workspace or Workspace(build.blueprint)
+        if self._functions:
+            await self._load(place, workspace, warden)
+        self.pool.started(time.perf_counter() - began)
+        return workspace
+
+    def _warden(self) -> Warden | None:
+        """The user's Python with the SDK imported, so that each further worker is a fork. macOS cannot fork safely."""
+        if sys.platform != "linux":
+            return None
+        modules = _PRELOADED if self.build.mentions.has(_PRELOADED[0]) else ()
+        warden = Warden.get([self._python()], modules, self.build.env)
+        return warden if warden.works else None
+
+    def _python(self) -> str:
+        return find_python(self._eval.folder, self._eval.settings.app.interpreter)
+
+    async def _load(self, place: Place, workspace: Workspace, warden: Warden | None) -> None:
+        eval, build = self._eval, self.build
+        targets: dict[str, str] = {}
+        for target in self._functions:
+            where, _, name = target.rpartition(":")
+            path = function_file(eval, target, "app") if where.endswith(".py") or "/" in where else None
+            targets[target] = f"{build.place(path, workspace)}:{name}" if path else target
+        roots = [str(build.place(root, workspace)) for root in import_roots(eval)]
+        env = await self._environment(place, workspace)
+        place.surroundings = self._surroundings()
+        place.process = Process([self._python(), _WORKER], workspace.home, env, build.sandbox(workspace), warden)
+        limit = max(eval.settings.timeout, 30) if build.is_baseline else eval.settings.timeout + 10
+        try:
+            async with asyncio.timeout(limit):
+                await _ask(place, {"load": targets, "original": str(eval.folder), "roots": roots})
+        except (Crashed, TimeoutError) as error:
+            why = str(error) or f"it was still loading after {limit:g} s"
+            if self._load_failures is not None and build.is_baseline:
+                fix = f"It runs under {self._python()}; `app.interpreter` picks another Python."
+                raise BadInput(f"The app's code does not load: {why}. {fix}") from None
+            if self._load_failures is not None:
+                self._load_failures.append(f"The code does not load: {why}")
+            raise Crashed(f"The code does not load: {why}") from None
+        self._load_failures = None
+        workspace.adopt()
+
+    async def _environment(self, place: Place, workspace: Workspace) -> dict[str, str]:
+        env = self.build.environment(workspace)
+        return env | await self.endpoint.environment(place.token, env)
+
+    async def _tidy(self, place: Place, workspace: Workspace, given: Mapping[str, str]) -> dict[str, str]:
+        changes = workspace.changes()
+        files = workspace.read(changes, given) if changes else {}
+        warm = self._functions and self._eval.settings.app.warm and place.process and place.process.running
+        if not warm or place.spoilt or workspace.disturbs(changes):
+            await place.retire()
+            changes = workspace.changes() if self._functions else changes
+        try:
+            workspace.restore(changes)
+        except OSError:
+            await place.clear()
+        return files
+
+    def _surroundings(self) -> object:
+        """Under Landlock a process cannot read a file that appeared beside the answers after it started."""
+        if isolation() != "Landlock":
+            return None
+        folders = (self._eval.folder, self._eval.folder.parent)
+        return [x.stat().st_mtime_ns for x in folders if not is_shared(x) and str(x) != tempfile.gettempdir()]
+
+
+async def _ask(place: Place, request: Json) -> Json:
+    process = place.process
+    if process is None:
+        raise Crashed("The process is gone.")
+    process.write(json.dumps(request).encode() + b"\n")
+    line = await process.read_line()
+    try:
+        reply: Json = json.loads(line or b"")
+        place.spoilt |= reply["spoilt"]
+    except (ValueError, LookupError, TypeError):
+        finished = await process.stop()
+        raise Crashed(f"The process {finished.failure or 'exited before it answered'}") from None
+    if "error" in reply:
+        raise Crashed(shorten(clean(reply["error"]), 2000))
+    return reply

@@ -1,0 +1,104 @@
+"""An app that is a file of outputs, recorded elsewhere."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from functools import cached_property
+from hashlib import file_digest
+
+import orjson
+
+from ...core.errors import BadInput
+from ...core.fingerprint import fingerprint
+from ...core.protocols import Model
+from ...core.records import Answer, AppInput, Eval, Json
+from ...core.settings.app import Recording
+from ...core.text import as_text, plural
+from ..readers.base import Row, column_key
+from ..readers.rows import read_rows
+
+_OUTPUTS = ("output", "response", "completion", "prediction", "actual", "actual_output", "model_output", "reply")
+
+
+class RecordedApp:
+    def __init__(self, eval: Eval) -> None:
+        assert eval.settings.app.recorded
+        self._eval, self._source = eval, eval.settings.app.recorded
+
+    @cached_property
+    def outputs(self) -> dict[str, list[str]]:
+        """Each case's recorded outputs, in the file's order."""
+        eval, source = self._eval, self._source
+        rows, column = _read(eval, source)
+        cases = {case.id: case for case in eval.cases}
+        by_id, by_input = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+        for row in rows:
+            value = row.get(column)
+            output = "" if value is None else as_text(value)
+            given = row.get(source.input) if source.input else row.get("input", *_input_column(eval))
+            case = cases.get(as_text(row.get(source.id) if source.id else row.get("case_id", "id")).strip())
+            # An id with other text beside it was recorded before the case was changed.
+            if case and not (
+                isinstance(given, str) and isinstance(case.input, str) and _key(given) != _key(case.input)
+            ):
+                by_id[case.id].append(output)
+            elif given is not None:
+                by_input[_key(given)].append(output)
+        copies, seen = Counter(_key(case.input) for case in eval.cases), Counter[str]()
+        for case in eval.cases:
+            shared = by_input[key := _key(case.input)]
+            by_id[case.id] += shared[seen[key] :: copies[key]] if len(shared) >= copies[key] else shared
+            seen[key] += 1
+        if missing := [case.id for case in eval.cases if not by_id[case.id]]:
+            raise BadInput(
+                f"{source.path} has no output for {plural(len(missing), 'case')}, such as `{missing[0]}`. Each row "
+                "needs its case's `id` or `input`. Name other columns with `recorded: {path: ..., id: ...}`."
+            )
+        return by_id
+
+    @property
+    def repeats(self) -> int:
+        """How many outputs every case has. Any further repeat would only be a copy."""
+        return min(map(len, self.outputs.values()), default=1)
+
+    def fingerprint(self) -> str:
+        """Of the file, once it is known to hold every case."""
+        _ = self.outputs
+        with (self._eval.folder / self._source.path).open("rb") as file:
+            return file_digest(file, "sha256").hexdigest()
+
+    async def answer(self, given: AppInput, model: Model) -> Answer:
+        outputs = self.outputs[given.case_id]
+        if given.repeat >= len(outputs):
+            return Answer("", "error", f"The recording has only {plural(len(outputs), 'output')} for this case.")
+        return Answer(outputs[given.repeat])
+
+    async def close(self) -> None:
+        return
+
+
+def _read(eval: Eval, source: Recording) -> tuple[list[Row], str]:
+    """The rows, and the name of their output column."""
+    named = [name for name in (source.id, source.input, source.output) if name]
+    rows = list(read_rows(eval.folder / source.path, [*named, *_OUTPUTS]))
+    columns: Json = {column_key(name): name for row in rows for name in row.data}
+    output = source.output or next((name for name in _OUTPUTS if name in columns), _OUTPUTS[0])
+    for name in (*named, output):
+        if column_key(name) not in columns:
+            raise BadInput(
+                f"{source.path} has no column `{name}`; it has: {', '.join(list(columns.values())[:12]) or 'no rows'}. "
+                "Name the columns with `recorded: {path: ..., id: ..., input: ..., output: ...}`."
+            )
+    return rows, output
+
+
+def _input_column(eval: Eval) -> list[str]:
+    column = eval.settings.cases.input
+    return [column] if isinstance(column, str) else []
+
+
+def _key(given: object) -> str:
+    """A table holds an object as JSON text, and saving one may change its line endings."""
+    if isinstance(given, str) and given.lstrip().startswith(("{", "[")):
+        with suppress(ValueError):
+            given = orjson.loads(given)
+    return given.replace("\r\n", "\n").strip() if isinstance(given, str) else fingerprint(given)

@@ -1,0 +1,173 @@
+"""Calls the user's Python functions, one request at a time, under the user's own Python.
+
+Requests and replies are lines of JSON on the standard streams, which are moved aside so that the user's code can print.
+This file must keep to the standard library of Python 3.9.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import json
+import os
+import sys
+import time
+from pathlib import Path
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from typing import Any
+
+_loops: list[Any] = []
+
+
+def point_imports_at_copy(original: str, roots: list[str]) -> None:
+    """A project that is installed in editable mode would otherwise be imported from the user's unpatched files."""
+    here = str(Path(__file__).parent)
+    moved: list[str] = []
+    for entry in sys.path:
+        if (entry + "/").startswith(original + "/") and not entry.startswith((sys.prefix + "/", sys.base_prefix + "/")):
+            entry = str(Path.cwd()) + entry[len(original) :]
+        if entry != here:
+            moved.append(entry)
+    sys.path[:] = [*roots, *moved]
+
+
+def load(target: str) -> Any:
+    where, _, name = target.rpartition(":")
+    found = import_file(Path(where)) if "/" in where else importlib.import_module(where)
+    for part in name.split("."):
+        found = getattr(found, part)
+    if not callable(found):
+        raise TypeError(f"{name} is not a function")
+    return found
+
+
+def import_file(path: Path) -> Any:
+    parts, root = [] if path.stem == "__init__" else [path.stem], path.parent
+    while (root / "__init__.py").is_file() and root.name.isidentifier():
+        parts, root = [root.name, *parts], root.parent
+    sys.path.insert(0, str(root))
+    if root != path.parent:
+        sys.path.append(str(path.parent))
+        return importlib.import_module(".".join(parts))
+    known = sys.modules.get(path.stem)
+    if known and getattr(known, "__file__", None) == str(path):
+        return known
+    name = f"_app_{path.stem}" if known else path.stem
+    spec: Any = importlib.util.spec_from_file_location(name, path)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def call(function: Any, request: dict[str, Any]) -> str:
+    given = request["input"]
+    by_name = request["by_name"] or (isinstance(given, dict) and needs_several(function))
+    value: Any = function(**given) if by_name else function(given)
+    if isinstance(value, (CoroutineType, AsyncGeneratorType)):
+        if not _loops:  # One loop for good, since clients made at import time bind to the first.
+            import asyncio
+
+            _loops.append(asyncio.new_event_loop())
+            asyncio.set_event_loop(_loops[0])
+        value = _loops[0].run_until_complete(settle(value))
+    if isinstance(value, GeneratorType):
+        value = "".join(value)  # pyright: ignore[reportUnknownArgumentType]
+    if not isinstance(value, (str, int, float, list, tuple, dict, type(None))):
+        value = plain(value)
+    return "" if value is None else "".join(value) if isinstance(value, str) else to_json(value)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False, default=plain)
+
+
+async def settle(value: Any) -> Any:
+    return "".join([part async for part in value]) if hasattr(value, "__anext__") else await value
+
+
+def needs_several(function: Any) -> bool:
+    import inspect
+
+    try:
+        inspect.signature(function).bind(None)
+    except TypeError:
+        return True
+    except ValueError:
+        pass
+    return False
+
+
+def plain(value: Any) -> Any:
+    """What stands for an object in JSON."""
+    for method in ("model_dump", "tolist", "isoformat", "decode"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    if hasattr(value, "__dataclass_fields__"):
+        return {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if hasattr(value, "_value_"):
+        return value.value
+    if isinstance(value, (set, frozenset)):
+        return sorted(value, key=str)  # pyright: ignore[reportUnknownArgumentType, reportUnknownVariableType]
+    if type(value).__str__ is object.__str__:
+        raise TypeError(f"the function returned a {type(value).__name__}, which is neither text nor JSON")
+    return str(value)
+
+
+def describe(error: BaseException) -> str:
+    """The error, and the last place in the user's own files that it passed."""
+    import traceback
+
+    said = "".join(traceback.format_exception_only(type(error), error)).strip()
+    home = os.environ["PWD"] + "/"
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith(home)]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return (said + place).replace(home, "")
+
+
+def has_children() -> bool:
+    """Orphans count, on Linux."""
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except (ChildProcessError, AttributeError):
+        return False
+    return True
+
+
+def adopt_orphans() -> None:
+    try:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
+    except (ImportError, AttributeError):
+        return
+
+
+def main() -> None:
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    adopt_orphans()
+    functions: dict[str, Any] = {}
+    started_children, me = False, os.getpid()
+    for line in requests:
+        request, began = json.loads(line), time.perf_counter()
+        reply: dict[str, Any] = {}
+        try:
+            if "load" in request:
+                point_imports_at_copy(request["original"], request["roots"])
+                functions = {name: load(target) for name, target in request["load"].items()}
+                started_children = has_children()
+            else:
+                reply["output"] = call(functions[request["function"]], request)
+        except BaseException as error:
+            reply["error"] = describe(error)
+        if os.getpid() != me:  # The user's code forked, and the copy came back here too.
+            break
+        reply.update(seconds=time.perf_counter() - began, spoilt=has_children() and not started_children)
+        replies.write(json.dumps(reply).encode() + b"\n")
+        replies.flush()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,187 @@
+"""A copy of the app for one trial at a time, put back as it was after each."""
+
+import os
+import shutil
+import stat
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...core.text import clean
+from ..scratch import new_folder, remove
+from .files import CACHES, MAX_TEXT
+
+TEMP = ".tmp"
+_MOST_FILES = 2000
+_MOST_TEXT = 16 * 2**20
+_Stamp = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """What a workspace starts with. Paths are relative to its top, which is one level above the app's folder."""
+
+    home: str
+    """The name of the app's folder."""
+    files: Mapping[str, Path]
+    links: Mapping[str, Path]
+    folders: Collection[str]
+
+
+class Workspace:
+    def __init__(self, blueprint: Blueprint) -> None:
+        self.top = new_folder()
+        self.home = self.top / blueprint.home
+        self._prefix = blueprint.home + "/"
+        self._files, self._links = blueprint.files, dict(blueprint.links)
+        self._folders = {blueprint.home, TEMP, *blueprint.folders}
+        self._stamps: dict[str, _Stamp] = {}
+        self._adopted: set[str] = set()
+        for name in sorted(self._folders):
+            (self.top / name).mkdir(parents=True, exist_ok=True)
+        for name in (*self._links, *self._files):
+            self._make_way(name)
+            self._create(name)
+        self._stamps = self._scan()
+        self._folders |= {name for name, stamp in self._stamps.items() if stat.S_ISDIR(stamp[0])}
+
+    def put(self, files: Mapping[str, str]) -> None:
+        for name, text in files.items():
+            self._make_way(self._prefix + name)
+            remove(self.home / name)
+            (self.home / name).write_bytes(text.encode())
+
+    def changes(self) -> list[str]:
+        """What is new, changed or gone, parents first. Python's compiled files stay while their sources do."""
+        now = self._scan()
+        if now == self._stamps:
+            return []
+        changed = sorted({name for name, _ in now.items() ^ self._stamps.items()})
+        if any(name.endswith(".py") for name in changed):
+            return sorted({*changed, *(name for name in now if _is_compiled(name))})
+        self._stamps |= {name: now[name] for name in changed if name in now and _is_compiled(name)}
+        return [name for name in changed if name not in now or not _is_compiled(name)]
+
+    def read(self, changes: Iterable[str], first: Collection[str]) -> dict[str, str]:
+        """The text of the app's changed files. Links are not followed: the app could point one at the answers."""
+        found: dict[str, str] = {}
+        room = _MOST_TEXT
+        names = [name.removeprefix(self._prefix) for name in changes if name.startswith(self._prefix)]
+        for name in sorted(names, key=lambda name: name not in first)[:_MOST_FILES]:
+            if name in first or not {*CACHES, "node_modules", ".venv"} & set(name.split("/")):
+                text = read_plain(self.home / name, min(room, MAX_TEXT))
+                if text is not None:
+                    found[clean(name)] = text
+                    room -= len(text)
+        return found
+
+    def adopt(self) -> None:
+        """Keep what a warm process made while it loaded, such as its log or its database."""
+        self._adopted = set(self.changes())
+        self._stamps = self._scan()
+
+    def disturbs(self, changes: Iterable[str]) -> bool:
+        """Whether a warm process may still hold one of these, loaded or open, after it is put back."""
+        for name in changes:
+            if name.endswith(".log"):
+                continue
+            if name.endswith(".py") or name in self._adopted or name in self._folders:
+                return True
+            if name in self._files and read_plain(self._files[name], MAX_TEXT) is None:
+                return True
+        return False
+
+    def disown(self) -> None:
+        """The warm process is gone, so what it made counts as a change again."""
+        self._stamps |= dict.fromkeys(self._adopted, ())
+        self._adopted = set()
+
+    def restore(self, changes: Iterable[str]) -> None:
+        for name in changes:
+            path = self.top / name
+            if name in self._adopted and name.endswith(".log") and path.is_file() and not path.is_symlink():
+                os.truncate(path, 0)
+            else:
+                if name in self._folders and path.is_dir() and not path.is_symlink():
+                    path.chmod(0o755)
+                else:
+                    with suppress(NotADirectoryError):
+                        if path.parent.resolve() == path.parent:
+                            remove(path)
+                    self._create(name)
+            self._restamp(name)
+
+    def discard(self) -> None:
+        remove(self.top)
+
+    def _create(self, name: str) -> None:
+        path = self.top / name
+        if name in self._files:
+            shutil.copy2(self._files[name], path)  # With the old time, so that any write shows.
+        elif name in self._links:
+            path.symlink_to(self._links[name])
+        elif name in self._folders:
+            path.mkdir()
+
+    def _make_way(self, name: str) -> None:
+        """Make the file's folders. A linked folder becomes a folder of links, so that nothing is written through it."""
+        parts = name.split("/")
+        for folder in ("/".join(parts[:end]) for end in range(1, len(parts))):
+            if folder in self._folders:
+                continue
+            path = self.top / folder
+            if folder in self._links and path.is_symlink():
+                children = list(path.resolve().iterdir()) if path.is_dir() else []
+                del self._links[folder]
+                self._links |= {f"{folder}/{child.name}": child for child in children}
+                self._folders.add(folder)
+                path.unlink()
+                for made in (folder, *(f"{folder}/{child.name}" for child in children)):
+                    if made not in self._files:
+                        self._create(made)
+                        self._restamp(made)
+            elif path.is_symlink() or not path.is_dir():
+                remove(path)
+                path.mkdir()
+
+    def _restamp(self, name: str) -> None:
+        try:
+            self._stamps[name] = _stamp((self.top / name).lstat())
+        except (FileNotFoundError, NotADirectoryError):
+            self._stamps.pop(name, None)
+
+    def _scan(self) -> dict[str, _Stamp]:
+        stamps: dict[str, _Stamp] = {}
+        todo, top = [""], f"{self.top}/"
+        while todo:
+            prefix = todo.pop()
+            with suppress(OSError), os.scandir(top + prefix) as entries:
+                for entry in entries:
+                    stamp = stamps[prefix + entry.name] = _stamp(entry.stat(follow_symlinks=False))
+                    if len(stamp) == 2:
+                        todo.append(f"{prefix}{entry.name}/")
+        return stamps
+
+
+def read_plain(path: Path, limit: int) -> str | None:
+    """The text of an ordinary file that is reached through no link. None for anything else."""
+    try:
+        status = path.lstat()
+        if not stat.S_ISREG(status.st_mode) or status.st_size > limit or path.parent.resolve() != path.parent:
+            return None
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:  # noqa: PTH123
+            text = file.read(limit).decode()
+    except (OSError, UnicodeDecodeError):
+        return None
+    return None if "\0" in text else text
+
+
+def _stamp(status: os.stat_result) -> _Stamp:
+    if stat.S_ISDIR(status.st_mode):
+        return status.st_mode, status.st_ino
+    return status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _is_compiled(name: str) -> bool:
+    return name.endswith("/__pycache__") or (name.endswith(".pyc") and "/__pycache__/" in name)
