@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from ..core.errors import Problem, from_os
-from . import browse, demo, run, unattended
+from . import browse, demo, grading, run, unattended
 
 
 def _version() -> str:
@@ -24,13 +24,18 @@ app = App(
     help_format="plaintext",
     default_parameter=Parameter(negative=(), show_default=False),
     result_action="return_value",
+    suppress_keyboard_interrupt=False,
 )
 for command in (
     demo.demo,
     browse.check,
+    grading.validate_grader,
     run.baseline,
+    grading.ladder,
     run.hillclimb,
     browse.undo,
+    grading.compare,
+    grading.regrade,
     unattended.nightly,
     unattended.serve,
     browse.runs,
