@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from random import Random
 from statistics import fmean
 
 import numpy as np
@@ -32,7 +33,10 @@ class RealLab:
             ]
             for o in orders
         ]
-        results = collect(session, [slot for order in slots for slot in order], self.label)
+        # Variants take turns in a random order, so that a slow minute at the provider falls on all of them alike.
+        mixed = [slot for order in slots for slot in order]
+        Random(len(mixed)).shuffle(mixed)
+        results = collect(session, mixed, self.label)
         if self._unreliable is not None:
             _refuse_outage([result for result in results if result.case_id not in self._unreliable])
         return [_outcomes([session.results[slot] for slot in order]) for order in slots]
