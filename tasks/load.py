@@ -1,8 +1,10 @@
 """From the path of an `eval.yaml` to everything that it points to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from ..adapters.apps import usable_repeats
 from ..adapters.graders import grader_files
 from ..adapters.readers.cases import read_cases
 from ..adapters.settings_file import read_settings
@@ -16,7 +18,8 @@ from .corrections import CORRECTIONS, corrected
 def load_eval(path: str | Path) -> Eval:
     path = locate(path)
     settings, folder = read_settings(path), path.parent
-    return eval_of(path, settings, corrected(read_cases(settings.cases, folder), folder))
+    eval = eval_of(path, settings, corrected(read_cases(settings.cases, folder), folder))
+    return replace(eval, settings=settings.model_copy(update={"repeats": usable_repeats(eval)}))
 
 
 def eval_of(path: Path, settings: EvalSettings, cases: Sequence[Case]) -> Eval:
