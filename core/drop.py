@@ -12,26 +12,24 @@ import numpy as np
 
 from .lab import Floats, Ints
 
-USUAL_WOBBLE = 0.01
-"""How far a whole run's score is taken to move by itself, until there are enough runs to measure that."""
-
 
 class Drop(NamedTuple):
     size: float
     """Earlier minus later, as a mean over the cases scored on both sides."""
     chance: float
     """Of a drop at least this large when nothing changed."""
-    error: float
-    """The standard error of `size` from rerunning these cases."""
     cases: int
 
 
-def drop(earlier: Floats, later: Floats, clusters: Ints, *, rise: bool = False) -> Drop:
-    """Both are runs by cases, with NaN for no score. With `rise`, a rise is measured in place of a drop."""
+def drop(earlier: Floats, later: Floats, clusters: Ints, min_drop: float, *, rise: bool = False) -> Drop:
+    """Both are runs by cases, with NaN for no score. With `rise`, a rise is measured in place of a drop.
+
+    A whole run is taken to move by itself by at least a third of `min_drop`, and by more if the earlier runs do.
+    """
     shared = ~np.isnan(earlier).all(axis=0) & ~np.isnan(later).all(axis=0)
     cases = int(shared.sum())
     if not cases:
-        return Drop(0.0, 1.0, 1.0, 0)
+        return Drop(0.0, 1.0, 0)
     losses = np.vstack([earlier, later])[:, shared] * (1 if rise else -1)
     first = len(earlier)
     size = float((np.nanmean(losses[first:], axis=0) - np.nanmean(losses[:first], axis=0)).mean())
@@ -42,13 +40,18 @@ def drop(earlier: Floats, later: Floats, clusters: Ints, *, rise: bool = False) 
     # The exact moments of a sum of k values drawn without replacement from n whose mean is zero.
     variance = float((weight * (values**2).sum(axis=0) / (n - 1)).sum())
     if variance < 1e-18:
-        return Drop(size, 1.0, 0.0, cases)
+        return Drop(size, 1.0, cases)
     third = float((weight**2 * (n - 2 * k) * (values**3).sum(axis=0) / ((n - 1) * np.maximum(n - 2, 1))).sum())
     steps = np.ptp(values, axis=0) * weight
     total = float((weight * values[first:].sum(axis=0)).sum()) - float(steps[steps > 1e-9].min()) / 2
-    assumed = 1 + (USUAL_WOBBLE * cases) ** 2 * (1 / first + 1 / len(later)) / variance
-    spread = math.sqrt(variance * _shared_wobble(values[:first], seen[:first], assumed))
-    return Drop(size, _upper_tail(total / spread, third / variance**1.5), spread / cases, cases)
+    assumed = 1 + (min_drop / 3 * cases) ** 2 * (1 / first + 1 / len(later)) / variance
+    wobble = max(assumed, _shared_wobble(values[:first], seen[:first]))
+    z = total / math.sqrt(variance * wobble)
+    if wobble > assumed and z > 0:
+        # The shared part was measured on a few runs and may be larger, which is Student's allowance.
+        freedom = (first + 3) / 2 / (1 - 1 / wobble) ** 2
+        z = math.sqrt(freedom * math.log1p(z * z / freedom)) * (1 - 1 / (4 * freedom))
+    return Drop(size, _upper_tail(z, third / variance**1.5), cases)
 
 
 def _by_cluster(deviations: Floats, clusters: Ints) -> tuple[Floats, Floats]:
@@ -59,13 +62,12 @@ def _by_cluster(deviations: Floats, clusters: Ints) -> tuple[Floats, Floats]:
     return values, seen
 
 
-def _shared_wobble(values: Floats, seen: Floats, assumed: float) -> float:
+def _shared_wobble(values: Floats, seen: Floats) -> float:
     """How much more whole runs differ than their cases explain, as when a provider has good and bad days."""
     changes = np.diff(values, axis=0) * seen[1:] * seen[:-1]
     alone = float((changes**2).sum())
     measured = float((changes.sum(axis=1) ** 2).sum()) / alone if alone > 1e-18 else 1.0
-    trust = len(changes) / (len(changes) + 3)
-    return max(1.0, trust * measured + (1 - trust) * assumed)
+    return 1 + (measured - 1) * len(changes) / (len(changes) + 2)  # A few runs say little.
 
 
 def _upper_tail(z: float, skew: float) -> float:

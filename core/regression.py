@@ -139,7 +139,7 @@ class _Rule:
 
     def compare(self, earlier: Sequence[str], later: Sequence[str], *, rise: bool = False) -> Drop:
         before, after = (np.array([self.scores(run) for run in runs]) for runs in (earlier, later))
-        return drop(before, after, self.tonight.clusters, rise=rise)
+        return drop(before, after, self.tonight.clusters, self.tonight.min_drop, rise=rise)
 
     def real(self, change: Drop, chance: float) -> bool:
         return change.chance < chance and change.size >= self.tonight.min_drop - 1e-9
@@ -192,7 +192,8 @@ class _Rule:
         change, lately = self.compare(reference, self.now), self.compare(reference, low)
         if self.real(change, REGRESSION_CHANCE) and self.real(self.compare(before, self.now), REGRESSION_CHANCE / 4):
             return self.fall(reference, self.now)
-        back_up = not self.real(change, 0.2) and self.compare(before, self.now, rise=True).chance < 0.05
+        rise = self.compare(before, self.now, rise=True)
+        back_up = not self.real(change, 0.2) and (rise.chance < 0.05 or rise.size >= 3 * self.tonight.min_drop)
         faded = lately.chance > REGRESSION_CHANCE or lately.size < 0.75 * self.tonight.min_drop
         if back_up or (faded and not self.real(change, 0.05)):
             return self.say("recovered", f"Recovered: {_gap(change, reference)}, which is no alarm.", reference)

@@ -1,6 +1,5 @@
 """Fresh trials against the history, with an alarm only for a real fall."""
 
-from datetime import UTC, datetime
 from pathlib import Path
 
 from prefect import flow
@@ -10,7 +9,7 @@ from ..tasks.alerts import arrange_alerts
 from ..tasks.baseline import run_baseline
 from ..tasks.health import estimate_noise
 from ..tasks.housekeeping import tidy
-from ..tasks.nightly import alerting, compare_with_history, spread_the_news, sum_up_night
+from ..tasks.nightly import alerting, compare_with_history, night_of, spread_the_news, sum_up_night
 from ..tasks.publish import publish
 from ..tasks.session import open_session
 
@@ -18,8 +17,7 @@ from ..tasks.session import open_session
 @flow(persist_result=False)
 def nightly(eval_path: str | Path, accept: bool = False) -> NightlyResult:
     """Run every case afresh and compare with earlier nights. `accept` makes tonight's score the new level."""
-    # The date keeps tonight from resuming last night's interrupted run, whose trials are no longer fresh.
-    with open_session(eval_path, "nightly", f"{datetime.now(UTC):%F}") as session, alerting(session):
+    with open_session(eval_path, "nightly", night_of(eval_path)) as session, alerting(session):
         arrange_alerts(session.eval)
         results = run_baseline(session, fresh=True)
         night, flipped = compare_with_history(session, results, accept)

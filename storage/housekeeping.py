@@ -78,7 +78,7 @@ def _expired(store: Store, old: Collection[str], before: datetime) -> dict[str, 
 
 
 def _remove_report(store: Store, run_id: str) -> bool:
-    """The patch and the summary stay, and `evalclimb report` writes the rest again without transcripts."""
+    """`evalclimb report` can write it again, without transcripts."""
     found = [path for name in _SHOWS_TRANSCRIPTS if (path := store.report_folder(run_id) / name).exists()]
     for path in found:
         shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -28,7 +28,8 @@ def arrange_alerts(eval: Eval) -> None:
             blocks = [found for wanted in eval.settings.nightly.notify if (found := _block_id(wanted))]
             existing = client.read_automations_by_name(name)
             if blocks and existing:
-                client.update_automation(existing.pop().id, _automation(name, eval, blocks))
+                kept = existing.pop()  # It stays paused if someone has paused it.
+                client.update_automation(kept.id, _automation(name, eval, blocks, kept.enabled))
             elif blocks:
                 client.create_automation(_automation(name, eval, blocks))
             for spare in existing:
@@ -46,17 +47,20 @@ def _block_id(wanted: str) -> UUID | None:
     return None
 
 
-def _automation(name: str, eval: Eval, blocks: list[UUID]) -> AutomationCore:
-    subject = "evalclimb: {{ event.resource['prefect.resource.name'] }}"
+def _automation(name: str, eval: Eval, blocks: list[UUID], enabled: bool = True) -> AutomationCore:
+    """Each `type` is spelled out, since an update leaves out whatever was not set."""
+    subject, body = "evalclimb: {{ event.resource['prefect.resource.name'] }}", "{{ event.payload.summary }}"
     return AutomationCore(
         name=name,
+        enabled=enabled,
         description="Made from `nightly.notify` in the eval's settings. Edit it there.",
         trigger=EventTrigger(
+            type="event",
             expect={event_name(what) for what in WORTH_TELLING},
             match=ResourceSpecification({"prefect.resource.id": resource_id(eval.name)}),
         ),
         actions=[
-            SendNotification(block_document_id=block, subject=subject, body="{{ event.payload.summary }}")
+            SendNotification(type="send-notification", block_document_id=block, subject=subject, body=body)
             for block in blocks
         ],
     )

@@ -18,9 +18,10 @@ def announce_round(session: Session, round: Round) -> None:
 def announce(session: Session, result: RunResult, headline: str) -> None:
     board, where = session.board, f"Report: {code(result.report)}"
     if isinstance(result, ClimbResult):
-        summary = session.store.report_folder(result.run_id) / "summary.md"
+        summary = session.store.patch_path(result.run_id).with_suffix(".md")
         write_whole(summary, board.scrub(climb_markdown(result)))
-        board.post("verdict", headline, document(climb_markdown(result), where))
+        patch = f"Patch: {code(result.patch)}" if result.patch else ""
+        board.post("verdict", headline, document(climb_markdown(result), patch, where))
         if session.triggered:
             details = {
                 "run_id": result.run_id,

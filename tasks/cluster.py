@@ -10,12 +10,14 @@ import shutil
 import threading
 from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import copy_context
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from prefect import Task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import TaskRunContext
 
 from ..core.errors import BadInput, BudgetSpent, Problem, Stopped, Unfinished
 from ..core.records import Eval
@@ -96,9 +98,7 @@ def _run_batch(
                 replace(shard, slots=slots[n::count], concurrency=len(range(n, ceiling, count)), number=n)
                 for n in range(count)
             ]
-            futures = [
-                client.submit(_task(one, f"{label}: shard {one.number + 1} of {count}"), pure=False) for one in shards
-            ]
+            futures = [copy_context().run(_submit, client, one, f"{label}: shard {one.number + 1}") for one in shards]
             engine.wait(lambda: _follow(client, futures, folder, advance))
     finally:
         _wait_for_shards(session)
@@ -107,10 +107,10 @@ def _run_batch(
         future.result()
 
 
-def _task(shard: Shard, name: str) -> Task[[], None]:
-    return Task(
-        lambda: work(shard), name="run-shard", task_run_name=lambda: name, cache_policy=NO_CACHE, persist_result=False
-    )
+def _submit(client: Any, shard: Shard, name: str) -> Any:
+    TaskRunContext.__var__.set(None)  # pyright: ignore[reportArgumentType]  # Else the calling task is sent along.
+    options: dict[str, Any] = {"name": "run-shard", "cache_policy": NO_CACHE, "persist_result": False}
+    return client.submit(Task(lambda: work(shard), task_run_name=lambda: name, **options), pure=False)
 
 
 async def _follow(client: Any, futures: Sequence[Any], folder: Path, advance: Callable[[], None]) -> None:

@@ -76,12 +76,12 @@ def _no_regression(store: Store, path: Path, result: BaselineResult, cases: Sequ
     )
     scores = Scores(store, runs, cases, result.provenance.repeats)
     clusters = cluster_numbers([case.group for case in cases], len(cases))
-    last = next(earlier, None)
-    change = last and drop(scores(last.run_id)[None], scores(result.run_id)[None], clusters)
+    last, least = next(earlier, None), read_settings(path).nightly.min_drop
+    change = last and drop(scores(last.run_id)[None], scores(result.run_id)[None], clusters, least)
     if not (last and change and change.cases):
         message = "No earlier run has these cases and this grader. Later runs are compared with this one."
         return Check(name="no-regression", status="warn", message=message)
-    fell = change.chance < GATE_CHANCE and change.size >= read_settings(path).nightly.min_drop - 1e-9
+    fell = change.chance < GATE_CHANCE and change.size >= least - 1e-9
     gap = f"{-100 * change.size + 0:+.1f} points against run {last.run_id} on {plural(change.cases, 'case')}"
     if fell:
         store.save_note(f"{result.run_id}-regressed", True)

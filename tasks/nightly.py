@@ -3,11 +3,14 @@
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import timedelta
+from pathlib import Path
 from statistics import fmean
 from typing import NoReturn
 
 import numpy as np
 
+from ..adapters.settings_file import read_settings
 from ..core import health, regression
 from ..core.errors import Outage, Problem, Stopped
 from ..core.records import Result
@@ -17,15 +20,25 @@ from ..core.stats import cluster_numbers
 from ..core.text import plural
 from ..storage.history import Scores
 from ..storage.runs import list_runs, save_results, save_run
+from ..storage.store import now
 from ..storage.trials import mark_stale, total_cost
 from .alerts import alert
 from .baseline import sum_up
+from .browse import locate, open_store
 from .health import groups_of
 from .session import Session
 from .step import step
 from .trend import OUTAGE, past_nights, trend_path, write_trend_page
 
 _MOST_FLIPS = 200
+
+
+def night_of(eval_path: str | Path) -> str:
+    """A run resumes only one of the same night: last night's trials are no longer fresh."""
+    hours = 25 if read_settings(locate(eval_path)).batch else 12  # A batch is paid for, and may take a day.
+    last = list_runs(*open_store(eval_path), "nightly")[-1:]
+    resumable = (run for run in last if run.status == "unfinished" and now() - run.started < timedelta(hours=hours))
+    return f"{next((run.started for run in resumable), now()):%F}"
 
 
 @contextmanager

@@ -6,14 +6,16 @@ import threading
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from typing import Any
 from uuid import UUID
 
 import httpx
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.objects import FlowRun
 from prefect.context import FlowRunContext
 from prefect.exceptions import PrefectException
-from prefect.states import Cancelled
+from prefect.states import Cancelled, State
 
 from ..adapters.server import is_temporary
 from ..core.errors import Problem, Stopped, Unfinished
@@ -44,6 +46,20 @@ def deployed() -> bool:
     if not (context and context.flow_run):
         return False
     return bool(context.flow_run.deployment_id or os.environ.get("PREFECT__FLOW_RUN_ID"))
+
+
+def _record_cancel(flow: object, flow_run: FlowRun, state: State[Any]) -> None:
+    """With no worker to finish the job, Prefect would leave the run as cancelling, or call it failed."""
+    if state.is_cancelling() or f"{Stopped.__name__}: " in (state.message or ""):
+        with suppress(*SERVER_ERRORS), get_client(sync_client=True) as client:
+            client.set_flow_run_state(flow_run.id, Cancelled(message="Finished trials are kept."), force=True)
+
+
+def _hook_cancels() -> None:
+    context = FlowRunContext.get()
+    if context and context.flow and _record_cancel not in context.flow.on_failure_hooks:
+        context.flow.on_failure(_record_cancel)
+        context.flow.on_cancellation(_record_cancel)
 
 
 class Board:
@@ -106,14 +122,11 @@ class Board:
                 client.set_flow_run_name(self._run, re.sub("[/%&><]", " ", title))
             watch = threading.Thread(target=copy_context().run, args=(self._watch, client, closed, stop), daemon=True)
             if not is_temporary():
+                _hook_cancels()
                 watch.start()
             try:
                 with self.discreet():
                     yield
-            except Stopped:
-                with suppress(*SERVER_ERRORS):
-                    client.set_flow_run_state(self._run, Cancelled(message="Finished trials are kept."), force=True)
-                raise
             finally:
                 closed.set()
                 if watch.is_alive():

@@ -1,7 +1,11 @@
 """A real Prefect server on loopback, with a Prefect home of its own."""
 
+import os
+import time
 from contextlib import contextmanager
 from pathlib import Path
+
+import httpx
 
 from evalclimb.adapters.server.address import NO_TELEMETRY
 from evalclimb.adapters.server.launch import Server
@@ -16,3 +20,49 @@ def running_server(home: Path, *, standing: bool = False):
         yield {**NO_TELEMETRY, **server.address.variables(), "PREFECT_HOME": str(home)}
     finally:
         server.stop()
+
+
+def no_server(home):
+    """The whole environment of a user who has never set Prefect up."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("PREFECT_")} | {"PREFECT_HOME": str(home)}
+
+
+def wait_for(condition, seconds=120):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting after {seconds} s"
+        time.sleep(0.1)
+    return value
+
+
+class Api:
+    """Prefect's REST API, as its UI uses it."""
+
+    def __init__(self, variables):
+        login = tuple(variables["PREFECT_API_AUTH_STRING"].split(":"))
+        self.http = httpx.Client(base_url=variables["PREFECT_API_URL"], auth=login, trust_env=False, timeout=60)
+
+    def get(self, path):
+        return self.http.get(path).raise_for_status().json()
+
+    def post(self, path, body=None):
+        response = self.http.post(path, json={} if body is None else body).raise_for_status()
+        return response.json() if response.content else None
+
+    def runs(self, deployment, *states):
+        found = self.post("/flow_runs/filter", {"deployments": {"id": {"any_": [deployment]}}})
+        return [run for run in found if not states or run["state_type"] in states]
+
+    def start(self, deployment, **parameters):
+        """The Run button."""
+        return self.post(f"/deployments/{deployment}/create_flow_run", {"parameters": parameters})["id"]
+
+    def settled(self, run, *also):
+        """The run's state, once it has ended or is in one of these."""
+        ends = ("COMPLETED", "FAILED", "CRASHED", "CANCELLED", *also)
+        return wait_for(lambda: (state := self.get(f"/flow_runs/{run}")["state"])["type"] in ends and state)
+
+    def artifacts(self, run):
+        found = self.post("/artifacts/filter", {"flow_runs": {"id": {"any_": [run]}}})
+        return {artifact["key"]: artifact["data"] for artifact in found}

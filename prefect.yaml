@@ -1,0 +1,46 @@
+# Deploys evalclimb's flows for one eval to a work pool. See docs/unattended.md.
+#
+#   export EVALCLIMB_EVAL=/path/to/eval.yaml
+#   prefect worker start --pool evalclimb --type process    # on a machine that keeps that folder
+#   prefect deploy --all --no-prompt
+#
+# `evalclimb build-eval --prefect-yaml` writes a file like this for your own repository.
+name: evalclimb
+
+deployments:
+  - name: nightly
+    entrypoint: evalclimb.flows.nightly
+    description: Fresh trials against the history.
+    tags: [evalclimb]
+    work_pool: &pool {name: evalclimb}
+    parameters: &eval {eval_path: "{{ $EVALCLIMB_EVAL }}"}
+    concurrency_limit: &alone {limit: 1, collision_strategy: CANCEL_NEW}
+    schedules:
+      - {cron: "0 3 * * *", timezone: UTC, slug: nightly}
+
+  - name: hillclimb
+    entrypoint: evalclimb.flows.hillclimb
+    description: A climb that only saves its patch. It needs `triggered_climb` in the eval.
+    tags: [evalclimb]
+    work_pool: *pool
+    parameters: *eval
+    concurrency_limit: *alone
+    triggers:
+      - type: event
+        name: climb after a nightly alarm
+        expect: ["evalclimb.*"]
+        match: {prefect.resource.id: "evalclimb.eval.*", evalclimb.climb: wanted}
+        parameters: {eval_path: "{{ event.payload.eval_path }}", "yes": true}
+      - type: event
+        name: climb on request
+        expect: [evalclimb.climb-requested]
+        match: {prefect.resource.id: evalclimb.eval.default}
+        parameters: {"yes": true}
+
+  - name: pipeline
+    entrypoint: evalclimb.flows.pipeline
+    description: The whole chain, from sampling to the report. It needs `triggered_climb` in the eval.
+    tags: [evalclimb]
+    work_pool: *pool
+    parameters: *eval
+    concurrency_limit: *alone

@@ -1,0 +1,136 @@
+import json
+from datetime import timedelta
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from evalclimb.cli.main import execute
+from evalclimb.core.errors import Outage
+from evalclimb.flows import baseline, nightly, report, runs, tidy
+from evalclimb.storage.store import now
+from evalclimb.tasks.gates import apply_gates
+from support.evals import MODEL, TOPICS, cli, rows, tickets, write_eval
+from support.provider import Error, reply, user_of
+
+
+def knowing(*unknown, model=None):
+    """An app that routes every topic but these."""
+
+    def behave(request):
+        topic = next(word for word in user_of(request).split() if word in TOPICS)
+        return reply("other" if topic in unknown else TOPICS[topic], model=model)
+
+    return behave
+
+
+def test_a_regression_is_raised_once_stays_visible_and_ends_when_mended(tmp_path, provider):
+    path, outcomes = write_eval(tmp_path, tickets(60)), []
+    for behave in (knowing(), knowing("parcel"), knowing("parcel"), knowing()):
+        provider.behave = behave
+        outcomes.append(nightly(path))
+
+    assert [one.night.outcome for one in outcomes] == ["first", "regression", "unresolved", "recovered"]
+    assert len(provider.requests) == 4 * 60
+    fall = outcomes[1]
+    assert "20.0 points below" in fall.night.summary and "did not change" in fall.night.summary
+    assert {flip.case_id for flip in fall.flipped} == {f"t{n}" for n in range(2, 60, 5)}
+    assert [[c.status for c in apply_gates(path, one, no_regression=True)] for one in outcomes[1:]] == [
+        ["fail"], ["fail"], ["pass"],
+    ]  # fmt: skip
+    page = Path(fall.trend).read_text()
+    assert all(word in page for word in ("Recovered", "Unresolved", "Score by night", "Cost per trial", "Time per"))
+
+
+def test_an_outage_an_edit_and_a_new_served_model_are_no_regressions(tmp_path, provider):
+    cases = tickets(60)
+    path = write_eval(tmp_path, cases)
+    provider.behave = knowing()
+    first = nightly(path)
+
+    provider.behave = lambda request: Error(500)
+    with pytest.raises(Outage, match="Outage"):
+        nightly(path)
+    assert runs(path)[0]["headline"] == "outage" and "Outage" in Path(first.trend).read_text()
+
+    provider.behave = knowing()
+    assert nightly(path).night.outcome == "steady"
+
+    write_eval(tmp_path, [case | {"expected": "nobody"} for case in cases[:20]] + cases[20:])
+    edited = nightly(path)
+    assert (edited.night.outcome, edited.night.compared, edited.night.low) == ("edited", 40, [])
+    assert edited.score.mean == pytest.approx(2 / 3)
+
+    provider.behave = knowing("parcel", "crash", model=f"{MODEL}-20270101")
+    swapped = nightly(path).night
+    assert swapped.outcome == "model_changed" and swapped.alarm and "20270101" in swapped.summary
+
+
+def test_cut_off_answers_count_against_the_app_and_stored_trials_go_stale(tmp_path, provider):
+    path = write_eval(tmp_path, tickets(40))
+    provider.behave = knowing()
+    assert baseline(path).score.mean == 1
+    nightly(path)
+
+    provider.behave = lambda r: reply("ship", "max_tokens") if "invoice" not in user_of(r) else "other"
+    fall = nightly(path)
+    assert fall.night.outcome == "regression" and "32 trials crashed or ran over" in fall.night.summary
+    assert apply_gates(path, fall, min_score=0)[0].status == "fail"
+
+    provider.behave = knowing("parcel")
+    assert baseline(path).score.mean == pytest.approx(0.8)
+    assert rows(path, "SELECT count(*) FROM trials WHERE NOT fresh") == [(40,)]
+
+
+def test_the_baseline_gate_holds_until_the_fall_is_accepted(tmp_path, provider):
+    path = write_eval(tmp_path, tickets(60))
+    provider.behave = knowing()
+    assert apply_gates(path, baseline(path), no_regression=True)[0].status == "warn"
+
+    (tmp_path / "prompt.md").write_text("A worse prompt.")
+    provider.behave = knowing("parcel")
+    for _ in range(2):
+        (gate,) = apply_gates(path, baseline(path), no_regression=True)
+        assert gate.status == "fail" and "-20.0 points" in gate.message
+    baseline(path)
+    assert apply_gates(path, baseline(path), no_regression=True)[0].status == "pass"
+
+
+def test_a_failed_gate_exits_with_1_and_still_writes_everything(tmp_path, provider):
+    path, junit, summary = write_eval(tmp_path, tickets(10)), tmp_path / "out/junit.xml", tmp_path / "summary.md"
+    provider.behave = knowing("parcel")
+    done = cli("baseline", path, "--min-score", "0.9", "--junit", junit, "--markdown", summary, "--json")
+
+    assert done.returncode == 1 and "80.00% is under 90.00%" in done.stderr
+    assert [gate["status"] for gate in json.loads(done.stdout)["gates"]] == ["fail"]
+    assert ElementTree.parse(junit).getroot().attrib["failures"] == "3"
+    assert "**Fail**" in summary.read_text()
+
+
+def test_a_bar_that_cannot_be_met_is_refused_before_spending(tmp_path, provider, capsys):
+    assert execute(["nightly", str(write_eval(tmp_path, tickets(5))), "--min-score", "80"]) == 2
+    assert "write 0.8" in capsys.readouterr().err and not provider.requests
+
+
+def test_pruning_is_opt_in_and_keeps_scores_and_history(tmp_path, provider, monkeypatch):
+    cases = tickets(60)
+    path = write_eval(tmp_path, cases)
+    provider.behave = knowing()
+    old, kept = nightly(path), baseline(path)
+    other = tmp_path / "other.yaml"
+    other.write_text(path.read_text())
+    baseline(other)
+    monkeypatch.setattr("evalclimb.tasks.housekeeping.now", lambda: now() + timedelta(days=31))
+
+    assert tidy(path).pruned_trials == 0
+    write_eval(tmp_path, cases, keep_transcripts_days=30)
+    done = tidy(path)
+
+    assert (done.pruned_trials, done.pruned_reports) == (60, 2) and done.bytes < done.bytes_before
+    assert rows(path, "SELECT DISTINCT run_id FROM trials") == [(kept.run_id,)], "the other eval still uses these"
+    assert rows(path, "SELECT count(*) FROM grades") == [(60,)]
+    assert rows(path, f"SELECT count(*), avg(score) FROM results WHERE run_id = '{old.run_id}'") == [(60, 1)]
+    assert not Path(old.report).exists() and report(path, old.run_id).exists()
+    monkeypatch.setattr("evalclimb.tasks.housekeeping.now", now)
+    provider.behave = knowing("parcel")
+    assert nightly(path).night.outcome == "regression"
