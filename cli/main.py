@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from ..core.errors import Problem, from_os
-from . import browse, demo, grading, run, unattended
+from . import browse, building, demo, grading, run, unattended
 
 
 def _version() -> str:
@@ -28,11 +28,13 @@ app = App(
 )
 for command in (
     demo.demo,
+    building.build_eval,
     browse.check,
     grading.validate_grader,
     run.baseline,
     grading.ladder,
     run.hillclimb,
+    building.pipeline,
     browse.undo,
     grading.compare,
     grading.regrade,

@@ -7,10 +7,33 @@ configure()  # Prefect reads its settings as it is imported.
 from ..tasks.apply import undo
 from ..tasks.browse import report, runs, sql
 from ..tasks.check import check
+from ..tasks.compare import compare
 from ..tasks.housekeeping import tidy
 from .baseline import baseline
+from .build_eval import build_eval
 from .demo import demo
 from .hillclimb import hillclimb
+from .ladder import ladder
 from .nightly import nightly
+from .pipeline import pipeline
+from .regrade import regrade
+from .validate_grader import validate_grader
 
-__all__ = ["baseline", "check", "demo", "hillclimb", "nightly", "report", "runs", "sql", "tidy", "undo"]
+__all__ = [
+    "baseline",
+    "build_eval",
+    "check",
+    "compare",
+    "demo",
+    "hillclimb",
+    "ladder",
+    "nightly",
+    "pipeline",
+    "regrade",
+    "report",
+    "runs",
+    "sql",
+    "tidy",
+    "undo",
+    "validate_grader",
+]

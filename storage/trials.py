@@ -151,10 +151,20 @@ def look_up(store: Store, pool: Pool, grader: str, cases: dict[int, Case]) -> di
     return {(row[0], row[5]): Stored(Result(*row[1:-2]), *row[-2:]) for row in rows}
 
 
+def trials_owner(store: Store, run_id: str) -> str:
+    """Whose fresh trials a run used: its own, unless it graded those of another run again."""
+    return store.note(f"{run_id}-trials-of") or run_id
+
+
+def save_trials_owner(store: Store, run_id: str, owner: str) -> None:
+    store.save_note(f"{run_id}-trials-of", owner)
+
+
 def transcripts(store: Store, run_id: str, results: Sequence[Result]) -> Iterator[Transcript]:
     """Stream the transcripts of a run's results, in no set order. One that was pruned comes back empty."""
     waiting = {result.trial_id: result for result in results}
-    pools = {Pool(result.variant, run_id if result.fresh else None).name for result in results}
+    owner = trials_owner(store, run_id)
+    pools = {Pool(result.variant, owner if result.fresh else None).name for result in results}
     with store.cursor() as db:
         ids = {"trial_id": list(waiting), "grade_id": [result.grade_id for result in waiting.values()]}
         db.register("wanted", pa.table(ids))  # pyright: ignore[reportUnknownMemberType]

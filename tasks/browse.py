@@ -51,11 +51,14 @@ def sql(eval_path: str | Path, query: str) -> "pl.DataFrame":
 
 def report(eval_path: str | Path, run: str | None = None) -> Path:
     """Write a run's report again from the store. By default, that of the last run to finish."""
+    from ..core.ladder import LadderResult
+    from ..core.validation import ValidationResult
     from .render import render_run
 
     store, name = open_store(eval_path)
     found = find_run(store, name, run)
     if found.result is None:
         raise BadInput(f"Run {found.run_id} has not finished. Run `evalclimb {found.kind} {name}` to resume it.")
-    result = (ClimbResult if found.kind == "hillclimb" else BaselineResult).model_validate_json(found.result)
+    shapes = {"hillclimb": ClimbResult, "validate-grader": ValidationResult, "ladder": LadderResult}
+    result = shapes.get(found.kind, BaselineResult).model_validate_json(found.result)
     return render_run(store, result, load_cases(store, found.cases), load_results(store, found.run_id))

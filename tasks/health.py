@@ -9,6 +9,7 @@ from ..core.records import Case, Result, Transcript
 from ..core.results import Check, Estimate, Noise
 from ..core.text import plural
 from ..storage.trials import transcripts
+from .grading import check_grader
 from .runner import judge
 from .session import Session
 from .step import step
@@ -29,6 +30,7 @@ def check_health(session: Session, results: Sequence[Result]) -> list[Check]:
     health.require_scores(results)
     return [
         grade_twice(session, _spread(results)),
+        *check_grader(session, results),
         health.plumbing(results),
         health.headroom(score_of(session.cases, results)),
         *health.must_pass(session.cases, results),

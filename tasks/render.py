@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..core.ladder import LadderResult
 from ..core.records import Case, Result, Side
 from ..core.results import BaselineResult, ClimbResult, RunResult
 from ..core.text import plural
+from ..core.validation import ValidationResult
+from ..reports.grading import write_ladder, write_validation
 from ..reports.runs import write_baseline, write_climb
 from ..storage.store import Store
 from ..storage.trials import other_calls, transcripts
@@ -16,6 +19,10 @@ def render_run(store: Store, result: RunResult, cases: Sequence[Case], results: 
     if isinstance(result, ClimbResult):
         sides: dict[str, Side] = store.note(f"{result.run_id}-sides")
         return write_climb(folder, result, cases, sides, results, stream, other_calls(store, result.run_id))
+    if isinstance(result, ValidationResult):
+        return write_validation(folder, result)
+    if isinstance(result, LadderResult):
+        return write_ladder(folder, result)
     assert isinstance(result, BaselineResult)
     return write_baseline(folder, result, cases, results, stream)
 
@@ -24,6 +31,8 @@ def headline(result: RunResult) -> str:
     if isinstance(result, ClimbResult):
         gain = result.gain
         return f"{result.verdict}: {100 * gain.mean:+.1f} points ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+    if isinstance(result, ValidationResult | LadderResult):
+        return result.headline
     assert isinstance(result, BaselineResult)
     score = result.score
     return f"{score.mean:.1%} ({score.low:.1%} to {score.high:.1%}) on {plural(score.cases, 'case')}"

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ..adapters.models.prices import is_local
 from ..adapters.models.recorder import Recorder
 from ..core.errors import CallFailed, GraderFailed, Outage, Problem
+from ..core.protocols import Grader
 from ..core.records import Answer, AppInput, Case, Mark
 from ..storage.trials import Pool, Stored, calls_row, grade_columns, new_id, trial_columns
 from .session import Session
@@ -27,11 +28,13 @@ class Job(NamedTuple):
     """Set when the trial is stored and only its grade is missing."""
 
 
-async def judge(session: Session, case: Case, answer: Answer, recorder: Recorder) -> Mark | str:
+async def judge(
+    session: Session, case: Case, answer: Answer, recorder: Recorder, grader: Grader | None = None
+) -> Mark | str:
     """The grader's mark, or why it could give none."""
     try:
         async with recorder.within(max(_JUDGE_SECONDS, session.settings.timeout)):
-            return await session.grader.grade(case, answer, recorder)
+            return await (grader or session.grader).grade(case, answer, recorder)
     except (GraderFailed, CallFailed, TimeoutError) as error:
         return str(error) or "the grader gave no answer in time"
 
@@ -47,7 +50,7 @@ class Runner:
         session, tasks = self._session, list[asyncio.Task[None]]()
         cold = {job.pool.variant: job for job in self._queue if job.pool.variant not in session.warm}
         for job in self._queue[:1]:
-            if (model := session.variants[job.pool.variant].api.model) and is_local(model):
+            if not job.answer and (model := session.variants[job.pool.variant].api.model) and is_local(model):
                 concurrency = min(concurrency, session.engine.gateway.local(model).batch)
         try:
             if cold:

@@ -38,7 +38,9 @@ def test_imports_run_one_way(layer):
     assert not upward and not astray
 
 
-@pytest.mark.parametrize("module", ["cli.main", "tasks.browse", "tasks.check", "tasks.apply", "tasks.render"])
+@pytest.mark.parametrize(
+    "module", ["cli.main", "tasks.browse", "tasks.check", "tasks.compare", "tasks.apply", "tasks.render"]
+)
 def test_commands_that_run_no_flow_do_not_import_prefect(module):
     code = f"import sys, evalclimb.{module}; print('prefect' in sys.modules, 'anthropic' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False False\n"

@@ -73,11 +73,16 @@ class Pairwise(BaseGrader):
         reply = await ask(model, self._settings, self._system, prompt, _VERDICT)
         if reply.get("better") not in ("A", "B", "tie"):
             raise unreadable(as_text(reply))
-        score, outcome = (
-            (0.5, "tie") if reply["better"] == "tie" else (1, "win") if reply["better"] == side else (0, "loss")
-        )
+        score = 0.5 if reply["better"] == "tie" else float(reply["better"] == side)
+        outcome = self.verdict(score)
         reason = as_text(reply.get("reason", ""))
         return Mark(score, f"A {outcome} for this answer, which the judge saw as {side}. {reason}", outcome)
 
     def passes(self, score: float) -> bool:
         return score >= 0.5
+
+    def verdict(self, score: float) -> str:
+        return "win" if score > 0.5 else "loss" if score < 0.5 else "tie"
+
+    def wants_nothing(self, case: Case) -> bool:
+        return not (self.reference(case) or "").strip()

@@ -51,6 +51,10 @@ class BaseGrader(ABC):
     def passes(self, score: float) -> bool:
         return score > 0.5
 
+    def verdict(self, score: float) -> str:
+        """What two raters must share to agree."""
+        return "pass" if self.passes(score) else "fail"
+
 
 class CodeGrader(BaseGrader):
     @abstractmethod

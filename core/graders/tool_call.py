@@ -61,9 +61,10 @@ class ToolCall(CodeGrader):
         self._everything = not settings.only
         self._rivals = {_name(call) for case in cases for call in _wanted(case) or ()} | set(settings.only)
         names = sorted(self._rivals)
+        quiet = "no tool or skill at all" if self._everything else "none of them"
         description = (
             f"The app must call the tools or skills that the case expects, and no other of: {', '.join(names)}. "
-            f"A case that expects none must trigger {'no tool or skill at all' if self._everything else 'none of them'}."
+            f"A case that expects none must trigger {quiet}."
         )
         super().__init__(settings, description, names)
 

@@ -1,0 +1,150 @@
+"""The commands that check the grader and the eval, and compare runs."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+from cyclopts import Parameter
+
+from ..core.errors import BadInput, GateFailed
+from ..core.text import plural
+from .options import AsJson, EvalPath, Yes
+from .output import line, show, show_baseline, show_checks, show_ending, table
+
+if TYPE_CHECKING:
+    from ..core.comparison import Comparison
+    from ..core.ladder import LadderResult
+    from ..core.settings.app import Effort
+    from ..core.validation import ValidationResult
+
+_SHOWN = 10
+_RUN = "A run's id, or part of it."
+
+
+def validate_grader(
+    eval: EvalPath,
+    /,
+    *,
+    labels: Annotated[
+        Path | None, Parameter(help="Rows of id, output and your score. By default, labels.jsonl.")
+    ] = None,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Check the grader: sanity probes, consistency, order bias, and agreement with your labels."""
+    from .terminal import running_flows
+
+    with running_flows():
+        from ..flows import validate_grader
+
+        result = validate_grader(eval, labels)
+    show(result, json, show_validation)
+    if not result.passed:
+        raise GateFailed(f"{result.headline}. The report shows each disagreement: {result.report}")
+
+
+def show_validation(result: ValidationResult) -> None:
+    from ..reports.formats import preview
+
+    line((f"{result.headline}.", "bold green" if result.passed else "bold red"))
+    show_checks(result.checks)
+    rows = [
+        (one.case_id, preview(one.output, 40) or "(empty)", "; ".join(f"{o.by}: {o.verdict}" for o in one.opinions))
+        for one in result.disagreements
+    ]
+    if rows:
+        table(("case", "output", "disagreement"), rows[:_SHOWN])
+    if rows[_SHOWN:]:
+        line(f"The report has {len(rows) - _SHOWN:,} more.")
+    show_ending(result)
+
+
+def regrade(
+    eval: EvalPath,
+    run: Annotated[str | None, Parameter(help=f"{_RUN} By default, the last run that scored the app.")] = None,
+    /,
+    *,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Grade stored trials with today's grader. The app is not called."""
+    from .terminal import running_flows
+
+    with running_flows():
+        from ..flows import regrade
+
+        result = regrade(eval, run)
+    show(result, json, show_baseline)
+
+
+def compare(
+    eval: EvalPath,
+    run_a: Annotated[str, Parameter(help=_RUN)],
+    run_b: Annotated[str, Parameter(help=_RUN)],
+    /,
+    *,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Compare two runs case by case: B minus A. No model is called."""
+    from ..tasks.compare import compare
+
+    show(compare(eval, run_a, run_b), json, _show_comparison)
+
+
+def _show_comparison(result: Comparison) -> None:
+    from ..reports.formats import interval, percent, ratio
+
+    line((result.summary, "bold"))
+    for name, run, score in (("A", result.run_a, result.a), ("B", result.run_b, result.b)):
+        line(f"  {name}  {run}  {percent(score.mean)} ({interval(score)})")
+    better = sum(change.b > change.a for change in result.changes)
+    cost = f" A trial of B costs {ratio(result.cost_ratio.mean)} one of A." if result.cost_ratio else ""
+    line(f"{plural(better, 'case')} got better and {len(result.changes) - better:,} got worse.{cost}")
+    for note in result.notes:
+        line(f"Note: {note}")
+    line(f"Report: {result.report}")
+
+
+def ladder(
+    eval: EvalPath,
+    /,
+    *,
+    models: Annotated[
+        list[str] | None,
+        Parameter(consume_multiple=True, help="Weakest first. By default, the newest Haiku, Sonnet and Opus."),
+    ] = None,
+    efforts: Annotated[list[str] | None, Parameter(consume_multiple=True, help="By default low, medium, high.")] = None,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Run several models at several efforts: does the score rise, and is there headroom at the top?"""
+    from ..core.capabilities import EFFORTS
+    from .terminal import running_flows
+
+    models, efforts = (
+        [x.strip() for word in words or () for x in word.split(",") if x.strip()] for words in (models, efforts)
+    )
+    if unknown := [effort for effort in efforts if effort not in EFFORTS]:
+        raise BadInput(f"--efforts has `{unknown[0]}`. The efforts are: {', '.join(EFFORTS)}.")
+    with running_flows():
+        from ..flows import ladder
+
+        result = ladder(eval, models or None, cast("list[Effort]", efforts) or None, yes)
+    show(result, json, _show_ladder)
+
+
+def _show_ladder(result: LadderResult) -> None:
+    from ..core.ladder import setup_of
+    from ..reports.formats import count, dollars, interval, percent
+
+    rows = [
+        (c.model, c.effort, percent(c.score.mean), interval(c.score), count(c.output_tokens), dollars(c.cost_usd))
+        for c in result.cells
+    ]
+    table(("model", "effort", "score", "95% interval", "tokens", "per trial"), rows)
+    for one in result.skipped:
+        line(f"Skipped {setup_of(one)}: {one.reason}")
+    show_checks(result.checks)
+    show_ending(result)

@@ -1,0 +1,24 @@
+"""Run the eval over models and efforts, to see whether it measures what a good eval should."""
+
+from pathlib import Path
+
+from prefect import flow
+
+from ..core.ladder import LadderResult
+from ..core.settings.app import Effort
+from ..tasks.ladder import Ladder, announce, read_marks, run_pilot
+from ..tasks.publish import publish
+from ..tasks.session import open_session
+
+
+@flow(persist_result=False)
+def ladder(
+    eval_path: str | Path, models: list[str] | None = None, efforts: list[Effort] | None = None, yes: bool = False
+) -> LadderResult:
+    """By default, the newest Haiku, Sonnet and Opus at low, medium and high effort."""
+    with open_session(eval_path, "ladder", [models, efforts]) as session:
+        steps = Ladder(session, models, efforts)
+        announce(steps, yes)
+        run_pilot(steps)
+        results = steps.run("ladder")
+        return publish(session, read_marks(session, results, steps.skipped))

@@ -1,0 +1,19 @@
+"""A grader's marks on answers that are no trials, such as probes and labelled outputs, so that each is paid once."""
+
+import json
+from dataclasses import astuple
+
+from ..core.records import Mark
+from .journal import Journal
+from .store import Store, source, to_json
+
+
+def keep_mark(journal: Journal, grader: str, key: str, mark: Mark) -> None:
+    journal.add("notes", f"marks-{grader}", {"note": to_json([key, *astuple(mark)])})
+
+
+def load_marks(store: Store, grader: str) -> dict[str, Mark]:
+    with store.cursor() as db:
+        parts = source(db, "notes", store.parts.list("notes", f"marks-{grader}"))
+        rows = [json.loads(text) for (text,) in db.execute(f"SELECT note FROM {parts}").fetchall()]
+    return {key: Mark(*fields) for key, *fields in rows}

@@ -1,0 +1,120 @@
+"""The steps of `ladder`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..adapters.graders import is_judge
+from ..core import health, ladder
+from ..core.errors import BadInput, Unfinished
+from ..core.ladder import LadderResult, Skipped, Unsolved
+from ..core.moves import TIERS
+from ..core.records import Result, Variant
+from ..core.settings.app import ApiSettings, Effort
+from ..core.text import plural, shorten
+from ..storage.trials import transcripts
+from . import plan
+from .publish import common_fields
+from .session import Session
+from .step import step
+from .trials import Slot, collect, every_slot, pending, pool_of
+from .watcher import confirm, watcher
+
+_PILOT = 8
+
+
+class Ladder:
+    """The setups that are still in the running, weakest first, and those that are not."""
+
+    def __init__(self, session: Session, models: Sequence[str] | None, efforts: Sequence[Effort] | None) -> None:
+        if session.settings.app.recorded:
+            raise BadInput("Recorded outputs cannot be run on other models. A ladder needs an app that calls one.")
+        self.session = session
+        self.variants: list[Variant] = []
+        self.skipped: list[Skipped] = []
+        for model in ladder.weakest_first(models or TIERS):
+            for api, refusal in ladder.setups(session.baseline.api, model, efforts or ("low", "medium", "high")):
+                if is_judge(session.settings.grader, model):
+                    self._skip(api, "It is the judge, and would grade its own answers.")
+                elif refusal:
+                    self._skip(api, refusal)
+                else:
+                    self.variants.append(session.add_variant(replace(session.baseline, api=api)))
+        if not self.variants:
+            raise BadInput(f"No setup can run. {self.skipped[0].reason} Give other --models or --efforts.")
+
+    def _skip(self, api: ApiSettings, reason: str) -> None:
+        self.skipped.append(Skipped(model=api.model or "", effort=api.effort, reason=reason))
+
+    def slots(self, variant: Variant) -> list[Slot]:
+        return every_slot(self.session, pool_of(self.session, variant.id))
+
+    def run(self, label: str, most: int | None = None) -> dict[str, list[Result]]:
+        """The trials of each setup, side by side. A setup whose score would be void drops out."""
+        slots = {variant.id: self.slots(variant)[:most] for variant in self.variants}
+        collect(self.session, [slot for row in zip(*slots.values(), strict=True) for slot in row], label)
+        results = {variant: [self.session.results[slot] for slot in row] for variant, row in slots.items()}
+        for variant in list(self.variants):
+            try:
+                health.require_scores(results[variant.id])
+            except Unfinished:
+                self.variants.remove(variant)
+                errors = Counter(result.error for result in results[variant.id] if result.error).most_common(1)
+                said = "".join(f" The most common error: {shorten(error, 300)}" for error, _ in errors)
+                self._skip(variant.api, health.plumbing(results[variant.id]).message.partition(" They are")[0] + said)
+                if not self.variants:
+                    raise
+        return {variant.id: results[variant.id] for variant in self.variants}
+
+
+def announce(steps: Ladder, yes: bool) -> None:
+    """Say what the ladder will take and what it leaves out. At a terminal the user may stop here."""
+    session = steps.session
+    for one in steps.skipped:
+        watcher().say(f"Skipping {ladder.setup_of(one)}: {one.reason}")
+    to_run = [sum(job.answer is None for job in pending(session, steps.slots(variant))) for variant in steps.variants]
+    each = [plan.forecast(session.eval, variant, count) for variant, count in zip(steps.variants, to_run, strict=True)]
+    known = all(one.usd is not None for one in each)
+    total = plan.Forecast(sum(one.usd or 0 for one in each) if known else None, sum(one.seconds for one in each))
+    cases, repeats, setups = len(session.cases), session.settings.repeats, len(steps.variants)
+    size = f"{plural(cases, 'case')} × {plural(repeats, 'repeat')} × {plural(setups, 'setup')}"
+    cost = f"{plan.describe(session.eval, steps.variants[0], total)} Long thinking costs more." if any(to_run) else ""
+    watcher().say(f"{size} = {plural(cases * repeats * setups, 'trial')}, {sum(to_run):,} still to run. {cost}".strip())
+    if any(to_run):
+        session.prepare(*(variant.api.model for variant in steps.variants))
+        if total.usd != 0 and watcher().attended and not confirm("Run the ladder?", "--yes", True, yes):
+            raise Unfinished("Stopped before the first trial. Choose fewer setups with --models and --efforts.")
+
+
+def run_pilot(steps: Ladder) -> None:
+    """A few trials of each setup, so that one which is always cut off or refused is not paid for in full."""
+    steps.run("pilot", _PILOT)
+
+
+@step("marks of a good eval")
+def read_marks(session: Session, results: dict[str, list[Result]], skipped: list[Skipped]) -> LadderResult:
+    """Do stronger setups score higher, is there headroom, can every case be passed, and is the variance low?"""
+    rungs = [ladder.measure(session.variants[variant].api, session.cases, row) for variant, row in results.items()]
+    every, groups = [result for row in results.values() for result in row], [case.group for case in session.cases]
+    unsolved = _always_failing(session, every)
+    checks = [
+        ladder.models_check(rungs, groups),
+        ladder.efforts_check(rungs, groups),
+        ladder.headroom_check(rungs),
+        ladder.unsolved_check(len(unsolved), len(session.cases)),
+        ladder.variance_check(rungs, session.settings.hillclimb.min_gain),
+        health.plumbing(list(session.results.values())),
+    ]
+    cells = [rung.cell for rung in rungs]
+    return LadderResult(**common_fields(session), cells=cells, skipped=skipped, checks=checks, always_failing=unsolved)
+
+
+def _always_failing(session: Session, results: Sequence[Result]) -> list[Unsolved]:
+    passed = {r.case_id for r in results if r.score is not None and session.grader.passes(r.score)}
+    last = {r.case_id: r for r in results if r.score is not None and r.case_id not in passed}
+    tries = {one.result.case_id: one for one in transcripts(session.store, session.run_id, list(last.values()))}
+    return [
+        Unsolved(case_id=case.id, input=case.input, expected=case.expected, output=one.answer.output, reason=one.reason)
+        for case in session.cases
+        if (one := tries.get(case.id))
+    ]
