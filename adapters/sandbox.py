@@ -45,7 +45,9 @@ def isolation() -> str | None:
 
 def answer_paths(eval: Eval) -> tuple[Path, ...]:
     """All that may hold answers: the eval's own files, the git history around them and Prefect's records."""
-    paths = [*eval.hidden, Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()]
+    prefect = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser().resolve()
+    holds_the_app = eval.folder.resolve().is_relative_to(prefect)
+    paths = [*eval.hidden, *([*prefect.glob("prefect.db*"), prefect / "storage"] if holds_the_app else [prefect])]
     folders = {folder for path in (eval.path, *eval.hidden) for folder in path.resolve().parents}
     for folder in folders:
         paths += git_folders(folder / ".git")

@@ -30,6 +30,7 @@ _PR_SET_NO_NEW_PRIVS = 38
 _LANDLOCK_RESTRICT_SELF = 446
 _USER_AND_MOUNT_NAMESPACES = 0x10020000
 _CAPABILITY_VERSION_3 = 0x20080522
+_FILE_CAPABILITIES = 0b1011  # CAP_CHOWN, CAP_DAC_OVERRIDE and CAP_FOWNER
 
 _libc = ctypes.CDLL(None)
 
@@ -119,7 +120,8 @@ def _become(job: dict[str, Any], rulesets: list[int]) -> None:
         os.setsid()
         os.chdir(job["cwd"])
         for ruleset in rulesets:
-            if _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or _libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0):
+            _drop_capabilities(keep=_FILE_CAPABILITIES)  # With the others, root could read our environment in /proc.
+            if _libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0):
                 raise OSError("Landlock refused the sandbox")
             os.close(ruleset)
         if job["in_fork"] and (not wrapper or _join(wrapper)):
@@ -147,16 +149,26 @@ def _join(wrapper: list[str]) -> bool:
         joined = False
     ours.close()
     os.waitpid(shell, 0)
-    header, nothing = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
-    if joined and (_libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or _libc.capset(header, nothing)):
-        raise OSError("the sandbox cannot drop its capabilities")
+    if joined:
+        _drop_capabilities(keep=0)
     return joined
+
+
+def _drop_capabilities(keep: int) -> None:
+    """For good: no program that this process runs gets them back."""
+    header, held = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)()
+    _libc.capget(header, held)
+    kept = (ctypes.c_uint32 * 6)(held[0] & keep, held[1] & keep)
+    if _libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) or _libc.capset(header, kept):
+        raise OSError("the sandbox cannot drop its capabilities")
 
 
 def _run_script(job: dict[str, Any]) -> None:
     os.chdir(job["cwd"])
     os.environ.clear()
     os.environ.update(job["env"])
+    if "tempfile" in sys.modules:  # It may have chosen its folder already.
+        vars(sys.modules["tempfile"])["tempdir"] = None
     sys.argv = job["argv"][1:]
     try:
         code = compile(Path(sys.argv[0]).read_bytes(), sys.argv[0], "exec")

@@ -1,24 +1,21 @@
 """The user's app, of any kind: reading it from disk, and running a variant of it."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from ...core.errors import BadInput
 from ...core.fingerprint import fingerprint
-from ...core.protocols import App, Model
-from ...core.records import Answer, AppInput, Eval, Variant
+from ...core.protocols import App
+from ...core.records import Eval, Variant
 from ...core.settings.app import ApiSettings
 from ...core.text import plural
 from ..sandbox import isolation
-from .files import editable_files, expand, listed_files, name_in, on_disk, read_text
+from .files import editable_files, expand, listed_files, name_in, read_text
 from .model import ModelApp, Parts, check_cases
 from .recorded import RecordedApp
-from .tools import parse_tools
 
 if TYPE_CHECKING:
     from .harness import Harness
 
-__all__ = ["app_notes", "editable_files", "edits_code", "open_app", "read_variant", "usable_repeats", "variant_flaw"]
+__all__ = ["app_notes", "editable_files", "edits_code", "open_app", "read_variant", "usable_repeats"]
 
 
 def read_variant(eval: Eval) -> Variant:
@@ -34,29 +31,15 @@ def read_variant(eval: Eval) -> Variant:
 
 
 def open_app(eval: Eval, variant: Variant) -> App:
-    """Starts nothing: processes and servers wait for the first trial that needs them."""
+    """Starts nothing until a trial needs it. Raises `BadInput` for a variant whose files make no sense."""
     app = eval.settings.app
     if app.recorded:
         return RecordedApp(eval)
     if app.model:
-        return _Unusable(flaw) if (flaw := variant_flaw(eval, variant)) else ModelApp(eval, variant)
+        return ModelApp(eval, variant)
     from .program import ProgramApp
 
     return ProgramApp(eval, variant)
-
-
-def variant_flaw(eval: Eval, variant: Variant) -> str | None:
-    """Why a patched `model` app must not run."""
-    app = eval.settings.app
-    try:
-        tools = Parts(eval, variant.files).tools if app.model else {}
-    except BadInput as error:
-        return str(error)
-    if app.tools and (text := on_disk(eval, app.tools)):
-        for name, original in parse_tools(app.tools, text).items():
-            if name in tools and tools[name].behaviour != original.behaviour:
-                return f"It changes what the tool `{name}` returns. Only what the model is told of a tool may change."
-    return None
 
 
 def usable_repeats(eval: Eval) -> int:
@@ -117,14 +100,3 @@ def _harness(eval: Eval, files: dict[str, str]) -> "Harness | None":
     from .project import survey
 
     return Harness(eval, survey(eval), parts.function_files(eval) if parts else entry_files(eval), files)
-
-
-@dataclass(frozen=True)
-class _Unusable:
-    why: str
-
-    async def answer(self, given: AppInput, model: Model) -> Answer:
-        return Answer("", "error", self.why, "app")
-
-    async def close(self) -> None:
-        return

@@ -15,7 +15,7 @@ from ...core.records import Eval
 from ..environment import is_shared, named_path, project_root, project_venv
 from .entry import inside
 from .files import CACHES, MAX_TEXT, is_dependencies, is_hidden
-from .project import LOG_FOLDERS, Layout, is_code
+from .project import LOG_FOLDERS, Layout, is_code, off_limits
 
 _MANIFEST = re.compile(
     r"\.env.*|.*[.-]lock(\.\w+)?|requirements.*|package\.json|tsconfig.*|pyproject\.toml|go\.(mod|sum)"
@@ -167,7 +167,7 @@ def _outside(eval: Eval, layout: Layout, entries: Sequence[Path], mentions: Ment
     roots |= {
         link for name in layout.packages if (link := eval.folder / name).is_symlink() and not is_dependencies(link)
     }
-    hidden = {*eval.hidden, eval.folder}
+    hidden = {*map(Path, off_limits(eval)), eval.folder}
     for root in sorted(roots - {eval.folder}):
         if not is_hidden(eval, root):
             yield from islice(_walk(root, hidden, deep=not is_shared(root)), _MOST_OUTSIDE)

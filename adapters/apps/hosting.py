@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import sys
 import tempfile
 import time
@@ -27,6 +28,8 @@ from .workspace import Workspace
 _WORKER = str(Path(__file__).with_name("worker.py"))
 _PRELOADED = ("anthropic", "anthropic.resources.messages")
 """Slow to import, and safe to fork after."""
+_READ_AT_START = re.compile("PYTHON|PATH|HOME|LANG|LC_|TZ|LD_|CONDA|PYENV|(OPEN)?SSL|OTEL_|PYDANTIC|ANTHROPIC_LOG")
+"""The variables that Python or the SDK may read while loading. A fork gets the rest of its environment later."""
 _LOAD_TRIES = 3
 
 
@@ -160,8 +163,10 @@ class Host:
         """The user's Python with the SDK imported, so that each further worker is a fork. macOS cannot fork safely."""
         if sys.platform != "linux":
             return None
-        modules = _PRELOADED if self.build.mentions.has(_PRELOADED[0]) else ()
-        warden = Warden.get([self._python()], modules, self.build.env)
+        build, sdk = self.build, _PRELOADED[0]
+        shadowed = any(f"/{sdk}.py" in name or f"/{sdk}/__init__.py" in name for name in build.blueprint.files)
+        env = {name: value for name, value in build.env.items() if _READ_AT_START.match(name)}
+        warden = Warden.get([self._python()], _PRELOADED if build.mentions.has(sdk) and not shadowed else (), env)
         return warden if warden.works else None
 
     def _python(self) -> str:

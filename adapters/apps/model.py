@@ -12,10 +12,10 @@ from ...core.protocols import Model
 from ...core.records import Answer, AppInput, Eval, Json, Variant
 from ...core.requests import apply, cached
 from .answers import answer_of, tool_calls_of
-from .files import name_in, select
+from .files import name_in, on_disk, select
 from .prompting import Prompt
 from .skills import SKILL_TOOL, listing, load_skill, parse_skills
-from .tools import Tool, parse_tools
+from .tools import Tool, check_results_kept, parse_tools
 
 if TYPE_CHECKING:
     from .hosting import Host, Stay
@@ -69,6 +69,8 @@ class ModelApp:
     def __init__(self, eval: Eval, variant: Variant) -> None:
         app = eval.settings.app
         self.parts = parts = Parts(eval, variant.files)
+        if app.tools and (text := on_disk(eval, app.tools)):
+            check_results_kept(parse_tools(app.tools, text), parts.tools)
         self.max_turns = app.max_turns
         self._cache = True if variant.api.cache is None else variant.api.cache
         request: Json = {}

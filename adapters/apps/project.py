@@ -8,7 +8,8 @@ from pathspec import GitIgnoreSpec
 
 from ...core.errors import BadInput
 from ...core.records import Eval
-from ..sandbox import git_folders
+from ..sandbox import answer_paths, git_folders
+from ..scratch import scratch_root
 from .files import CACHES, is_dependencies
 
 CODE = frozenset(
@@ -84,10 +85,13 @@ def is_code(name: str) -> bool:
     return name[name.rfind(".") :].lower() in CODE
 
 
+def off_limits(eval: Eval) -> set[str]:
+    return {str(path) for path in (*answer_paths(eval), scratch_root())}
+
+
 def survey(eval: Eval) -> Layout:
-    hidden = {str(path.resolve()) for path in eval.hidden}
     ignored = GitIgnoreSpec.from_lines(eval.settings.app.ignore) if eval.settings.app.ignore else None
-    layout = _survey(str(eval.folder.resolve()), "", hidden, ignored)
+    layout = _survey(str(eval.folder.resolve()), "", off_limits(eval), ignored)
     if len(layout.copied) > _MOST_FILES or sum(layout.sizes[name] for name in layout.copied) > _MOST_BYTES:
         raise BadInput(
             f"{eval.folder} holds over {_MOST_FILES:,} files or 1 GB of code and databases, which is too much to copy "
@@ -98,7 +102,7 @@ def survey(eval: Eval) -> Layout:
 
 def nested_gits(eval: Eval, layout: Layout | None = None) -> list[Path]:
     """The git histories inside the eval's folder."""
-    layout = layout or _survey(str(eval.folder.resolve()), "", {str(path) for path in eval.hidden}, None)
+    layout = layout or _survey(str(eval.folder.resolve()), "", off_limits(eval), None)
     return [path.resolve() for name in layout.gits for path in git_folders(eval.folder / name)]
 
 

@@ -45,6 +45,15 @@ def parse_tools(name: str, text: str) -> dict[str, Tool]:
     return tools
 
 
+def check_results_kept(before: dict[str, Tool], after: dict[str, Tool]) -> None:
+    """Canned results stand for the world. A patch that edits them changes the test and not the app."""
+    for name in sorted(before.keys() & after.keys()):
+        if before[name].behaviour != after[name].behaviour:
+            raise BadInput(
+                f"It changes what the tool `{name}` returns. Only what the model is told of a tool may change."
+            )
+
+
 def _parse(name: str, text: str) -> Any:
     from ruamel.yaml import YAML, YAMLError
 

@@ -45,7 +45,9 @@ def test_what_a_function_returns_becomes_text(tmp_path):
             return {"none": None, "row": Row(1), "enum": Queue.BILLING, "stream": (x for x in "ab"), "flag": True,
                     "broken": "\\ud800", "object": object()}[kind]
     """
-    found = answers(make_eval(tmp_path, PYTHON, {"app.py": source}), ["none", "row", "enum", "stream", "flag", "broken", "object"])
+    found = answers(
+        make_eval(tmp_path, PYTHON, {"app.py": source}), ["none", "row", "enum", "stream", "flag", "broken", "object"]
+    )
     assert [answer.output for answer in found] == ["", '{"n": 1}', "billing", "ab", "true", "\ufffd", ""]
     assert "neither text nor JSON" in found[-1].error
 

@@ -81,5 +81,5 @@ def alive(pid):
         return False
 
 
-def tool_use(name, **arguments):
+def tool_use(name, /, **arguments):
     return {"type": "tool_use", "id": f"toolu_{name}", "name": name, "input": arguments}
