@@ -69,8 +69,8 @@ def _add_tokenizer(writer: Any, checkpoint: Path) -> None:
     from gguf import TokenType
 
     tokenizer, settings = _read(checkpoint / "tokenizer.json"), _read(checkpoint / "tokenizer_config.json")
-    steps: list[Json] = (tokenizer["pre_tokenizer"] or {}).get("pretokenizers", [])  # pyright: ignore
-    if [step["type"] for step in steps] != ["Digits", "ByteLevel"]:
+    splitter: Json = tokenizer["pre_tokenizer"] or {}
+    if [step["type"] for step in splitter.get("pretokenizers", ())] != ["Digits", "ByteLevel"]:
         # GGUF names its pre-tokenizer and does not describe it, so another one would load and give wrong tokens.
         raise ValueError("its tokenizer is not the one of SmolLM2")
     added = {token["content"]: token["id"] for token in tokenizer["added_tokens"]}

@@ -14,12 +14,14 @@ import threading
 import uuid
 import weakref
 from concurrent.futures import Future, InvalidStateError
+from queue import SimpleQueue
 from typing import IO
 
 from ...core.errors import BadInput, CallFailed, Unfinished
 from ...core.records import Json
 from ...core.text import clean
 from .local_files import model_file
+from .local_schema import constraint
 
 PREFIX = "local:"
 
@@ -87,7 +89,7 @@ def read_request(request: Json) -> Json:
     if not turns or max_tokens < 1 or any(turn["role"] not in ("system", "user", "assistant") for turn in turns):
         raise _refusal("needs messages with the roles user and assistant, and a max_tokens of 1 or more.")
     messages = [{"role": "system", "content": system}, *turns] if system else turns
-    return {"messages": messages, "max_tokens": max_tokens, "schema": schema, "stops": stops}
+    return {"messages": messages, "max_tokens": max_tokens, "stops": stops, **constraint(schema)}
 
 
 def _text(content: str | list[Json]) -> str:
@@ -110,22 +112,27 @@ class _Worker:
         self.alive = True
         self._name = name
         self._waiting: dict[str, Future[Json]] = {}
-        self._writing = threading.Lock()
+        self._outbox: SimpleQueue[Json | None] = SimpleQueue()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         # -P keeps the user's folder, with its own `tasks.py` or `gguf.py`, off the module path.
         command = [sys.executable, "-P", "-m", f"{__package__}.local_worker", *arguments]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log)
+        # With a session of its own it does not get the terminal's Ctrl-C, which is this process's to handle.
+        self._process = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._log, start_new_session=True
+        )
         assert self._process.stdin and self._process.stdout
         self._jobs: IO[bytes] = self._process.stdin
         self._replies: IO[bytes] = self._process.stdout
+        threading.Thread(target=self._pass_on, name="local-model-jobs", daemon=True).start()
         try:
             ready = self._replies.readline()
         except BaseException:
             self.stop()
             raise
         if not ready:
+            self._outbox.put(None)
             raise BadInput(f"{name} did not load: {self._last_words()} If its file is damaged, delete {arguments[0]}.")
-        threading.Thread(target=self._hand_out, name="local-model", daemon=True).start()
+        threading.Thread(target=self._hand_out, name="local-model-replies", daemon=True).start()
 
     async def run(self, job: Json) -> Json:
         key = uuid.uuid4().hex
@@ -133,10 +140,10 @@ class _Worker:
         try:
             if not self.alive:
                 raise self._stopped()
-            self._write({"id": key, **job})
+            self._outbox.put({"id": key, **job})
             return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
-            self._write({"id": key, "cancel": True})
+            self._outbox.put({"id": key, "cancel": True})
             raise
         finally:
             del self._waiting[key]
@@ -145,15 +152,14 @@ class _Worker:
         self.alive = False
         self._process.kill()
         self._process.wait()
-        with self._writing, contextlib.suppress(OSError):
-            self._jobs.close()
+        self._outbox.put(None)
 
-    def _write(self, line: Json) -> None:
-        data = json.dumps(line).encode() + b"\n"
-        # When the process is gone, `_hand_out` tells every caller why.
-        with self._writing, contextlib.suppress(OSError, ValueError):
-            self._jobs.write(data)
-            self._jobs.flush()
+    def _pass_on(self) -> None:
+        """The worker reads only between steps, and a full pipe must not hold up the event loop."""
+        with contextlib.suppress(OSError), self._jobs:  # When the process is gone, `_hand_out` tells the callers why.
+            while job := self._outbox.get():
+                self._jobs.write(json.dumps(job).encode() + b"\n")
+                self._jobs.flush()
 
     def _hand_out(self) -> None:
         with self._replies:
@@ -161,6 +167,7 @@ class _Worker:
                 if line.endswith(b"\n") and (future := self._waiting.get((done := json.loads(line))["id"])):
                     with contextlib.suppress(InvalidStateError):
                         future.set_result(done)
+        self._process.wait()
         self.stop()
         for future in list(self._waiting.values()):
             with contextlib.suppress(InvalidStateError):

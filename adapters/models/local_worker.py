@@ -2,15 +2,15 @@
 
 import json
 import os
-import queue
 import re
+import select
 import sys
-import threading
+from collections import deque
 from dataclasses import dataclass, field
 from importlib import import_module
 from itertools import count
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ CONTEXT = 8192
 """The most tokens of prompt and reply together."""
 _BLOCK = 32
 """Tokens in a block of OpenVINO's key-value cache on the CPU."""
+_CONTROL = re.compile(r"(?<=<)(?=[|\w]+>)")
 _MARK = "\ufdd0"
 """A Unicode noncharacter, which stands for a message's text while the chat template is filled in."""
 
@@ -39,17 +40,24 @@ class Engine:
         sys.modules["openvino_telemetry"] = None  # pyright: ignore[reportArgumentType]
         self.genai: Any = import_module("openvino_genai")
         self.tensor: Any = import_module("openvino").Tensor
-        scheduler = self.genai.SchedulerConfig()
-        scheduler.enable_prefix_caching = True
-        scheduler.num_kv_blocks = CONTEXT // _BLOCK + batch
-        properties = {"ENABLE_CPU_PINNING": False, **json.loads(os.environ.get("XPROPS", "{}"))}
-        self.pipeline = self.genai.ContinuousBatchingPipeline(path, scheduler, "CPU", properties)
+        self.path, self.batch = path, batch
+        self.pipeline = self._compile()
         self.tokenizer = self.pipeline.get_tokenizer()
-        self.control = re.compile(r"(?<=<)(?=[|\w]+>)")
-        self.batch = batch
+        self.refusals: dict[str, str | None] = {"": None}
+        """For each grammar that has been tried, why OpenVINO refused it."""
         self.numbers = count()
+        self.cached: deque[Json] = deque(maxlen=4)
+        """The system prompts that were read last."""
         self.waiting: dict[str, Json] = {}
         self.running: dict[str, Running] = {}
+
+    def _compile(self) -> Any:
+        scheduler = self.genai.SchedulerConfig()
+        scheduler.enable_prefix_caching = True
+        scheduler.num_kv_blocks = CONTEXT // _BLOCK + self.batch
+        # The default precisions differ from one processor to the next.
+        properties = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f16", "ENABLE_CPU_PINNING": False}
+        return self.genai.ContinuousBatchingPipeline(self.path, scheduler, "CPU", properties)
 
     def accept(self, job: Json) -> None:
         if not job.get("cancel"):
@@ -60,26 +68,44 @@ class Engine:
     def step(self) -> list[Json]:
         """Start what there is room for, compute one batch of tokens, and return the replies that are done."""
         done = self._admit()
-        if self.pipeline.has_non_finished_requests():
-            self.pipeline.step()
+        try:
+            if self.pipeline.has_non_finished_requests():
+                self.pipeline.step()
+        except RuntimeError as error:
+            if not (grammar := self._on_trial()):
+                raise
+            # OpenVINO finds a schema that it cannot follow only now, and is unusable afterwards.
+            self.refusals[grammar] = f"cannot follow the output schema: {_cause(error)}."
+            self.waiting = {key: running.job for key, running in self.running.items()} | self.waiting
+            self.running.clear()
+            del self.pipeline
+            self.pipeline = self._compile()
         for key, running in list(self.running.items()):
             if reply := self._collect(running):
                 done.append({"id": key, **reply})
                 del self.running[key]
+            if running.tokens:
+                self.refusals[running.job["grammar"]] = None
+                if running.job["messages"][0] not in self.cached:
+                    self.cached.append(running.job["messages"][0])
         return done
+
+    def _on_trial(self) -> str | None:
+        """The grammar in use that has yet to give a token. There is one at most, so that a failure is its own."""
+        return next((r.job["grammar"] for r in self.running.values() if r.job["grammar"] not in self.refusals), None)
 
     def _admit(self) -> list[Json]:
         # A prompt finds a prefix in the cache only if it was there when the prompt was added. So the first job with
         # a system prompt goes ahead alone, and the others follow once it has been read.
-        started = [(running.job["messages"][0], bool(running.tokens)) for running in self.running.values()]
-        cached = [first for first, read in started if read]
-        reading = [first for first, _ in started]
+        reading = [running.job["messages"][0] for running in self.running.values()]
         refused: list[Json] = []
         for key, job in list(self.waiting.items()):
             first = job["messages"][0]
             if len(self.running) >= self.batch:
                 break
-            if first in reading and first not in cached:
+            if (first in reading and first not in self.cached) or (
+                job["grammar"] not in self.refusals and self._on_trial()
+            ):
                 continue
             del self.waiting[key]
             try:
@@ -93,20 +119,22 @@ class Engine:
         messages: list[Json] = job["messages"]
         config = self.genai.GenerationConfig()
         config.set_eos_token_id(self.tokenizer.get_eos_token_id())
-        opening = ""
-        if choices := finite_choices(job["schema"]):
-            opening, endings = choices
-            pattern = "|".join(re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", ending) for ending in endings)
-            config.structured_output_config = self.genai.StructuredOutputConfig(regex=f"({pattern})")
-        elif job["schema"] is not None:
-            config.structured_output_config = self.genai.StructuredOutputConfig(json_schema=json.dumps(job["schema"]))
+        if refusal := self.refusals.get(job["grammar"]):
+            raise ValueError(refusal)
+        if job["pattern"]:
+            config.structured_output_config = self.genai.StructuredOutputConfig(regex=job["pattern"])
+        elif job["grammar"]:
+            shape = self.genai.StructuredOutputConfig()
+            shape.structural_tags_config = job["grammar"]
+            config.structured_output_config = shape
+        opening: str = job["opening"]
         prefill = messages[-1]["content"] if messages[-1]["role"] == "assistant" and len(messages) > 1 else None
         ids = self._prompt(messages if prefill is None else messages[:-1], (prefill or "") + opening)
         config.max_new_tokens = min(job["max_tokens"], CONTEXT - len(ids))
         try:
             handle = self.pipeline.add_request(next(self.numbers), self.tensor(np.array([ids], np.int64)), config)
         except RuntimeError as error:
-            raise ValueError(f"cannot follow the request: {str(error).strip().splitlines()[-1]}") from None
+            raise ValueError(f"cannot follow the request: {_cause(error)}.") from None
         return Running(job, handle, len(ids), opening)
 
     def _prompt(self, messages: list[Json], opening: str) -> list[int]:
@@ -120,7 +148,7 @@ class Engine:
         pieces = [""]
         for before, text in zip(frame, texts, strict=True):
             # Cutting after `<` leaves no control token whole in any piece.
-            head, *rest = self.control.split(text)
+            head, *rest = _CONTROL.split(text)
             pieces[-1:] = [pieces[-1] + before + head, *rest]
         ids: list[int] = []
         for piece in pieces:
@@ -155,48 +183,27 @@ class Engine:
         return {"text": text, "stop_reason": reason, "stop_sequence": stop, **usage}
 
 
-def finite_choices(schema: Any) -> tuple[str, list[str]] | None:
-    """For an object with one required field that is one of some strings: the fixed opening, and each way to end.
-
-    Routers have this schema. Reading its opening as part of the prompt saves most of the steps of a reply.
-    """
-    match schema:
-        case {"type": "object", "properties": dict(fields), "required": [str(name)]} if list(fields) == [name]:  # pyright: ignore
-            options: Any = fields[name].get("enum") if isinstance(fields[name], dict) else None  # pyright: ignore
-            if options and all(isinstance(option, str) and option.isascii() for option in options):
-                return f'{{{json.dumps(name)}: "', [f"{json.dumps(option)[1:]}}}" for option in options]
-        case _:
-            pass
-    return None
-
-
-def _listen(jobs: "queue.Queue[Json]") -> None:
-    try:
-        for line in sys.stdin.buffer:
-            jobs.put(json.loads(line))
-    finally:
-        os._exit(0)  # The parent is gone, and nobody waits for the work in hand.
-
-
-def _say(out: TextIO, line: Json) -> None:
-    print(json.dumps(line), file=out, flush=True)
+def _cause(error: RuntimeError) -> str:
+    """Without the place in OpenVINO's source."""
+    return re.sub(r"^.*\.\w+:\d+: ", "", str(error).strip().splitlines()[-1]).rstrip(".")
 
 
 def main() -> None:
     # OpenVINO prints to standard output, which carries the replies.
     out = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
-    jobs: queue.Queue[Json] = queue.Queue()
-    threading.Thread(target=_listen, args=(jobs,), daemon=True).start()
     engine = Engine(Path(sys.argv[1]), int(sys.argv[2]))
-    _say(out, {"ready": True})
+    print("ready", file=out, flush=True)
+    unread = b""
     while True:
-        if not engine.waiting and not engine.running:
-            engine.accept(jobs.get())
-        while not jobs.empty():
-            engine.accept(jobs.get())
+        while select.select([0], [], [], 0 if engine.waiting or engine.running else None)[0]:
+            if not (more := os.read(0, 1 << 20)):
+                return  # The parent is gone, and nobody waits for the work in hand.
+            *lines, unread = (unread + more).split(b"\n")
+            for line in lines:
+                engine.accept(json.loads(line))
         for reply in engine.step():
-            _say(out, reply)
+            print(json.dumps(reply), file=out, flush=True)
 
 
 if __name__ == "__main__":
