@@ -25,6 +25,7 @@ from ...core.text import as_text, plural, shorten
 
 HEADING = "Keywords, and the answer that they point to:"
 _BLOCK = re.compile(rf"^{re.escape(HEADING)}\n((?:.+ -> .+(?:\n|\Z))*)", re.MULTILINE)
+_CHANGED_ROW = re.compile(r"^[+-](.+ -> .+?)\r?$", re.MULTILINE)
 _PROSE = ("", ".md", ".txt", ".prompt")
 _FILLER = COMMON_WORDS | frozenset(
     """after again also always aren because before being didn doesn don each every got haven hello here into isn just
@@ -64,7 +65,8 @@ class GlossaryProposer:
         text = evidence.files[name].replace("\r\n", "\n")
         rows = found[1].splitlines() if (found := _BLOCK.search(text)) else []
         last_kept = max((past.number for past in evidence.rounds if past.decision == "kept"), default=0)
-        tried = {past.rationale for past in evidence.rounds if past.number >= last_kept}
+        recent = [past for past in evidence.rounds if past.number >= last_kept]
+        tried, changes = {past.rationale for past in recent}, [set(_CHANGED_ROW.findall(past.diff)) for past in recent]
         for plan in _plans(train, rows):
             if plan.rationale in tried:
                 continue
@@ -72,7 +74,7 @@ class GlossaryProposer:
             picks = [self._keywords(model, train, label, used, plan.from_failures) for label in plan.add]
             picked = zip(plan.add, await _together(picks), strict=True)
             new = plan.keep + [f"{', '.join(keys)} -> {train.answer(label)}" for label, keys in picked if keys]
-            if new != rows:
+            if (change := set(new) ^ set(rows)) and change not in changes:
                 newline = "\r\n" if "\r\n" in evidence.files[name] else "\n"
                 return Proposal(files={name: _with_rows(text, new).replace("\n", newline)}, rationale=plan.rationale)
         return None
