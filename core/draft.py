@@ -85,6 +85,30 @@ def identity(candidate: Candidate) -> str:
     return fingerprint(unnumbered(as_text(candidate.input)), candidate.files)[:12]
 
 
+def unwrapped(draft: Draft, ends: tuple[str, str]) -> Draft:
+    """Logs hold what the app sent to its model. A case holds what the app was given."""
+    return draft.with_candidates(
+        [
+            replace(one, input=one.input.removeprefix(ends[0]).removesuffix(ends[1]) or one.input)
+            if one.origin == "traffic" and isinstance(one.input, str)
+            else one
+            for one in draft.candidates
+        ]
+    )
+
+
+def carried_over(old: Draft, revised: Draft, new: Draft) -> Draft:
+    """A new sample, with the changes and additions that the user made to the old one."""
+    if (old.redacted is None) != (new.redacted is None):
+        return new  # or text that was never redacted could stay
+    same_sources = {source.path for source in old.sources} <= {source.path for source in new.sources}
+    pairs = zip(old.candidates, revised.candidates, strict=False)
+    changed = {identity(before): after for before, after in pairs if before != after}
+    cases = [changed.pop(identity(one), one) for one in new.candidates]
+    left = [one for one in changed.values() if same_sources and not one.dropped]
+    return new.with_candidates([*cases, *left, *revised.candidates[len(old.candidates) :]])
+
+
 def mix(draft: Draft) -> list[tuple[Share, int]]:
     """Each tag, kind and answer with its number of cases, the most common first."""
     counts = Counter(facet for one in draft.kept for facet in facets_of(one, one.text))

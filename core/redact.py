@@ -31,6 +31,10 @@ def _is_card(text: str) -> bool:
     return 13 <= len(digits) <= 19 and sum(sum(divmod(d * (1 + i % 2), 10)) for i, d in enumerate(digits)) % 10 == 0
 
 
+def _is_iban(text: str) -> bool:
+    return len(_digits(text)) >= 10
+
+
 def _is_long(text: str) -> bool:
     return len(_digits(text)) >= 6 and not re.fullmatch(r"\d{4}-\d\d-\d\d|\d\d?[.-]\d\d?[.-]\d{4}", text)
 
@@ -67,7 +71,7 @@ _RULES: list[tuple[str, re.Pattern[str], Callable[[str], bool] | None]] = [
             _looks_random,
         ),
         ("EMAIL", r"(?<![\w.%+-])(\w[\w.%+'-]{0,80}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63}){0,6}\.[^\W\d_]{2,24})", None),
-        ("ACCOUNT", r"\b([A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?)\b", lambda x: len(_digits(x)) >= 10),
+        ("ACCOUNT", r"\b([A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?[A-Z0-9]{1,3})?)\b", _is_iban),
         ("CARD", rf"{_START}(\d{{4}}[ -]\d{{4}}[ -]\d{{4}}[ -]\d{{4}}|3\d{{3}}[ -]\d{{6}}[ -]\d{{4,5}})(?!\d)", None),
         ("CARD", rf"{_START}([2-6]\d{{12,18}}|[2-6]\d{{3}}(?:[ .-]\d{{3,4}}){{3}})(?!\d)", _is_card),
         ("ACCOUNT", rf"(?i)(?<![a-z])(?:{_ACCOUNT_NAME}){_LINK}((?:[a-z]{{1,4}}-?)?\d(?:[ -]?\d){{5,24}})", _is_long),

@@ -20,7 +20,7 @@ _WRAPPERS = frozenset(
 
 def unwrap(path: Path, values: Iterator[Located]) -> Iterator[Row]:
     head = list(islice(values, 2))
-    if len(head) == 1 and isinstance(head[0][1], dict) and (items := _wrapped(head[0][1])) is not None:
+    if len(head) == 1 and isinstance(head[0][1], dict) and (items := _wrapped(cast("Json", head[0][1]))) is not None:
         for number, item in enumerate(items, 1):
             yield _row(Row(path, head[0][0], {}, number), item)
         return

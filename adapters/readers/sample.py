@@ -59,4 +59,4 @@ def sources_stamp(settings: SampleSettings, folder: Path) -> str:
     """Changes when a source does. Logs are too large to hash on every run, so their size and time stand in."""
     files = [path for source in settings.sources for path in Importer(source, folder).files()]
     stats = [(path.name, (stat := path.stat()).st_size, stat.st_mtime_ns) for path in files if path.exists()]
-    return fingerprint(settings.model_dump(), stats)
+    return fingerprint(settings.model_dump(exclude={"unwrap"}), stats)

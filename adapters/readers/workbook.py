@@ -10,7 +10,7 @@ from datetime import date, datetime, time
 from decimal import ROUND_HALF_UP, Decimal
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from xml.etree.ElementTree import ParseError
 
 import openpyxl
@@ -80,7 +80,7 @@ def _choose(path: Path, book: Any, wanted: frozenset[str], name: str | None) -> 
     tables: dict[str, bool] = {}
     for sheet in book.worksheets:
         sheet.reset_dimensions()
-        rows = enumerate(islice(sheet.iter_rows(), 1000), 1)
+        rows = enumerate(islice(cast("Iterator[Any]", sheet.iter_rows()), 1000), 1)
         texts = ((line, [_text(cell) for cell in cells]) for line, cells in rows)
         if sheet.sheet_state == "visible" and (head := list(islice((r for r in texts if filled(r[1])), HEAD_ROWS))):
             tables[sheet.title] = known(head[find_header(head, wanted)][1], wanted) > 0

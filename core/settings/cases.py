@@ -36,6 +36,8 @@ class SampleSettings(Section):
     sources: Annotated[list[Source], Field(min_length=1)]
     size: Annotated[int, Field(ge=1, le=10_000)] = 100
     redact: bool = True
+    unwrap: tuple[str, str] = ("", "")
+    """Text that the app itself puts before and after an input, and that its logs therefore hold."""
 
 
 class CaseSource(Source):

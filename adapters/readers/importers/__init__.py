@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from ....core.candidates import Candidate, Skipped
 from ....core.draft import SourceSummary
 from ....core.errors import BadInput
 from ....core.settings.cases import Source
-from ..base import Row
+from ..base import Row, column_key
 from ..rows import SUFFIXES, read_rows
 from .sets import inspect, linked_tests, promptfoo
 from .table import COLUMNS, NoInputColumn, table
@@ -17,6 +18,8 @@ from .traces import langfuse, langsmith, opentelemetry, request_log
 
 __all__ = ["Importer", "NoInputColumn"]
 
+_PATIENCE = 10_000
+"""Records that may pass without one case before the file is taken for something else."""
 _FORMATS = {
     "request log": request_log,
     "OpenTelemetry": opentelemetry,
@@ -32,8 +35,8 @@ _FORMATS = {
 class Importer:
     """Reads one source, and accounts for every record that gives no candidate."""
 
-    def __init__(self, source: Source, folder: Path) -> None:
-        self.source, self.folder = source, folder
+    def __init__(self, source: Source, folder: Path, most_rows: int | None = None) -> None:
+        self.source, self.folder, self._most_rows = source, folder, most_rows
         self._formats, self._skips = Counter[str](), Counter[str]()
         self._first: dict[str, str] = {}
         self._fault: BadInput | None = None
@@ -46,6 +49,10 @@ class Importer:
         inside = (one for one in path.rglob("*") if not any(part[0] == "." for part in one.relative_to(path).parts))
         return sorted(one for one in inside if one.suffix.lower() in SUFFIXES and one.is_file())
 
+    def has_column(self, name: str) -> bool:
+        rows = (row for path in self.files() for row in read_rows(path, [name, *COLUMNS], on_broken=self._broken))
+        return any(column_key(name) in map(column_key, row.data) for row in islice(rows, _PATIENCE))
+
     def __iter__(self) -> Iterator[Candidate]:
         for path in self.files():
             yield from self._read(path, follow=True)
@@ -55,7 +62,7 @@ class Importer:
 
     def _read(self, path: Path, follow: bool) -> Iterator[Candidate]:
         columns = [*COLUMNS, *self.source.columns, "__expected"]
-        for row in read_rows(path, columns, sheet=self.source.sheet, on_broken=self._broken):
+        for row in islice(read_rows(path, columns, sheet=self.source.sheet, on_broken=self._broken), self._most_rows):
             for linked in linked_tests(row.data, path.parent) if follow and "tests" in row.data else ():
                 if (
                     linked.suffix in SUFFIXES
@@ -84,13 +91,15 @@ class Importer:
         try:
             return "table", [table(row, self.source, source)]
         except NoInputColumn as error:
-            if not self._formats and self._skips.total() > 10_000:
+            if not self._formats and self._skips.total() > _PATIENCE:
                 raise
             self._fault = self._fault or error
             return "table", [Skipped("had no input", source)]
 
     def _broken(self, error: BadInput) -> None:
         self._fault = self._fault or error
+        if not self._formats and self._skips.total() > (self._most_rows or _PATIENCE):
+            raise self._fault
         self._skip(Skipped("lines were not valid JSON", str(error).partition(": ")[0].rpartition("/")[2]))
 
     def _skip(self, skipped: Skipped) -> None:

@@ -49,7 +49,7 @@ class Turn:
 
 def turn(message: Any) -> Turn:
     if not isinstance(message, dict):
-        pair = items(message) if isinstance(message, list) else []
+        pair = items(message) if type(message) is not str else []
         return turn({"role": pair[0], "content": pair[1]}) if len(pair) == 2 else Turn("user", as_text(message))
     data = cast("Json", message)
     role = data.get("role")

@@ -24,8 +24,8 @@ _ASSERTION = re.compile(
 def promptfoo(data: Json, source: str) -> Found:
     if "tests" in data and data.keys() <= {"tests", "defaultTest"} | _CONFIG:
         shared = fields(data.get("defaultTest"))
-        tests = [test for test in items(data["tests"]) if isinstance(test, dict)]
-        return [one for n, test in enumerate(tests, 1) for one in _test(fields(test), shared, f"{source} test {n}")]
+        tests = [fields(test) for test in items(data["tests"]) if not isinstance(test, str)]
+        return [one for n, test in enumerate(tests, 1) for one in _test(test, shared, f"{source} test {n}")]
     if "vars" in data:
         return list(_test(data, {}, source))
     if not any(name.startswith("__expected") for name in data):
@@ -94,7 +94,7 @@ def inspect(data: Json, source: str) -> Found:
         question = given if isinstance(given, str) else dig(given, -1, "content")
         text = f"{as_text(question)}\n\n{options}"
         given = text if isinstance(given, str) else [*items(given)[:-1], {"role": "user", "content": text}]
-    target = items(target)[0] if isinstance(target, list) and len(items(target)) == 1 else target
+    target = items(target)[0] if not isinstance(target, str) and len(items(target)) == 1 else target
     name = None if data.get("id") is None else as_text(data["id"])
     given = given if isinstance(given, str) else items(given) or fields(given) or as_text(given)
     return [

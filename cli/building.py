@@ -1,0 +1,140 @@
+"""The commands that chain the others: `build-eval` and `pipeline`."""
+
+from __future__ import annotations
+
+import shlex
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import Parameter
+
+from ..core.errors import BadInput
+from .options import AllowUnsandboxed, ApproveFixes, AsJson, EvalPath, Yes
+from .output import line, show, show_baseline, show_checks, show_climb
+
+if TYPE_CHECKING:
+    from ..tasks.chain import BaselineOnly, PipelineResult
+    from ..tasks.handover import BuildResult
+
+Text = str | None
+Review = Annotated[Text, Parameter(help="Commands for the review of cases, such as 'drop 3; approve'.")]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    source: Annotated[list[str] | None, Parameter(help="A log, tickets, cases or a folder; repeat it. Or `none`.")] = (
+        None
+    )
+    input_column: Annotated[Text, Parameter(help="The column of a table that is the input.")] = None
+    expected_column: Annotated[Text, Parameter(help="The column of a table that is the right answer.")] = None
+    retention: Annotated[
+        Literal["commit", "local", "none"] | None, Parameter(help="Keep logged text in git, out of git, or not at all.")
+    ] = None
+    redact: Annotated[Literal["yes", "no"] | None, Parameter(help="Replace private data. Default: yes.")] = None
+    size: Annotated[int | None, Parameter(help="How many cases to sample. Default: 100.")] = None
+    app: Annotated[
+        Text, Parameter(help="file.py:function, a prompt file, a command, a file of outputs, or `logged`.")
+    ] = None
+    model: Annotated[Text, Parameter(help="The model that runs the app.")] = None
+    synthesize: Annotated[int | None, Parameter(help="How many cases a model should write.")] = None
+    review: Review = None
+    logged_answers: Annotated[
+        Literal["accept", "ignore"] | None, Parameter(help="`accept` says that you have checked them. Default: ignore.")
+    ] = None
+    unanswered: Annotated[Literal["drop", "judge"] | None, Parameter(help="For cases with no expected answer.")] = None
+    grader: Annotated[Text, Parameter(help="A type, file.py:function, or 'command: ...'. Default: the cheapest.")] = (
+        None
+    )
+    judge: Annotated[Text, Parameter(help="The model that judges, if the grader needs one.")] = None
+    claim: Annotated[list[str] | None, Parameter(help="A claim of the rubric; repeat it. Default: drafted.")] = None
+    grades: Annotated[Text, Parameter(help="Your word on the sample grades, such as 'fail 2; agree', or `skip`.")] = (
+        None
+    )
+    baseline: Annotated[Literal["yes", "no"] | None, Parameter(help="Run the baseline at the end. Default: yes.")] = (
+        None
+    )
+    budget: Annotated[float | None, Parameter(help="The most US dollars for a run. Default: 20.")] = None
+    name: Annotated[Text, Parameter(help="Write NAME.eval.yaml, for a second eval in one folder.")] = None
+
+
+def build_eval(
+    folder: Annotated[
+        Path, Parameter(name="DIR", help="The folder that holds your app. By default, this one.")
+    ] = Path(),
+    /,
+    *,
+    flags: Flags = Flags(),
+    restart: Annotated[bool, Parameter(help="Forget the answers of an interrupted interview.")] = False,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Build an eval from your logs, tickets and cases: an interview, two reviews and a baseline."""
+    from pydantic import ValidationError
+
+    from ..adapters.settings_file import explain
+    from ..core.building import Answers
+    from .terminal import running_flows
+
+    with suppress(ImportError):  # Line editing, and pasted lines longer than the terminal's own limit.
+        __import__("readline")
+    try:
+        answers = Answers(**asdict(flags))
+    except ValidationError as error:
+        raise BadInput(explain(error).replace("`", "`--", 1)) from None
+    with running_flows():
+        from ..flows import build_eval
+
+        result = build_eval(folder, answers, yes, restart)
+    show(result, json, _show_build)
+
+
+def _show_build(result: BuildResult) -> None:
+    path = Path(result.eval)
+    name = shlex.quote(str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path))
+    line("")
+    if result.validation:
+        line((f"{result.validation.headline}.", "bold"), f" Details: {result.validation.report}")
+        show_checks(check for check in result.validation.checks if check.status != "pass")
+    if result.baseline:
+        show_baseline(result.baseline)
+    if result.validation and not result.validation.passed:
+        line(("Next", "bold"), f": do not trust this score yet. Fix `grader`, and run evalclimb validate-grader {name}")
+    else:
+        line(("Next", "bold"), f": evalclimb {'pipeline' if result.baseline else 'baseline'} {name}")
+
+
+def pipeline(
+    eval: EvalPath,
+    /,
+    *,
+    patch_only: Annotated[bool, Parameter(help="Leave your files alone, and only save the patch.")] = False,
+    review: Review = None,
+    approve_fixes: ApproveFixes = False,
+    allow_unsandboxed: AllowUnsandboxed = False,
+    json: AsJson = False,
+    yes: Yes = False,
+) -> None:
+    """Sampling, grader validation, baseline, climb and report. Unchanged steps are not run again."""
+    from .terminal import running_flows
+
+    with running_flows():
+        from ..flows import pipeline
+
+        result = pipeline(eval, not patch_only, yes, approve_fixes, allow_unsandboxed, review)
+    show(result, json, show_pipeline)
+
+
+def show_pipeline(result: PipelineResult | BaselineOnly) -> None:
+    from ..reports.formats import interval, percent
+
+    show_checks(check for check in result.validation.checks if check.status != "pass")
+    if result.verdict is None:
+        show_baseline(result)
+        line(result.stopped)
+        return
+    score = result.baseline.score
+    line(f"Baseline on all {score.cases:,} cases: {percent(score.mean)} (95% interval {interval(score)}).")
+    show_climb(result)

@@ -1,0 +1,102 @@
+"""The eval that an interview describes: in memory while it is tried out, and at last as files."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import yaml
+
+from ..adapters.graders.labels import LABELS_FILE
+from ..adapters.graders.suggest import JUDGES
+from ..adapters.readers.base import Row
+from ..adapters.readers.cases import cases_of
+from ..adapters.settings_file import parse_settings
+from ..core.records import Case, Eval, Json
+from ..core.settings.cases import Source
+from ..storage.files import write_whole
+from .app_choice import LOGGED
+from .corrections import CORRECTIONS
+from .interview import Interview
+from .load import eval_of
+from .watcher import watcher
+
+ANY_ANSWER = {"type": "regex", "pattern": r"\S"}
+"""Stands in until a grader is chosen."""
+_BUDGET = 20
+
+
+def json_lines(rows: Iterable[Json]) -> str:
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def as_cases(rows: Iterable[Json], path: Path) -> list[Case]:
+    return cases_of((Row(path, number, row) for number, row in enumerate(rows, 1)), Source(path=path.name))
+
+
+def _budget(interview: Interview) -> float:
+    if interview.given.budget is not None:
+        interview.progress.answers["budget"] = str(interview.given.budget)
+    amount = float(interview.progress.answers.get("budget", _BUDGET))
+    return int(amount) if amount.is_integer() else amount
+
+
+def blank_eval(interview: Interview) -> Eval:
+    """Enough to open a run, whose budget then covers every later step."""
+    data = {"cases": "cases.jsonl", "app": {"model": JUDGES[0]}, "grader": ANY_ANSWER, "budget_usd": _budget(interview)}
+    return Eval(interview.path, parse_settings(json.dumps(data), interview.path.name), (), ())
+
+
+def _settings_text(interview: Interview, grader: Json, cases: str, outputs: str) -> str:
+    progress = interview.progress
+    app = {"recorded": outputs} if progress.app.get("recorded") == LOGGED else progress.app
+    data: Json = {"name": interview.given.name or interview.folder.name, "cases": cases, "app": app, "grader": grader}
+    if progress.sample:
+        sample = progress.sample.model_dump(mode="json", exclude_defaults=True)
+        sample["sources"] = [one["path"] if len(one) == 1 else one for one in sample["sources"]]
+        data["cases"] = {"path": cases, "sample": sample}
+    data |= {"repeats": 1 if "recorded" in app else 3, "budget_usd": _budget(interview)}
+    data |= {"hillclimb": {"editable": progress.editable}} if progress.editable else {}
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=1000)
+
+
+def _outputs(interview: Interview) -> str:
+    draft = interview.progress.draft
+    pairs = zip(draft.rows, draft.kept, strict=True)
+    return json_lines({"id": row["id"], "output": one.suggested} for row, one in pairs if one.suggested is not None)
+
+
+def draft_eval(interview: Interview, grader: Json) -> Eval:
+    """Its trials are the ones that the finished eval will ask for, so none is paid for twice."""
+    outputs, name = interview.pages / "outputs.jsonl", interview.free_name("cases", "cases.jsonl")
+    if interview.progress.app.get("recorded") == LOGGED:
+        write_whole(outputs, _outputs(interview))
+    settings = parse_settings(_settings_text(interview, grader, name, str(outputs)), interview.path.name)
+    return eval_of(interview.path, settings, as_cases(interview.progress.draft.rows, Path("the cases")))
+
+
+def keep_out_of_git(interview: Interview) -> None:
+    """Adds lines to `.gitignore`, before any file that holds the users' text exists."""
+    if interview.progress.answers.get("retention") != "local":
+        return
+    names = [interview.free_name("cases", "cases.jsonl"), LABELS_FILE, CORRECTIONS]
+    names += [interview.free_name("outputs", "outputs.jsonl")] * (interview.progress.app.get("recorded") == LOGGED)
+    path = interview.folder / ".gitignore"
+    text = path.read_bytes() if path.exists() else b""
+    if lines := [f"/{name}\n".encode() for name in names if f"/{name}".encode() not in text.splitlines()]:
+        with path.open("ab") as file:
+            file.write(b"\n" * (text[-1:] not in (b"", b"\n")) + b"".join(lines))
+        watcher().say(f"Added {', '.join(names)} to .gitignore.")
+
+
+def write_eval(interview: Interview) -> None:
+    progress = interview.progress
+    assert progress.approved == progress.draft.content
+    cases = interview.write("cases", "cases.jsonl", json_lines(progress.draft.rows))
+    logged = progress.app.get("recorded") == LOGGED
+    outputs = interview.write("outputs", "outputs.jsonl", _outputs(interview)) if logged else ""
+    keep_out_of_git(interview)
+    progress.files["eval"] = interview.path.name
+    interview.save()
+    with interview.path.open("x", encoding="utf-8") as file:
+        file.write(_settings_text(interview, progress.grader, cases, outputs))
+    watcher().say(f"\nWrote {', '.join(progress.files.values())} in {interview.folder}.")

@@ -1,0 +1,231 @@
+"""Proposing a grader, and trying it on a handful of cases under the user's eye."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+import yaml
+
+from ..adapters.graders.labels import add_labels
+from ..adapters.graders.suggest import JUDGES, Suggestion, draft_claims, suggest_grader
+from ..core.agreement import UserLabel
+from ..core.draft import commands, numbers
+from ..core.errors import BadInput, CallFailed, GraderFailed, Unfinished
+from ..core.fingerprint import fingerprint
+from ..core.records import Json, Transcript
+from ..core.redact import Redactor
+from ..core.text import as_text, plural
+from ..reports.formats import preview
+from ..reports.review import Graded, write_graded
+from ..storage.trials import transcripts
+from .app_choice import app_files, has_key
+from .eval_files import ANY_ANSWER, draft_eval
+from .interview import Interview
+from .review import converse
+from .session import Session
+from .step import step
+from .trials import Slot, collect, pool_of
+from .watcher import Question, watcher
+
+_HANDFUL = 8
+_FORMS = "exact, label, number, contains, regex, tool_call, rubric, pairwise, file.py:function, or `command: ...`"
+GRADES_HELP = """\
+  agree                 the grades are right, apart from those you corrected
+  pass 2 5, fail 3      how you would score these; kept as labels that every later grader is checked against
+  expect 2 "billing"    the expected answer was wrong
+  claim "The answer ..." and unclaim 2     change a rubric
+  grader contains       try another grader"""
+
+
+def _try_out(session: Session, interview: Interview, grader: Json) -> list[Graded]:
+    """One trial each of a few cases from across the draft, which is ordered by origin, answer and tag."""
+    session.adopt(draft_eval(interview, grader))
+    total = len(session.cases)
+    places = [n * total // min(_HANDFUL, total) for n in range(min(_HANDFUL, total))]
+    results = collect(session, [Slot(pool_of(session, session.baseline.id), at, 0) for at in places], "trying out")
+    stored: dict[str, Transcript] = {t.result.case_id: t for t in transcripts(session.store, session.run_id, results)}
+    if not any(result.status in ("ok", "refused", "grader_error") for result in results):
+        cause = f"The first error: {results[0].error or results[0].status}"
+        if all(result.fault == "provider" for result in results):
+            raise Unfinished("The provider failed on every case. Run the same command again when it is back.", cause)
+        interview.forget("app", "model")
+        raise BadInput(f"The app answered none of {plural(len(results), 'case')}. Fix it, and run this again.", cause)
+    return [Graded(session.cases[at], stored[session.cases[at].id]) for at in places]
+
+
+def choose_grader(session: Session, interview: Interview) -> None:
+    progress, given = interview.progress, interview.given
+    inputs = [progress.approved, progress.app]
+    if progress.chosen == fingerprint(inputs) and not (given.grader or given.judge or given.claim):
+        return
+    if progress.chosen:
+        interview.forget("grader")
+    tried = _try_out(session, interview, ANY_ANSWER)
+    served = session.baseline.api.model or tried[0].transcript.result.served_model
+    proposal = suggest_grader(session.cases, [one.transcript.answer for one in tried], served)
+    watcher().say(f"\nProposed grader: {proposal.grader['type']}. {proposal.why}")
+    text = f"Which grader? Others are {_FORMS}."
+    try:
+        progress.grader = interview.ask(
+            "grader",
+            text,
+            proposal.grader["type"],
+            lambda answer: _section(session, interview, answer, proposal, tried),
+        )
+    except (BadInput, KeyboardInterrupt):
+        interview.forget("logged_answers", "unanswered")  # They may be what left no grader to choose.
+        raise
+    progress.chosen = fingerprint(inputs)
+    interview.save()
+
+
+def _parse(answer: str) -> Json:
+    try:
+        if answer.startswith("command:"):
+            return {"type": "command", "command": shlex.split(answer.removeprefix("command:"))}
+        if answer.startswith("{"):
+            return dict(yaml.safe_load(answer))
+    except (ValueError, yaml.YAMLError):
+        raise BadInput(f"`{answer}` cannot be read. Give one of: {_FORMS}.") from None
+    return {"type": "python", "function": answer} if ".py:" in answer else {"type": answer.lower()}
+
+
+def _section(
+    session: Session, interview: Interview, answer: str, proposal: Suggestion, tried: Sequence[Graded]
+) -> Json:
+    """The `grader` section for what the user typed. Raises `BadInput` if it cannot grade these cases."""
+    grader = proposal.grader if answer == proposal.grader["type"] else _parse(answer)
+    if grader.get("type") in ("rubric", "pairwise"):
+        if not has_key(session) and not (interview.given.judge or as_text(grader.get("model"))).startswith("local:"):
+            raise BadInput(
+                "A judge is a model, and there is no key. Set ANTHROPIC_API_KEY, or give the cases expected answers so "
+                "that code can grade them: run this again, and `accept` the logged ones once you have checked them."
+            )
+        tested = session.baseline.api.model or tried[0].transcript.result.served_model or ""
+
+        def other(model: str) -> str:
+            if tested.startswith(model):
+                raise BadInput("Models favour their own answers. Name a judge other than the model under test.")
+            session.prepare(model)
+            return model
+
+        default = grader.get("model") or next(name for name in JUDGES if not tested.startswith(name))
+        grader = grader | {"model": interview.ask("judge", "Which model is the judge?", default, other)}
+    own_claims = proposal.grader["type"] == "rubric" and not proposal.needs_claims
+    if grader.get("type") == "rubric" and not grader.get("claims") and (interview.given.claim or not own_claims):
+        grader["claims"] = interview.given.claim or write_claims(session, interview, grader["model"], tried)
+    session.adopt(draft_eval(interview, grader))
+    return grader
+
+
+@step(
+    "draft claims",
+    key=lambda _, interview, judge, tried: (judge, app_files(interview), [one.case.key for one in tried]),
+)
+def write_claims(session: Session, interview: Interview, judge: str, tried: Sequence[Graded]) -> list[str]:
+    """Have the judge's model draft a rubric, for the user to edit."""
+    prompt = Redactor().text("\n\n".join(app_files(interview).values()))
+    examples = [(one.case, one.transcript.answer) for one in tried]
+    try:
+        return session.consult("judge", "draft claims", lambda model: draft_claims(model, judge, examples, prompt))
+    except (GraderFailed, CallFailed) as error:
+        raise Unfinished(
+            "No rubric could be drafted. Run this again, or give your own with --claim.", str(error)
+        ) from None
+
+
+class _Marking:
+    """The handful of graded cases, and what the user has said of them."""
+
+    def __init__(self, session: Session, interview: Interview) -> None:
+        self.session, self.interview, self.page = session, interview, interview.pages / "grades.html"
+        self.said: dict[str, float] = {}
+        self.graded: list[Graded] = []
+
+    def show(self) -> None:
+        grader = self.interview.progress.grader
+        tried = _try_out(self.session, self.interview, grader)
+        self.graded = [replace(one, yours=self.said.get(one.case.id)) for one in tried]
+        claims: list[str] = grader.get("claims", [])
+        write_graded(self.page, self.session.eval.name, self.session.grader.description, claims, self.graded)
+        lines = [f"  Claim {number}: {claim}" for number, claim in enumerate(claims, 1)]
+        for number, one in enumerate(self.graded, 1):
+            wanted = (
+                ""
+                if one.case.expected is None or one.verdict == "pass"
+                else f" (expected {preview(as_text(one.case.expected), 24)})"
+            )
+            answer = preview(one.transcript.answer.output or one.transcript.result.error or "", 32)
+            lines.append(f"  {number}. {one.verdict:<5} {preview(as_text(one.case.input), 40)}  ->  {answer}{wanted}")
+        watcher().say("\n".join(["", *lines, f"In full, with the grader's reasons: {self.page.as_uri()}"]))
+
+    def obey(self, line: str) -> bool:
+        progress, done = self.interview.progress, False
+        before = progress.grader, progress.draft
+        try:
+            for verb, *words in commands(line):
+                done = self._do(verb.lower(), words) or done
+            if before != (progress.grader, progress.draft):
+                self.show()
+        except BadInput:
+            progress.grader, progress.draft = before
+            raise
+        progress.approved = progress.draft.content
+        progress.chosen = fingerprint([progress.approved, progress.app])
+        self.interview.save()
+        return done
+
+    def _do(self, verb: str, words: list[str]) -> bool:
+        progress, graded = self.interview.progress, self.graded
+        claims: list[str] = progress.grader.get("claims", [])
+        match verb, words:
+            case "agree" | "no" | "n" | "none" | "ok", []:
+                self._label([one for one in graded if one.case.id not in self.said and one.score is not None])
+                return True
+            case "skip", []:
+                return True
+            case "pass" | "fail", [_, *_]:
+                self._label([graded[at] for at in numbers(words, len(graded))], float(verb == "pass"))
+                watcher().say("Kept as your label. Change more, or `agree`.")
+            case "expect", [which, _, *_]:
+                ids = {graded[at].case.id for at in numbers([which], len(graded))}
+                fixed = {
+                    id(one)
+                    for row, one in zip(progress.draft.rows, progress.draft.kept, strict=True)
+                    if row["id"] in ids
+                }
+                answer = " ".join(words[1:])
+                cases = [
+                    replace(one, expected=answer) if id(one) in fixed else one for one in progress.draft.candidates
+                ]
+                progress.draft = progress.draft.with_candidates(cases)
+            case "claim", [_, *_] if claims:
+                progress.grader = progress.grader | {"claims": list(dict.fromkeys([*claims, " ".join(words)]))}
+            case "unclaim", [_, *_] if claims:
+                gone = numbers(words, len(claims))
+                progress.grader = progress.grader | {"claims": [c for at, c in enumerate(claims) if at not in gone]}
+            case "grader", [_, *_]:
+                proposal = suggest_grader(self.session.cases, [one.transcript.answer for one in graded])
+                progress.grader = _section(self.session, self.interview, " ".join(words), proposal, graded)
+            case _:
+                raise BadInput(f"`{shlex.join([verb, *words])}` is not a command. These are:\n{GRADES_HELP}")
+        return False
+
+    def _label(self, graded: Sequence[Graded], score: float | None = None) -> None:
+        labels = [
+            UserLabel(one.case, one.transcript.answer, (one.score or 0) if score is None else score) for one in graded
+        ]
+        add_labels(self.interview.folder, labels)
+        self.said |= {label.case.id: label.score for label in labels}
+
+
+def check_grades(session: Session, interview: Interview) -> None:
+    """With `--yes` nobody has looked, so the grades are shown and none of them becomes a label."""
+    marking = _Marking(session, interview)
+    marking.show()
+    if watcher().attended and not interview.yes:
+        watcher().say(GRADES_HELP)
+    question = Question(
+        "Would you score any of these differently?", "--grades agree", "skip" if interview.yes else "agree"
+    )
+    converse(question, interview.given.grades, interview.yes, marking.obey)

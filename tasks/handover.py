@@ -1,0 +1,76 @@
+"""The end of `build-eval`: the baseline, and what the user is left with."""
+
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from ..adapters.apps import read_variant
+from ..core.draft import SourceSummary, warnings
+from ..core.records import Json
+from ..core.results import BaselineResult, Check, RunResult
+from ..core.validation import ValidationResult
+from ..storage.runs import save_run
+from ..storage.trials import spent, total_cost
+from . import plan
+from .interview import Interview
+from .load import load_eval
+from .render import headline
+from .session import Session
+from .watcher import watcher
+
+
+class BuildResult(BaseModel, frozen=True):
+    eval: str
+    """The path of the settings."""
+    files: list[str]
+    cases: int
+    sources: list[SourceSummary]
+    warnings: list[Check]
+    review: str
+    """The page that shows the cases."""
+    grader: Json
+    validation: ValidationResult | None
+    baseline: BaselineResult | None
+    cost_usd: float | None
+
+
+def wants_baseline(interview: Interview) -> bool:
+    eval = load_eval(interview.path)
+    variant = read_variant(eval)
+    if interview.asks("baseline") and not interview.yes:
+        expected = plan.forecast(eval, variant, len(eval.cases) * eval.settings.repeats)
+        watcher().say(f"{plan.size(eval, variant)}. {plan.describe(eval, variant, expected)}")
+    return interview.choose("baseline", "Validate the grader and run the baseline?", "yes", "no") == "yes"
+
+
+def finish_chain(session: Session, last: RunResult | None, summary: str) -> None:
+    """Close a run that chained others. It holds only its own spend, so that the store's total counts nothing twice."""
+    session.journal.flush()
+    done = {
+        "headline": summary,
+        "cost_usd": spent(session.store, session.run_id),
+        "result": last and last.model_dump_json(),
+    }
+    save_run(session.store, replace(session.run, status="finished", **done))
+
+
+def hand_over(
+    session: Session, interview: Interview, validation: ValidationResult | None, baseline: BaselineResult | None
+) -> BuildResult:
+    progress = interview.progress
+    finish_chain(session, baseline, headline(baseline) if baseline else f"wrote {interview.path.name}")
+    progress.finished = True
+    interview.save()
+    costs = [spent(session.store, session.run_id), *(one.cost_usd for one in (validation, baseline) if one)]
+    return BuildResult(
+        eval=str(interview.path),
+        files=list(progress.files.values()),
+        cases=len(progress.draft.kept),
+        sources=progress.draft.sources,
+        warnings=warnings(progress.draft),
+        review=str(interview.pages / "review.html"),
+        grader=progress.grader,
+        validation=validation,
+        baseline=baseline,
+        cost_usd=total_cost(costs),
+    )

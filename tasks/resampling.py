@@ -1,0 +1,121 @@
+"""The pipeline's sampling: when an eval's sources change, their new inputs are offered for review."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from ..adapters.graders import build_grader
+from ..adapters.readers.cases import read_cases
+from ..adapters.readers.sample import sources_stamp
+from ..adapters.settings_file import read_settings
+from ..core.building import Sampling
+from ..core.candidates import Candidate
+from ..core.draft import Draft, commands, identity, revise, unwrapped
+from ..core.errors import BadInput
+from ..core.records import Case
+from ..core.settings.cases import SampleSettings
+from ..core.settings.eval import EvalSettings
+from ..core.text import as_text, plural
+from ..reports.review import write_review
+from ..storage.files import write_whole
+from ..storage.store import Store
+from .eval_files import as_cases, json_lines
+from .interview import Interview, as_cached, as_task
+from .load import eval_of
+from .review import converse, counts, introduce
+from .sourcing import read_sample
+from .watcher import Question, watcher
+
+
+class _Seen(BaseModel):
+    stamp: str = ""
+    decided: list[str] = []
+    """Inputs that the user has taken or turned down. They are not offered again."""
+    waiting: Draft = Draft(candidates=[])
+
+
+def note_sample(interview: Interview) -> None:
+    """Tell `pipeline` what `build-eval` has already shown."""
+    progress = interview.progress
+    seen = _Seen(stamp=progress.stamp, decided=[identity(one) for one in progress.offered.candidates])
+    interview.store.save_note(f"sampled-{interview.path.stem}", seen.model_dump(mode="json"))
+
+
+def sample_again(path: Path, review: str | None, yes: bool) -> tuple[Sampling | None, bool]:
+    """What was found, and whether the sources were unchanged. Cases are only ever added, and only on approval."""
+    settings, folder = read_settings(path), path.parent
+    if (sample := settings.cases.sample) is None:
+        return None, False
+    target, store, note = folder / settings.cases.path, Store(folder), f"sampled-{path.stem}"
+    if target.exists() and (gone := [one.path for one in sample.sources if not (folder / one.path).exists()]):
+        return _told(0, 0, None, f"{', '.join(gone)} is not here, so the cases stay as they are."), False
+    cases = read_cases(settings.cases, folder) if target.exists() else []
+    seen = _Seen.model_validate((store.note(note) if cases else None) or {})
+    if unchanged := (stamp := sources_stamp(sample, folder)) == seen.stamp:
+        as_cached("sampling")
+    else:
+        seen.waiting, seen.stamp = as_task("sampling", lambda: _new(sample, folder, cases, seen.decided)), stamp
+    new, added, page = len(seen.waiting.kept), 0, store.root / "build" / path.stem / "review.html"
+    if new and (review is not None or not unchanged):
+        offered = seen.waiting
+        if (approved := _review(path, settings, cases, offered, page, review, yes)) is not None:
+            added, seen.waiting = len(approved.kept), Draft(candidates=[])
+            seen.decided += map(identity, offered.candidates)
+            text = target.read_bytes().decode() if cases else ""
+            write_whole(target.resolve(), text + "\n" * (text[-1:] not in ("", "\n")) + json_lines(approved.rows))
+    store.save_note(note, seen.model_dump(mode="json"))
+    if seen.waiting.kept:
+        summary = f"The sources hold {plural(new, 'new input')}. Read {page}, and add them with --review approve."
+    else:
+        summary = f"Added {plural(added, 'case')} to {target.name}." if added else "The sources hold nothing new."
+    return _told(new, added, page if new else None, summary), unchanged and not added
+
+
+def _told(new: int, added: int, page: Path | None, summary: str) -> Sampling:
+    watcher().say(f"Sampling: {summary}")
+    return Sampling(new=new, added=added, review=page and str(page), summary=summary)
+
+
+def _new(sample: SampleSettings, folder: Path, cases: list[Case], decided: list[str]) -> Draft:
+    earlier = "\n".join(as_text(case.input) for case in cases)
+    draft = unwrapped(read_sample(sample, folder, earlier), sample.unwrap)
+    known = {*decided, *(case.id for case in cases), *(identity(Candidate(c.input, files=c.files)) for c in cases)}
+    return draft.with_candidates([one for one in draft.candidates if known.isdisjoint((identity(one), one.id))])
+
+
+def _review(
+    path: Path, settings: EvalSettings, cases: list[Case], draft: Draft, page: Path, given: str | None, yes: bool
+) -> Draft | None:
+    """The cases to add, or None for not now. An eval that has cases keeps to them unless the user says otherwise."""
+    name, approved = settings.name or path.parent.name, False
+    introduce(page, name, draft, commands=watcher().attended and not yes)
+
+    def obey(line: str) -> bool:
+        nonlocal draft, approved
+        if commands(line) == [["skip"]]:
+            return True
+        revised, approving = revise(draft, line)
+        if approving:
+            _require_fit(path, settings, cases, revised)
+        elif revised != draft:
+            watcher().say(f"Now {counts(revised)}")
+        draft, approved = revised, approving
+        write_review(page, name, draft)
+        return approved
+
+    text = "Add these cases to the eval with `approve`, or `skip` them for now?"
+    converse(Question(text, "--review approve", "skip" if cases else "approve"), given, yes, obey)
+    return draft if approved else None
+
+
+def _require_fit(path: Path, settings: EvalSettings, cases: list[Case], draft: Draft) -> None:
+    source = settings.cases
+    if Path(source.path).suffix != ".jsonl" or source.columns:
+        raise BadInput(f"Cases can only be added to a .jsonl file with the usual fields, which {source.path} is not.")
+    if settings.app.recorded and cases:
+        raise BadInput("New cases have no recorded output. Give `app` a model or your code, or `skip` them.")
+    try:
+        build_grader(eval_of(path, settings, [*cases, *as_cases(draft.rows, Path("the new cases"))]))
+    except BadInput as error:
+        fix = "Check the suggested answers on the page, and then say `accept; approve`." if draft.unreviewed else ""
+        raise BadInput(f"The grader cannot grade the new cases. {error} {fix}".strip()) from None

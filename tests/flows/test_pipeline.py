@@ -1,0 +1,69 @@
+import json
+import sys
+
+import pytest
+
+from evalclimb.core.errors import BadInput, GateFailed
+from evalclimb.flows import pipeline, undo
+from support.evals import PROMPT, cli_json, router, tickets, write_eval
+
+FIX = "parcel -> shipping\ncrash -> bugs\nrefund -> returns\n"
+PROPOSER = f"import pathlib; p = pathlib.Path('prompt.md'); p.write_text({PROMPT + FIX!r})"
+CLIMB = {"proposer": {"command": [sys.executable, "-c", PROPOSER]}, "rounds": 1}
+
+
+def test_a_second_run_redoes_only_what_changed(tmp_path, provider):
+    provider.behave = router
+    path = write_eval(tmp_path, tickets(60), hillclimb=CLIMB)
+    first = pipeline(path, yes=True)
+    assert (first.verdict, first.applied, first.cached) == ("merge", ["prompt.md"], [])
+    assert first.baseline.score.mean == pytest.approx(0.4) and first.cost_usd > first.baseline.cost_usd
+
+    paid = len(provider.requests)
+    second = pipeline(path, yes=True)
+    assert second.cached == ["validation", "baseline", "hillclimb"]
+    assert (second.gain, second.baseline, second.cost_usd, second.applied) == (first.gain, first.baseline, 0, [])
+    assert undo(path) == ["prompt.md"]
+    assert pipeline(path, apply=False, yes=True).applied == []
+    assert pipeline(path, yes=True).applied == ["prompt.md"] and (tmp_path / "prompt.md").read_text() == PROMPT + FIX
+    assert len(provider.requests) == paid
+
+    (tmp_path / "prompt.md").write_text(PROMPT + FIX + "invoice -> other\n")
+    edited = pipeline(path, apply=False, yes=True)
+    assert edited.cached == ["validation"] and edited.baseline.score.mean == pytest.approx(0.8)
+
+
+def log(folder, records):
+    rows = [{"ts": 1, "prompt": one["input"], "response": one["expected"]} for one in records]
+    (folder / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+@pytest.mark.slow
+def test_new_traffic_joins_the_cases_only_on_approval(tmp_path, provider):
+    provider.behave = router
+    every = tickets(14)
+    path = write_eval(tmp_path, every[:10], hillclimb={"editable": []})
+    path.write_text(path.read_text().replace("cases.jsonl", "{path: cases.jsonl, sample: {sources: [log.jsonl]}}"))
+    log(tmp_path, every[:10])
+    first = cli_json("pipeline", path)
+    assert (first["sampling"]["new"], first["verdict"], first["score"]["cases"]) == (0, None, 10)
+    assert "Nothing is editable" in first["stopped"]
+
+    log(tmp_path, every)
+    waiting = pipeline(path, yes=True)
+    assert (waiting.sampling.new, waiting.sampling.added, waiting.cached) == (4, 0, ["validation", "baseline"])
+    with pytest.raises(BadInput, match="accept; approve"):
+        pipeline(path, review="approve")
+    grown = pipeline(path, review="drop 1; accept; approve")
+    assert (grown.sampling.added, grown.score.cases, len(provider.requests)) == (3, 13, 13)
+
+    log(tmp_path, every[::-1])
+    assert pipeline(path).sampling.new == 0
+    assert pipeline(path).cached == ["sampling", "validation", "baseline"]
+
+
+def test_a_grader_that_passes_anything_stops_the_chain(tmp_path, provider):
+    path = write_eval(tmp_path, tickets(10), grader={"type": "regex", "pattern": "."}, hillclimb=CLIMB)
+    with pytest.raises(GateFailed, match="failed validation"):
+        pipeline(path, yes=True)
+    assert (tmp_path / "prompt.md").read_text() == PROMPT
