@@ -41,9 +41,9 @@ def kappa(first: Sequence[Hashable], second: Sequence[Hashable], groups: Sequenc
         return None
     number = {verdict: index for index, verdict in enumerate(sorted({*first, *second}, key=str))}
     size = len(number)
-    tables = np.zeros((len(first), size * size))
-    cells = [number[a] * size + number[b] for a, b in zip(first, second, strict=True)]
-    np.add.at(tables, (cluster_numbers(groups, len(first)), cells), 1)
+    cells = np.array([number[a] * size + number[b] for a, b in zip(first, second, strict=True)])
+    places = cluster_numbers(groups, len(first)) * size**2 + cells
+    tables = np.bincount(places, minlength=len(first) * size**2).reshape(len(first), -1)
     # Groups with the same table share one draw, so the work does not grow with the number of labels.
     kinds, counts = np.unique(tables[tables.any(axis=1)], axis=0, return_counts=True)
     random = np.random.default_rng(0)

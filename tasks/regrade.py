@@ -65,4 +65,6 @@ def as_regrade(session: Session, run: Run, results: Sequence[Result], scored: Ba
     if untried := len(session.cases) - len({result.case_id for result in results}):
         notes.append(f"Left out: {plural(untried, 'case')} that the run did not try.")
     provenance = scored.provenance.model_copy(update={"notes": [*scored.provenance.notes, *notes]})
-    return RegradeResult(**dict(scored) | {"provenance": provenance}, regraded_run=run.run_id, changed=changed)
+    return RegradeResult.model_validate(
+        dict(scored) | {"provenance": provenance, "regraded_run": run.run_id, "changed": changed}
+    )

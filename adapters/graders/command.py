@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import shlex
-import shutil
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -14,6 +13,8 @@ from ...core.protocols import Model
 from ...core.records import Answer, Case, Eval, Mark
 from ...core.settings.grader import CommandSettings
 from ...core.text import clean, shorten
+from ..apps.entry import with_venv
+from ..environment import find_program, without_secrets
 from ..processes import Finished, run_process
 from ..sandbox import Sandbox, answer_paths
 from ..scratch import remove, scratch_folder
@@ -28,10 +29,23 @@ def _turn() -> asyncio.Semaphore:
     return _turns.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(os.cpu_count() or 1))
 
 
+def _is_trials(path: Path, eval: Eval) -> bool:
+    """In `pytest tests`, the tests are the case's own when it brings some and the project's folder holds others."""
+    brought = {
+        (file, text)
+        for case in eval.cases
+        for name, text in case.files.items()
+        if (file := eval.folder / name).is_relative_to(path)
+    }
+    return bool(brought) and not any(file.is_file() and file.read_bytes() == text.encode() for file, text in brought)
+
+
 class Command(ProgramGrader):
     def __init__(self, settings: CommandSettings, eval: Eval) -> None:
         self._settings, self._folder, self._hidden = settings, eval.folder, answer_paths(eval)
-        self._own = own_paths(settings, eval.folder)
+        self._env = with_venv(eval, without_secrets(eval.hidden))
+        listed = {Path(os.path.normpath(eval.folder / name)) for name in settings.files}
+        self._own = [path for path in own_paths(settings, eval.folder) if path in listed or not _is_trials(path, eval)]
         for path in (*self._own, *([eval.folder / settings.output_file] if settings.output_file else ())):
             if eval.folder not in Path(os.path.normpath(path)).parents:
                 raise BadInput(f"The grader names {path}, which is not inside {eval.folder}. Name a path in there.")
@@ -42,19 +56,10 @@ class Command(ProgramGrader):
         super().__init__(settings, description, digests(self._contents, eval.folder))
 
     def _program(self, name: str) -> str:
-        beside = Path(os.path.normpath(self._folder / name))
-        if beside in self._contents and ("/" in name or not shutil.which(name)):
-            if not os.access(beside, os.X_OK):
-                raise BadInput(
-                    f"The grader's {name} is not executable. Run `chmod +x {name}`, or name its interpreter."
-                )
-            return f"./{name}"
-        if found := shutil.which(beside if "/" in name else name):
-            return str(Path(found).absolute())
-        if name.startswith("./"):
+        if name.startswith("./") and not (self._folder / name).exists():
             return name  # The app is to write it.
-        fix = "Give each word apart, as in `[pytest, -q]`." if " " in name else "Install it, or give its full path."
-        raise BadInput(f"The grader's command `{name}` was not found. {fix}")
+        found = Path(find_program(name, self._folder, self._env, "grader.command"))
+        return f"./{found.relative_to(self._folder)}" if found in self._contents else str(found)
 
     def _lay_out(self, folder: Path, answer: Answer) -> None:
         files = dict(answer.files)
@@ -81,8 +86,7 @@ class Command(ProgramGrader):
                     self._argv,
                     cwd=folder,
                     stdin=json.dumps(trial_data(case, answer)),
-                    # It runs model-written code, which has no business with the key.
-                    env={name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")},
+                    env=self._env,
                     timeout=self._settings.timeout,
                     sandbox=Sandbox(self._hidden, folder),
                 )

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from ...core.errors import BadInput, GraderFailed
 from ...core.protocols import Model
 from ...core.records import Answer, Case, Eval, Json, Mark
 from ...core.settings.grader import PythonSettings
+from ..environment import find_python
 from ..processes import Process, run_process
 from .files import digests, imported_files, own_paths, read_all
 from .verdicts import ProgramGrader, read_mark, trial_data
@@ -34,7 +34,7 @@ class Function(ProgramGrader):
         contents = read_all(own)
         contents |= read_all(imported_files(script, [script.parent, eval.folder]))
         super().__init__(settings, f"The function `{settings.function}` scores it.", digests(contents, eval.folder))
-        self._argv = [sys.executable, "-BP", _WORKER, str(script), name]
+        self._argv = [find_python(eval.folder), "-B", _WORKER, str(script), name]
         self._jobs = asyncio.Queue[Job]()
         self._workers: set[asyncio.Task[None]] = set()
         if self.fingerprint not in _loads:

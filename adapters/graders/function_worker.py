@@ -1,6 +1,7 @@
 """Runs the user's grading function in a process of its own, so that it can print, exit, hang or import anything.
 
-Started as a script, with the function's file and name. It reads one trial and writes one reply a line, as JSON.
+Started as a script under the project's Python, which may be an older one, with the function's file and name. It reads
+one trial and writes one reply a line, as JSON.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +29,7 @@ class _Case(dict[str, Any]):
 
 
 def _load(file: Path, name: str) -> tuple[Callable[..., Any], list[str]]:
-    sys.path[:0] = [str(file.parent), str(Path.cwd())]
+    sys.path[:1] = [str(file.parent), str(Path.cwd())]
     package = file.parent.name if (file.parent / "__init__.py").exists() and file.parent != Path.cwd() else ""
     spec = importlib.util.spec_from_file_location(f"{package}.{file.stem}" if package else "_grader_", file)
     assert spec and spec.loader
@@ -70,13 +72,13 @@ def main() -> None:
     except (Exception, SystemExit) as error:
         print(json.dumps({"error": _describe(error)}), file=replies)
         return
-    with asyncio.Runner() as runner:
+    with closing(asyncio.new_event_loop()) as loop:
         for line in requests:
             trial = json.loads(line)
             trial["case"] = _Case(input=trial["input"], expected=trial["expected"])
             try:
                 value = function(**{name: trial[name] for name in wanted})
-                value = runner.run(value) if inspect.iscoroutine(value) else value
+                value = loop.run_until_complete(value) if inspect.iscoroutine(value) else value
                 reply = json.dumps({"value": value}, default=_plain)
             except (Exception, SystemExit) as error:
                 reply = json.dumps({"error": _describe(error)})

@@ -1,10 +1,9 @@
 """The `json_schema` grader."""
 
 import json
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
-from jsonschema import Draft202012Validator, SchemaError
-from jsonschema.exceptions import best_match
+from jsonschema import Draft202012Validator, SchemaError, exceptions
 from jsonschema.validators import validator_for
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
@@ -56,7 +55,7 @@ class Schema(CodeGrader):
         text = answer.output.strip()
         try:
             value = json.loads(unfenced(text) if text.startswith("```") else text, parse_constant=_not_json)
-            error: Any = best_match(self._validator.iter_errors(value))
+            error: Any = cast("Any", exceptions).best_match(self._validator.iter_errors(value))
         except (ValueError, RecursionError) as failure:
             return Mark(0, f"The output is not JSON: {failure}.")
         if error:

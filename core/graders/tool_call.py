@@ -33,7 +33,7 @@ def _wanted(case: Case) -> list[Json] | None:
     for item in as_list(value):
         if item is False or (isinstance(item, str) and item.strip().lower() in (NONE, "")):
             continue
-        call = {"name": item.strip()} if isinstance(item, str) else as_object(item) or {}
+        call: Json = {"name": item.strip()} if isinstance(item, str) else as_object(item) or {}
         given = as_object(call.get("input", {}))
         if not isinstance(call.get("name"), str) or given is None or call.keys() - {"name", "input"}:
             return None

@@ -94,6 +94,15 @@ def test_a_fenced_answer_is_saved_and_the_graders_folder_replaces_the_apps(tmp_p
     assert grade(grader, CASE, Answer("Here:\n```python\nn = 0.5\n```", files={"tests/conftest.py": ""})).score == 0.5
 
 
+def test_a_cases_own_tests_are_not_replaced_by_the_projects(tmp_path):
+    (tmp_path / "check.py").write_text("pass")
+    case = Case("c", "x", files={"check.py": "assert False"})
+    settings = {"type": "command", "command": [sys.executable, "-S", "check.py"]}
+    assert grade(grader_for(settings, [case], tmp_path), case, Answer("", files=case.files)).score == 0
+    listed = grader_for(settings | {"files": "check.py"}, [case], tmp_path)
+    assert grade(listed, case, Answer("", files=case.files)).score == 1
+
+
 def test_code_that_hangs_fails_and_its_children_die(tmp_path):
     source = (
         "import subprocess, time\nchild = subprocess.Popen(['sleep', '60'], start_new_session=True)\n"
@@ -118,7 +127,7 @@ def test_graded_code_gets_neither_the_cases_nor_the_key(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"command": ["pytest -q"]}, "each word apart"),
+        ({"command": ["pytest -q"]}, "each argument as an item"),
         ({"command": ["true"], "files": "gone"}, "gone, which cannot be read"),
         ({"command": ["true"], "output_file": "../x"}, "not inside"),
     ],
