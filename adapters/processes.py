@@ -62,7 +62,7 @@ class Warden:
         with theirs:
             quiet = subprocess.DEVNULL
             self.process = subprocess.Popen(
-                argv, stdin=theirs, stdout=quiet, stderr=quiet, cwd="/", env=env, start_new_session=True
+                argv, stdin=theirs.fileno(), stdout=quiet, stderr=quiet, cwd="/", env=env, start_new_session=True
             )
         self.control.settimeout(60)
         self.works = False

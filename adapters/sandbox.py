@@ -47,7 +47,10 @@ def answer_paths(eval: Eval) -> tuple[Path, ...]:
     """All that may hold answers: the eval's own files, the git history around them and Prefect's records."""
     prefect = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser().resolve()
     holds_the_app = eval.folder.resolve().is_relative_to(prefect)
-    paths = [*eval.hidden, *([*prefect.glob("prefect.db*"), prefect / "storage"] if holds_the_app else [prefect])]
+    paths = [
+        *eval.hidden,
+        *([*prefect.glob("prefect.db*"), prefect / "storage", prefect / "evalclimb"] if holds_the_app else [prefect]),
+    ]
     folders = {folder for path in (eval.path, *eval.hidden) for folder in path.resolve().parents}
     for folder in folders:
         paths += git_folders(folder / ".git")

@@ -41,7 +41,7 @@ def serve(modules: list[str]) -> None:
             importlib.import_module(module)
     gc.freeze()  # Collections in a fork would otherwise copy every page.
     control = socket.socket(fileno=os.dup(0))
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, _reap)
     control.sendall(b"!")
     while descriptors := socket.recv_fds(control, 1, 5)[1]:
         with suppress(OSError):  # Out of processes: the closed lifeline tells evalclimb.
@@ -54,6 +54,12 @@ def serve(modules: list[str]) -> None:
                     os._exit(0)
         for descriptor in descriptors:
             os.close(descriptor)
+
+
+def _reap(number: int, frame: object) -> None:
+    with suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _keep(lifeline: int, streams: list[int], rulesets: list[int]) -> None:
@@ -82,7 +88,7 @@ def _watch(leader: int, lifeline: int) -> int:
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     for number in (signal.SIGCHLD, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+        signal.signal(number, lambda number, frame: None)
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == leader:
@@ -90,6 +96,7 @@ def _watch(leader: int, lifeline: int) -> int:
                 return code if code >= 0 else 128 - code
         if lifeline in select.select([lifeline, woken], [], [])[0] or signal.SIGTERM in os.read(woken, 4096):
             os.kill(leader, signal.SIGKILL)
+            os.waitpid(leader, 0)
             return 128 + signal.SIGKILL
 
 

@@ -67,7 +67,7 @@ def app_notes(eval: Eval) -> list[str]:
         count = plural(usable_repeats(eval), "output")
         return [f"The outputs were recorded elsewhere, {count} for each case. Their cost and latency are not known."]
     harness, proposer = _harness(eval, _read_files(eval)), eval.settings.hillclimb.proposer.command
-    who = " and ".join(filter(None, (harness and "the app's code", proposer and "the proposer command")))
+    who = " and ".join(["the app's code"] * bool(harness) + ["the proposer command"] * bool(proposer))
     if who and not isolation():
         notes.append(
             f"There is no isolation here (neither bubblewrap nor Landlock): {who} ran from a copy without the answers, "

@@ -14,7 +14,8 @@ from ..sandbox import Sandbox, answer_paths
 from ..scratch import new_folder, remove
 from .entry import inside, own_environment
 from .files import is_hidden, listed_files, on_disk
-from .harness import Harness, Mentions
+from .harness import Harness
+from .mentions import Mentions
 from .project import Layout, nested_gits, survey
 from .workspace import TEMP, Blueprint, Workspace
 

@@ -58,11 +58,16 @@ def command_files(eval: Eval, command: list[str], setting: str) -> list[Path]:
     program = Path(find_program(command[0], eval.folder, env, setting))
     installed = str(program.parent) in env.get("PATH", "").split(os.pathsep) or _in_packages(program)
     found = [] if installed or program.samefile(sys.executable) else [program]
-    for argument in command[1:]:
-        if (path := named_path(argument, eval.folder)) and path.is_file():
-            found.append(path)
-        elif is_code(argument) and not set(argument) & set(" \n:=*") and not argument.startswith("-") and not found:
-            raise BadInput(f"`{setting}` names {argument}, which is not a file. Paths start from {eval.folder}.")
+    for script in command[1:2]:
+        if (
+            is_code(script)
+            and not set(script) & set(" \n:=*")
+            and script[0] != "-"
+            and not named_path(script, eval.folder)
+        ):
+            raise BadInput(f"`{setting}` names {script}, which is not a file. Paths start from {eval.folder}.")
+    named = [path for argument in command[1:] if (path := named_path(argument, eval.folder)) and path.is_file()]
+    found += (path for path in named if is_code(path.name) or not is_hidden(eval, path))
     return [_visible(eval, path, setting) for path in found]
 
 

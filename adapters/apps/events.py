@@ -15,7 +15,7 @@ def event_stream(message: Json) -> bytes:
 
 def _events(message: Json) -> Iterator[Json]:
     usage, ending = message["usage"], {name: message.get(name) for name in _AT_THE_END}
-    opening = {**message, **dict.fromkeys(ending), "content": [], "usage": {**usage, "output_tokens": 0}}
+    opening: Json = {**message, **dict.fromkeys(ending), "content": [], "usage": {**usage, "output_tokens": 0}}
     yield {"type": "message_start", "message": opening}
     for index, block in enumerate(message["content"]):
         empty, deltas = _split(block)

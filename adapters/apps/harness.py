@@ -1,4 +1,4 @@
-"""Which files on disk can change the answers of an app that is code.
+"""Which files and variables can change the answers of an app that is code.
 
 All code in the eval's folder counts. Any other file counts when the code could be reading it, so that a saved report
 or the app's own log does not make stored trials look stale. In doubt a file counts: that only costs a rerun.
@@ -15,80 +15,23 @@ from ...core.records import Eval
 from ..environment import is_shared, named_path, project_root, project_venv
 from .entry import inside
 from .files import CACHES, MAX_TEXT, is_dependencies, is_hidden
+from .mentions import MANIFEST, Mentions
 from .project import LOG_FOLDERS, Layout, is_code, off_limits
 
-_MANIFEST = re.compile(
-    r"\.env.*|.*[.-]lock(\.\w+)?|requirements.*|package\.json|tsconfig.*|pyproject\.toml|go\.(mod|sum)"
-)
 _CONFIG = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".j2", ".jinja", ".md")
 _LOG = re.compile(rf"(^|/)({'|'.join(LOG_FOLDERS)}|\.?cache)/|\.(log(\.\d+)?|pid|tmp|swp)$|-(wal|shm|journal)$|~$")
-_TALLY = re.compile(
-    r"(^|[/_.-])(logs?|calls|counts?|counter|seen|traces?|history|cache|pids?)(\.(txt|jsonl?|db|sqlite))?$"
+_INCIDENTAL = re.compile(
+    r".*(KEY|TOKEN|SECRET|PASSWORD|LOG|DEBUG|DELAY|SLEEP|PROXY|PATH|TERM).*|ANTHROPIC_BASE_URL|CI|USER|LANG|SHLVL|_"
 )
-_WRITES = re.compile(
-    rb"""["'][aw][b+]*["']|write_(text|bytes)|(write|append)File|WriteStream|>>|FileHandler|O_APPEND"""
-)
-_LISTS_FILES = frozenset(b"glob rglob iglob listdir scandir iterdir walk readdir readdirSync ReadDir WalkDir".split())
+"""Variables that differ between shells, or that steer how the app runs and not what it says."""
 _UNNAMED = ("__init__", "index", "mod", "src", "lib")
 _MOST_OUTSIDE = 50_000
-
-
-def _separators(keep: bytes) -> bytes:
-    return bytes(c if c > 127 or bytes([c]).isalnum() or c in keep else 32 for c in range(256))
-
-
-_NAMES, _WORDS = _separators(b"_.-"), _separators(b"_")
-
-
-class Mentions:
-    """What the app's code and configuration say."""
-
-    def __init__(self, given: str) -> None:
-        """`given` is the command line and the environment, whose paths any of the code may write to."""
-        self._given = os.fsencode(given)
-        self._tokens: set[bytes] = set()
-        self._writers: list[bytes] = []
-        self.looks_up = False
-        self.opaque = False
-        """The app is a compiled program, which may read anything."""
-        self.add(self._given)
-
-    def add(self, text: bytes, code: bool = True) -> None:
-        names = set(text.translate(_NAMES).split())
-        self._tokens |= names
-        if code:
-            self._tokens.update(b" ".join(names).translate(_WORDS).split())
-            self.looks_up |= any(sign in text for sign in (b"../", b'".."', b"'..'", b".parent.parent", b".parents["))
-            if _WRITES.search(text):
-                self._writers.append(text)
-
-    def has(self, name: str) -> bool:
-        return self._tokens.issuperset(os.fsencode(name).translate(_NAMES).split())
-
-    def may_read(self, name: str) -> bool:
-        *folders, base = name.split("/")
-        stem, suffix = os.path.splitext(base)  # noqa: PTH122
-        return (
-            self.opaque
-            or bool(_MANIFEST.fullmatch(base))
-            or any(map(self.has, filter(None, (base, suffix, *folders))))
-            or (suffix == ".json" and self.has("require") and self.has(stem))
-            or not _LISTS_FILES.isdisjoint(self._tokens)
-        )
-
-    def is_output(self, name: str, path: Path) -> bool:
-        """A trial's own files stay in its workspace, so what it writes here it names by an absolute path."""
-        if _LOG.search(name):
-            return True
-        if not self._writers or path.suffix in (".md", ".yaml", ".yml", ".toml"):
-            return False
-        return bool(_TALLY.search(name)) or any(os.fsencode(path) in text for text in (*self._writers, self._given))
 
 
 class Harness:
     def __init__(self, eval: Eval, layout: Layout, entries: Sequence[Path], editable: Collection[str]) -> None:
         self.digests: dict[str, str] = {}
-        """By path relative to the eval's folder."""
+        """By path relative to the eval's folder, package or variable."""
         self.outputs: list[str] = []
         """Files that the code names, taken to be its logs."""
         self._eval, self._editable = eval, editable
@@ -105,7 +48,7 @@ class Harness:
         others = {name: eval.folder / name for name in layout.sizes if not is_code(name)}
         outside = [path for path in _outside(eval, layout, entries, self.mentions) if path not in proposer]
         self._follow(others, copied, outside)
-        self.digests |= _installed(eval, layout)
+        self.digests |= _installed(eval, layout) | _variables(eval, self.mentions)
 
     def _follow(self, others: dict[str, Path], copied: set[str], outside: list[Path]) -> None:
         """Take what is named, and then what that names, until nothing new turns up."""
@@ -125,37 +68,35 @@ class Harness:
 
     def _names_outside(self, path: Path, folders: set[Path]) -> bool:
         has, folder = self.mentions.has, path.parent
-        if not (
-            folder in folders or folder in self._eval.folder.parents or folder.name in _UNNAMED or has(folder.name)
-        ):
+        near = folder in folders or folder in self._eval.folder.parents
+        if not (near or folder.name in _UNNAMED or has(folder.name)):
             return False
-        if not is_code(path.name):
-            near = folder in folders or folder in self._eval.folder.parents
-            return (
-                has(path.name)
-                or (near and bool(_MANIFEST.fullmatch(path.name)))
-                or (not near and bool(path.suffix) and has(path.suffix))
-            )
-        return has(path.stem) or path.stem in _UNNAMED or path.suffix in (".go", ".java", ".kt", ".cs")
+        if is_code(path.name):
+            return has(path.stem) or path.stem in _UNNAMED or path.suffix in (".go", ".java", ".kt", ".cs")
+        return has(path.name) or (bool(MANIFEST.fullmatch(path.name)) if near else has(path.suffix))
 
     def _take_unless_output(self, name: str, path: Path, read: bool) -> None:
-        if name in self._editable or not self.mentions.is_output(name, path):
-            self._take(path, code=False, read=read)
-        elif not _LOG.search(name):
+        """What a trial writes by a relative path stays in its workspace, so a file here that it names so is input."""
+        if name in self._editable or _LOG.search(name):
+            return
+        reachable = inside(self._eval, path) is None or self.mentions.names_absolute(self._eval.folder, path)
+        if reachable and self.mentions.writes(path):
             self.outputs.append(name)
+        else:
+            self._take(path, code=False, read=read)
 
     def _take(self, path: Path, code: bool, read: bool = True) -> None:
         name = inside(self._eval, path) or Path(os.path.relpath(path, self._eval.folder)).as_posix()
         status = path.stat()
         if not read or status.st_size > MAX_TEXT:
             self.digests[name] = f"{status.st_size} {status.st_mtime_ns}"
-            self.mentions.opaque |= code and read
+            self.mentions.reads_anything |= code and read
             return
         data = path.read_bytes()
         if name not in self._editable:
             self.digests[name] = blake2b(data, digest_size=8).hexdigest()
         if b"\0" in data:
-            self.mentions.opaque |= code
+            self.mentions.reads_anything |= code
         elif code or name.endswith(_CONFIG):
             self.mentions.add(data, code)
 
@@ -191,3 +132,10 @@ def _installed(eval: Eval, layout: Layout) -> dict[str, str]:
         if (lock := eval.folder / name / ".package-lock.json").is_file():
             found[name] = blake2b(lock.read_bytes(), digest_size=8).hexdigest()
     return found
+
+
+def _variables(eval: Eval, mentions: Mentions) -> dict[str, str]:
+    """The environment variables that the code names, such as one that picks its model."""
+    given = {name: os.path.expandvars(value) for name, value in eval.settings.app.env.items()}
+    named = {name: value for name, value in os.environ.items() if mentions.has(name) and not value.startswith("/")}
+    return {f"${name}": value for name, value in (named | given).items() if not _INCIDENTAL.fullmatch(name)}

@@ -26,7 +26,7 @@ from .pool import Pool
 from .workspace import Workspace
 
 _WORKER = str(Path(__file__).with_name("worker.py"))
-_PRELOADED = ("anthropic", "anthropic.resources.messages")
+_PRELOADED = ("anthropic", "anthropic.resources.messages", "httpcore2", "httpcore", "h2.connection", "truststore")
 """Slow to import, and safe to fork after."""
 _READ_AT_START = re.compile("PYTHON|PATH|HOME|LANG|LC_|TZ|LD_|CONDA|PYENV|(OPEN)?SSL|OTEL_|PYDANTIC|ANTHROPIC_LOG")
 """The variables that Python or the SDK may read while loading. A fork gets the rest of its environment later."""

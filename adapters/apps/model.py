@@ -125,7 +125,7 @@ class _Conversation:
                 if answer.status != "ok":
                     break
                 # Calls that ended the last turn still need results before the user may speak again.
-                last = messages[-1]["content"] if messages[-1]["role"] == "assistant" else []
+                last: list[Json] = messages[-1]["content"] if messages[-1]["role"] == "assistant" else []
                 pending = [_result(block, "Done.") for block in last if block["type"] == "tool_use"]
                 messages.append(
                     {"role": "user", "content": [*pending, {"type": "text", "text": text}] if pending else text}

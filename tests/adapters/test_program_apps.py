@@ -105,14 +105,18 @@ def test_a_command_that_fails_or_floods_is_an_error(tmp_path):
         ({"command": ["sh app.sh"]}, "each argument"),
         ({"command": ["sh", "missing.sh"]}, "not a file"),
         ({"command": ["./app.sh"]}, "not executable"),
-        ({"command": ["cat", "cases.jsonl"]}, "hidden"),
+        ({"command": ["sh", "grade.sh"]}, "hidden"),
         ({"python": "missing.py:run"}, "not a file"),
         ({"python": "app.py"}, "router.py:route"),
     ],
 )
 def test_a_wrong_entry_point_is_named_before_anything_runs(tmp_path, app, said):
     with pytest.raises(BadInput, match=said):
-        read_variant(make_eval(tmp_path, app, {"app.sh": "cat", "app.py": ""}))
+        files, grader = (
+            {"app.sh": "cat", "app.py": "", "grade.sh": ""},
+            {"type": "command", "command": ["sh", "grade.sh"]},
+        )
+        read_variant(make_eval(tmp_path, app, files, grader=grader))
 
 
 @pytest.mark.parametrize("form", ["relative", "absolute", "direct"])
@@ -249,7 +253,8 @@ STALE = {
     "app.py": """
         import helper
         def run(text):
-            open(LOG, "a").write(text)
+            hits = LOG
+            open(hits, "a").write(open("facts.txt").read() + os.environ.get("SHOP_MODEL", ""))
             return open("facts.txt").read() + open("kb/" + text).read()
     """,
     "helper.py": "",
@@ -272,3 +277,12 @@ def test_the_harness_changes_with_what_can_change_an_answer(tmp_path, name, matt
     with (tmp_path / name).open("a") as file:
         file.write("\n# more\n")
     assert (read_variant(eval).harness != before) == matters
+
+
+def test_the_harness_changes_with_a_variable_that_the_code_names(tmp_path, monkeypatch):
+    eval = make_eval(tmp_path, PYTHON, STALE)
+    before = read_variant(eval)
+    monkeypatch.setenv("UNRELATED", "1")
+    assert read_variant(eval) == before
+    monkeypatch.setenv("SHOP_MODEL", "another")
+    assert read_variant(eval) != before

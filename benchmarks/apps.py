@@ -1,0 +1,103 @@
+"""What evalclimb adds to a trial for each kind of app, and how soon an app that waits reaches its concurrency.
+
+    python benchmarks/apps.py
+
+The model is a function in this process, so no figure here includes a provider. EVALCLIMB_ISOLATION picks the sandbox.
+"""
+
+import asyncio
+import tempfile
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import psutil
+import yaml
+
+from evalclimb.adapters.apps import open_app, read_variant
+from evalclimb.adapters.sandbox import isolation
+from evalclimb.core.records import AppInput, Call, Json, Usage
+from evalclimb.tasks.load import load_eval
+
+CONCURRENCY = 64
+PYTHON = {"python": "app.py:run"}
+ECHO = {"app.py": "def run(text): return text"}
+SDK = {
+    "app.py": """import anthropic
+client = anthropic.Anthropic()
+def run(text):
+    return client.messages.create(model="m", max_tokens=9, messages=[{"role": "user", "content": text}]).content[0].text
+"""
+}
+BIG = (
+    ECHO
+    | {f"src/p{n // 25}/m{n}.py": "x = 1\n" * 500 for n in range(500)}
+    | {f"node_modules/p{n // 20}/{n}.js": "" for n in range(10_000)}
+    | {f"data/{n}.txt": "x" for n in range(10_000)}
+)
+
+
+class Invented:
+    def __init__(self, seconds: float = 0) -> None:
+        self.seconds, self.in_flight, self.full_at = seconds, 0, None
+
+    async def send(self, request: Json) -> Call:
+        if self.seconds:
+            self.in_flight += 1
+            self.full_at = self.full_at or (time.perf_counter() if self.in_flight == CONCURRENCY else None)
+            await asyncio.sleep(self.seconds)
+            self.in_flight -= 1
+        usage = {"input_tokens": 1, "output_tokens": 1}
+        reply = {"content": [{"type": "text", "text": "ok"}], "stop_reason": "end_turn", "usage": usage}
+        return Call(request, reply, Usage(), 0.0, 0.0)
+
+
+def others_cpu() -> float:
+    """Of every process that this one has started, running or ended."""
+    time.sleep(0.2)
+    return sum(sum(process.cpu_times()[:4]) for process in psutil.Process().children(recursive=True))
+
+
+async def measure(name: str, app: Json, files: dict[str, str], trials: int, model: Invented) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {"cases": "cases.jsonl", "app": app, "grader": {"type": "exact"}}
+        given = {"eval.yaml": yaml.safe_dump(settings), "cases.jsonl": '{"input": "a", "expected": "a"}'}
+        for file, text in (files | given).items():
+            Path(folder, file).parent.mkdir(parents=True, exist_ok=True)
+            Path(folder, file).write_text(text)
+        eval, start = load_eval(Path(folder, "eval.yaml")), time.perf_counter()
+        running = open_app(eval, read_variant(eval))
+        left = iter(range(trials))
+
+        async def work(todo: Iterable[int]) -> None:
+            for _ in todo:
+                answer = await running.answer(AppInput("a", {}, "a", 0), model)
+                assert answer.status == "ok", answer.error
+
+        await work([0])
+        first, others = time.perf_counter() - start, others_cpu()
+        began, own = time.perf_counter(), time.process_time()
+        await asyncio.gather(*(work(left) for _ in range(CONCURRENCY)))
+        spent = (time.perf_counter() - began, time.process_time() - own)
+        await running.close()
+    wall, own, others = (1000 * seconds / trials for seconds in (*spent, others_cpu() - others))
+    full = f", {CONCURRENCY} calls in flight after {model.full_at - began:.1f} s" if model.full_at else ""
+    print(f"{name:<34}{first:>8.2f}{wall:>9.3f}{own:>9.3f}{others:>9.3f}{full}")
+
+
+async def main() -> None:
+    print(
+        f"Isolation: {isolation()}. Per trial, in ms: wall time, evalclimb's CPU, the CPU of the app and its sandbox."
+    )
+    print(f"{'App':<34}{'First, s':>8}{'Wall':>9}{'Own':>9}{'App':>9}")
+    await measure("model", {"model": "m", "system_prompt": "p.md"}, {"p.md": "x" * 4000}, 100_000, Invented())
+    await measure("python", PYTHON, ECHO, 5000, Invented())
+    await measure("python, a big project", PYTHON, BIG, 500, Invented())
+    await measure("python, not warm", PYTHON | {"warm": False}, ECHO, 200, Invented())
+    await measure("command (cat)", {"command": ["cat"]}, {}, 500, Invented())
+    await measure("python, SDK call", PYTHON, SDK, 1000, Invented())
+    await measure("python, SDK call that takes 2 s", PYTHON, SDK, 256, Invented(2))
+
+
+if __name__ == "__main__":
+    asyncio.run(main())
