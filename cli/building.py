@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from .options import AllowUnsandboxed, ApproveFixes, AsJson, EvalPath, Yes
 from .output import line, show, show_baseline, show_checks, show_climb
 
 if TYPE_CHECKING:
+    from ..core.results import BaselineResult, ClimbResult
+    from ..core.validation import ValidationResult
     from ..tasks.chain import BaselineOnly, PipelineResult
     from ..tasks.handover import BuildResult
 
@@ -68,6 +71,9 @@ def build_eval(
     *,
     flags: Flags = Flags(),
     restart: Annotated[bool, Parameter(help="Forget the answers of an interrupted interview.")] = False,
+    prefect_yaml: Annotated[
+        bool, Parameter(help="Also write a prefect.yaml for your own Prefect server. For an existing eval, only that.")
+    ] = False,
     json: AsJson = False,
     yes: Yes = False,
 ) -> None:
@@ -78,17 +84,34 @@ def build_eval(
     from ..core.building import Answers
     from .terminal import running_flows
 
-    with suppress(ImportError):  # Line editing, and pasted lines longer than the terminal's own limit.
-        __import__("readline")
     try:
         answers = Answers(**asdict(flags))
     except ValidationError as error:
         raise BadInput(explain(error).replace("`", "`--", 1)) from None
+    if prefect_yaml and (path := folder / answers.eval_file).exists():
+        written = _write_prefect_yaml(path)
+        return show({"prefect_yaml": written}, json, lambda _: None)
     with running_flows():
         from ..flows import build_eval
 
         result = build_eval(folder, answers, yes, restart)
-    show(result, json, _show_build)
+    if prefect_yaml:
+        _write_prefect_yaml(Path(result.eval))
+    return show(result, json, _show_build)
+
+
+def _write_prefect_yaml(eval_path: Path) -> Path:
+    from ..tasks.deployments import write_prefect_yaml
+
+    written = write_prefect_yaml(eval_path)
+    print(f"Wrote {written}. Its first lines say how to deploy it.", file=sys.stderr)
+    return written
+
+
+def _show_doubts(validation: ValidationResult, later: BaselineResult | ClimbResult | None) -> None:
+    """Those that the later result will not repeat."""
+    repeated = {check.name for check in later.checks} if later else set[str]()
+    show_checks(check for check in validation.checks if check.status != "pass" and check.name not in repeated)
 
 
 def _show_build(result: BuildResult) -> None:
@@ -97,7 +120,7 @@ def _show_build(result: BuildResult) -> None:
     line("")
     if result.validation:
         line((f"{result.validation.headline}.", "bold"), f" Details: {result.validation.report}")
-        show_checks(check for check in result.validation.checks if check.status != "pass")
+        _show_doubts(result.validation, result.baseline)
     if result.baseline:
         show_baseline(result.baseline)
     if result.validation and not result.validation.passed:
@@ -130,7 +153,7 @@ def pipeline(
 def show_pipeline(result: PipelineResult | BaselineOnly) -> None:
     from ..reports.formats import interval, percent
 
-    show_checks(check for check in result.validation.checks if check.status != "pass")
+    _show_doubts(result.validation, result)
     if result.verdict is None:
         show_baseline(result)
         line(result.stopped)

@@ -31,6 +31,10 @@ class Answers(BaseModel, frozen=True, extra="forbid"):
     budget: float | None = Field(None, ge=0)
     name: str | None = Field(None, pattern=r"^\w[\w-]{0,60}$")
 
+    @property
+    def eval_file(self) -> str:
+        return f"{self.name}.eval.yaml" if self.name else "eval.yaml"
+
 
 class Sampling(BaseModel, frozen=True):
     """What `pipeline` found in the eval's sources."""

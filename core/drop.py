@@ -57,7 +57,7 @@ def drop(earlier: Floats, later: Floats, clusters: Ints, min_drop: float, *, ris
 def _by_cluster(deviations: Floats, clusters: Ints) -> tuple[Floats, Floats]:
     """Cases of one group move together, so they are shuffled as one."""
     _, numbers = np.unique(clusters, return_inverse=True)
-    values = np.array([np.bincount(numbers, row) for row in np.nan_to_num(deviations)])
+    values = np.array([np.bincount(numbers, row) for row in np.nan_to_num(deviations)], dtype=np.float64)
     seen = np.array([np.bincount(numbers, row) > 0 for row in ~np.isnan(deviations)], dtype=np.float64)
     return values, seen
 

@@ -4,8 +4,10 @@ import asyncio
 import os
 import signal
 from collections.abc import Callable, Sequence
+from contextlib import chdir
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from prefect import Flow
@@ -19,7 +21,7 @@ from prefect.types.entrypoint import EntrypointType
 from ..core.errors import BadInput, Unfinished
 from ..core.records import Eval
 from ..tasks.alerts import arrange_alerts
-from ..tasks.deployments import deployments
+from ..tasks.deployments import deployments, interview
 from ..tasks.load import load_eval
 from ..tasks.ui import SERVE_PID, slug
 
@@ -37,11 +39,18 @@ def load_evals(paths: Sequence[str | Path]) -> list[Eval]:
 
 def serve(evals: Sequence[Eval], started: Callable[[], None], alive: Callable[[], bool]) -> None:
     """Returns on SIGINT, SIGTERM or SIGHUP, having cancelled the runs in progress and paused the schedules."""
+    # A run imports from the working folder first, where the user may have an `email.py` of their own.
+    with TemporaryDirectory(prefix="evalclimb-serve-") as empty, chdir(empty):
+        _serve(evals, started, alive)
+
+
+def _serve(evals: Sequence[Eval], started: Callable[[], None], alive: Callable[[], bool]) -> None:
     runner = Runner(name="evalclimb", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
     for eval in evals:
         for described in deployments(eval.name, str(eval.path), eval.settings):
             runner.add_deployment(_deployment(eval, described))  # pyright: ignore[reportUnusedCoroutine]
         arrange_alerts(eval)
+    runner.add_deployment(_deployment(evals[0], interview(evals[0].folder)))  # pyright: ignore[reportUnusedCoroutine]
     os.environ[SERVE_PID] = str(os.getpid())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number == signal.SIGINT or signal.getsignal(number) != signal.SIG_IGN:  # `nohup` means it

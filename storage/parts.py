@@ -77,7 +77,7 @@ class Parts:
 
         with self.filling(pool, wait=False) as taken:
             if taken and values and (parts := self.list(table, pool)):
-                kept = ~pc.field(column).isin(pa.array(values, pa.string()))
+                kept = ~pc.field(column).isin(pa.array(values, pa.string()))  # pyright: ignore[reportUnknownMemberType]
                 self._merge(table, parts, self.path(table, f"{pool}/{_new_name()}"), kept)
             elif taken:
                 self._sweep(self.root / table / pool)

@@ -132,9 +132,13 @@ def mark_stale(store: Store) -> None:
     store.save_note("stale-before", now().isoformat())
 
 
+def stale_before(store: Store) -> datetime:
+    return datetime.fromisoformat(store.note("stale-before") or "2000-01-01")
+
+
 def look_up(store: Store, pool: Pool, grader: str, cases: dict[int, Case]) -> dict[tuple[int, int], Stored]:
     """What a pool holds for these cases, by the case's number and the repeat."""
-    stale_before = datetime.fromisoformat(store.note("stale-before") or "2000-01-01")
+    stale = stale_before(store)
     with store.cursor() as db:
         if not (trials := store.parts.list("trials", pool.name)):
             return {}
@@ -147,7 +151,7 @@ def look_up(store: Store, pool: Pool, grader: str, cases: dict[int, Case]) -> di
         db.register("wanted", pa.table(wanted))  # pyright: ignore[reportUnknownMemberType]
         grades = source(db, "grades", store.parts.list("grades", pool.name))
         query = _LOOKUP.format(trials=source(db, "trials", trials), grades=grades)
-        rows = db.execute(query, [stale_before, grader]).fetchall()
+        rows = db.execute(query, [stale, grader]).fetchall()
     return {(row[0], row[5]): Stored(Result(*row[1:-2]), *row[-2:]) for row in rows}
 
 

@@ -1,6 +1,7 @@
 """Questions of a run that has no terminal: the flow run pauses until someone answers in the Prefect UI."""
 
 import os
+import re
 from collections.abc import Callable
 from typing import Any, Literal, cast
 
@@ -11,10 +12,13 @@ from pydantic import Field, create_model
 
 from ..core.errors import Unfinished
 from ..core.privacy import scrub
-from ..reports.summary import block
+from ..reports.summary import document, prose
 from .watcher import Question, Watcher
 
 _PATIENCE_HOURS = 24
+_PAGE = re.compile(r"file://\S+\.html")
+_pages: list[str] = []
+"""The pages that were mentioned since the last question. A deployed run has its process to itself."""
 
 
 class UiWatcher(Watcher):
@@ -23,10 +27,17 @@ class UiWatcher(Watcher):
     def __init__(self, clean: Callable[[str], str] = lambda text: scrub(text, (), os.environ)) -> None:
         self._clean = clean
 
+    def say(self, text: str) -> None:
+        """Notices may quote any case, so they go to the worker's own output and not to Prefect."""
+        super().say(text)
+        _pages.extend(_PAGE.findall(text))
+
     def answer(self, question: Question) -> str:
         kind = cast("Any", Literal)[question.choices] if question.choices else str
         form = create_model("Answer", __base__=RunInput, answer=(kind, Field(question.default, title="Answer")))
-        described = form.with_initial_data(description=block(self._clean(question.text)))
+        text = "\n".join([question.text, *(f"Read this first: {page}" for page in dict.fromkeys(_pages))])
+        described = form.with_initial_data(description=document(*map(prose, self._clean(text).splitlines())))
+        _pages.clear()
         try:
             reply = pause_flow_run(wait_for_input=described, timeout=_PATIENCE_HOURS * 3600, poll_interval=1)
         except FlowPauseTimeout:

@@ -15,7 +15,7 @@ from ..core.records import Eval, Json
 from ..core.results import BaselineResult, ClimbResult, Round, RunResult
 from ..core.validation import ValidationResult
 from ..storage.runs import load_variant
-from ..storage.trials import total_cost
+from ..storage.trials import stale_before, total_cost
 from .apply import apply_changes, changes_of
 from .handover import finish_chain
 from .interview import as_cached
@@ -72,7 +72,8 @@ class Chain:
         self._costs: list[float | None] = []
         eval, settings = session.eval, session.settings
         self._inputs = (session.run.cases, session.grader.fingerprint, session.baseline.id)
-        self._for_baseline = (settings.repeats, settings.timeout, settings.seed, settings.hillclimb.min_gain)
+        stale = stale_before(session.store).isoformat()
+        self._for_baseline = (settings.repeats, settings.timeout, settings.seed, settings.hillclimb.min_gain, stale)
         proposer = [_content(eval.folder / word) for word in settings.hillclimb.proposer.command or ()]
         self._for_climb = (
             self._for_baseline,

@@ -70,7 +70,7 @@ def _connect(session: Session) -> Generator[Any]:
     assert session.settings.dask
     address = session.settings.dask.address
     try:
-        from prefect_dask import PrefectDaskClient
+        from prefect_dask.client import PrefectDaskClient
     except ImportError:
         raise BadInput("`dask` in the settings needs the extra: pip install 'evalclimb[dask]'.") from None
     try:

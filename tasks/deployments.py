@@ -14,6 +14,8 @@ from .triggers import CLIMB_LABEL, CLIMB_REQUESTED, resource_id
 from .ui import slug
 
 WORK_POOL = "evalclimb"
+_ALONE = {"limit": 1, "collision_strategy": "CANCEL_NEW"}
+"""Runs that pile up, as after a laptop's sleep, would each pay for the same answer."""
 
 
 def eval_name(path: Path, settings: EvalSettings) -> str:
@@ -30,8 +32,7 @@ def deployments(name: str, eval_path: str, settings: EvalSettings) -> list[dict[
             "description": description,
             "tags": ["evalclimb", slug(name)],
             "parameters": {"eval_path": eval_path},
-            # Runs that pile up, as after a laptop's sleep, would each pay for the same answer.
-            "concurrency_limit": {"limit": 1, "collision_strategy": "CANCEL_NEW"},
+            "concurrency_limit": dict(_ALONE),
             **more,
         }
 
@@ -56,6 +57,18 @@ def deployments(name: str, eval_path: str, settings: EvalSettings) -> list[dict[
         one("hillclimb", "A climb that only saves its patch. It needs `triggered_climb`.", triggers=triggers),
         one("pipeline", "The whole chain, from sampling to the report. It needs `triggered_climb`."),
     ]
+
+
+def interview(folder: Path) -> dict[str, Any]:
+    """`build-eval` as a deployment, for building a further eval from the UI."""
+    return {
+        "name": "interview",
+        "entrypoint": "evalclimb.flows.build_eval",
+        "description": "Builds an eval in `folder`, and pauses at each question. Start it as a custom run.",
+        "tags": ["evalclimb"],
+        "parameters": {"folder": str(folder)},
+        "concurrency_limit": _ALONE,
+    }
 
 
 def write_prefect_yaml(eval_path: str | Path, folder: Path | None = None) -> Path:

@@ -49,7 +49,7 @@ class Interview:
         if not folder.is_dir():
             raise BadInput(f"{folder} is not a folder. Give the folder that holds your app.")
         self.folder, self.given, self.yes = folder, given, yes
-        self.path = folder / (f"{given.name}.eval.yaml" if given.name else "eval.yaml")
+        self.path = folder / given.eval_file
         self.project, self.store = Project(folder), Store(folder)
         self.pages = self.store.root / "build" / self.path.stem
         self._note = f"build-{self.path.stem}"

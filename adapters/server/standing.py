@@ -30,7 +30,7 @@ def standing_server(port: int | None) -> Generator[Server | None]:
     with ExitStack() as stack:
         stack.callback(server.stop)
         server.start()
-        set_variables(server.address.variables())
+        set_variables(server.address.variables() | {"PREFECT_HOME": str(home)})
         write_private(server.secret_file, server.address.secret)
         stack.callback(server.secret_file.unlink, missing_ok=True)
         stack.callback(announce(home, server.address).unlink, missing_ok=True)
