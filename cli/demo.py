@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from .building import show_pipeline
 from .options import AsJson, Yes
-from .output import show, show_climb
+from .output import show
 
 
 def demo(
@@ -25,4 +26,4 @@ def demo(
         from ..flows import demo
 
         result = demo(folder, quick, model, yes)
-    show(result, json, show_climb)
+    show(result, json, show_pipeline)

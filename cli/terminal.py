@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, redirect_stdout
+from textwrap import TextWrapper
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -24,7 +25,14 @@ class Terminal(Watcher):
         self.attended = bool(sys.stdin) and sys.stdin.isatty() and sys.stderr.isatty()
 
     def say(self, text: str) -> None:
-        self._console.print(printable(text))
+        self._console.print(self._wrapped(text))
+
+    def _wrapped(self, text: str) -> str:
+        """At a terminal, lines break between words. A path or a link stays whole, so that it can be clicked."""
+        if not self._console.is_terminal:
+            return printable(text)
+        wrapper = TextWrapper(self._console.width, break_long_words=False, break_on_hyphens=False)
+        return "\n".join(map(wrapper.fill, printable(text).split("\n")))
 
     @contextmanager
     def progress(self, label: str, total: int) -> Generator[Callable[[], None]]:
@@ -58,7 +66,7 @@ class Terminal(Watcher):
             return super().answer(question)
         choices = {choice: choice for choice in question.choices}
         choices |= {"y": "yes", "n": "no"} if {"yes", "no"} <= choices.keys() else {}
-        text = Text(printable(question.text) + (f" [{'/'.join(question.choices)}]" if choices else ""), "bold")
+        text = Text(self._wrapped(question.text + (f" [{'/'.join(question.choices)}]" if choices else "")), "bold")
         try:
             said = Prompt.ask(
                 text,

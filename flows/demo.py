@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from ..core.results import ClimbResult
+from ..tasks.chain import BaselineOnly, PipelineResult
 from ..tasks.demo import choose_model, remember, set_up
-from .hillclimb import hillclimb
+from .pipeline import pipeline
 
 
 def demo(
     folder: str | Path = "evalclimb-demo", quick: bool = False, model: str | None = None, yes: bool = False
-) -> ClimbResult:
+) -> PipelineResult | BaselineOnly:
     """Copy the support-ticket router to `folder` and climb it: on a local model, unless `model` names Claude."""
     path = set_up(folder, choose_model(quick, model))
-    result = hillclimb(path, yes=yes)
+    result = pipeline(path, yes=yes)
     remember(path, result)
     return result

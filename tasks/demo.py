@@ -9,7 +9,7 @@ from ..adapters.models.prices import is_local
 from ..adapters.settings_file import edit_settings, parse_settings, read_settings
 from ..core.errors import BadInput
 from ..core.records import Json
-from ..core.results import ClimbResult
+from ..core.results import RunResult
 from ..core.settings.climb import ClimbSettings
 from ..core.settings.eval import EvalSettings
 from ..storage.files import write_whole
@@ -54,7 +54,7 @@ def set_up(folder: str | Path, model: str) -> Path:
     return path
 
 
-def remember(path: Path, result: ClimbResult) -> None:
+def remember(path: Path, result: RunResult) -> None:
     open_store(path)[0].save_note("demo", result.run_id)
 
 
@@ -97,7 +97,7 @@ def _switch(path: Path, model: str) -> None:
 def _rewind(path: Path) -> None:
     """Take back the last demo's patch, so that this one starts from the same prompt."""
     store, name = open_store(path)
-    for run in list_runs(store, name, "hillclimb")[-1:]:
-        if run.run_id == store.note("demo") and store.note(f"{run.run_id}-applied"):
+    for run in [run for run in list_runs(store, name, "hillclimb") if store.note(f"{run.run_id}-applied")][-1:]:
+        if run.run_id == store.note("demo"):
             with suppress(BadInput):  # The user has edited the prompt since, and the climb starts from that.
                 watcher().say(f"Took the last demo's patch out of {', '.join(undo(path))}.")
