@@ -104,6 +104,6 @@ def probes_check(grader: BaseGrader, counts: Sequence[ProbeCount], passes_real_a
     junk = sum(one.graded for one in counts) - expected
     said = [
         expected and f"passes {plural(expected, 'expected answer')}",
-        junk and f'fails {junk:,} empty, "I don\'t know" and off-topic answers',
+        junk and f'rightly fails {junk:,} empty, "I don\'t know" and off-topic answers',
     ]
     return Check(name="probes", status="pass", message=f"The grader {' and '.join(str(s) for s in said if s)}.")

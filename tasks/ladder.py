@@ -9,7 +9,8 @@ from ..core import health, ladder
 from ..core.errors import BadInput, Unfinished
 from ..core.ladder import LadderResult, Skipped, Unsolved
 from ..core.moves import TIERS
-from ..core.records import Result, Variant
+from ..core.records import Result, Usage, Variant
+from ..core.requests import default_max_tokens
 from ..core.settings.app import ApiSettings, Effort
 from ..core.text import plural, shorten
 from ..storage.trials import transcripts
@@ -78,12 +79,23 @@ def announce(steps: Ladder, yes: bool) -> None:
     total = plan.Forecast(sum(one.usd or 0 for one in each) if known else None, sum(one.seconds for one in each))
     cases, repeats, setups = len(session.cases), session.settings.repeats, len(steps.variants)
     size = f"{plural(cases, 'case')} × {plural(repeats, 'repeat')} × {plural(setups, 'setup')}"
-    cost = f"{plan.describe(session.eval, steps.variants[0], total)} Long thinking costs more." if any(to_run) else ""
+    cost = plan.describe(session.eval, steps.variants[0], total) + _ceiling(steps, to_run, total) if any(to_run) else ""
     watcher().say(f"{size} = {plural(cases * repeats * setups, 'trial')}, {sum(to_run):,} still to run. {cost}".strip())
     if any(to_run):
         session.prepare(*(variant.api.model for variant in steps.variants))
         if total.usd != 0 and watcher().attended and not confirm("Run the ladder?", "--yes", True, yes):
             raise Unfinished("Stopped before the first trial. Choose fewer setups with --models and --efforts.")
+
+
+def _ceiling(steps: Ladder, to_run: Sequence[int], expected: plan.Forecast) -> str:
+    """How long a model thinks at each effort is what a ladder finds out, so the forecast can be far too low."""
+    if not expected.usd or not steps.session.settings.app.model:
+        return ""
+    prices, most = steps.session.engine.gateway.prices, expected.usd
+    for variant, count in zip(steps.variants, to_run, strict=True):
+        longest = Usage(output_tokens=variant.api.max_tokens or default_max_tokens(variant.api))
+        most += count * (prices.cost(variant.api.model or "", longest) or 0)
+    return f" If every reply ran to `max_tokens`, it would be about ${most:,.2f}."
 
 
 def run_pilot(steps: Ladder) -> None:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from ...core.agreement import UserLabel, answer_key
 from ...core.errors import BadInput
@@ -40,7 +41,7 @@ def _output(row: Row, names: Sequence[str] = _OUTPUT) -> str:
 def _score(row: Row) -> float:
     if (value := row.get(*_SCORE)) is None:
         raise row.error("there is no `score`. Write pass or fail, or remove the row.")
-    text = as_text(value).strip().casefold()
+    text = normalize("NFKC", as_text(value)).strip().rstrip(".").casefold()
     try:
         score = _WORDS[text] if text in _WORDS else float(text.replace(",", "."))
     except ValueError:

@@ -12,7 +12,7 @@ CASES = cases_of("a", "b")
 
 
 @pytest.mark.parametrize(
-    ("yes", "no"), [("pass", "FAIL"), ("Yes", "no "), ("1", "0"), ("TRUE", "false"), ("1,0", "0.0")]
+    ("yes", "no"), [("pass", "FAIL"), ("Yes.", "ｎｏ "), ("1", "0"), ("TRUE", "false"), ("1,0", "0.0")]
 )
 def test_scores_are_read_as_people_write_them(tmp_path, yes, no):
     path = tmp_path / "labels.csv"

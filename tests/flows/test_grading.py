@@ -1,14 +1,16 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 
 from evalclimb.cli.main import execute
 from evalclimb.core.errors import BadInput, Outage, Problem
-from evalclimb.flows import baseline, compare, ladder, regrade, report, validate_grader
+from evalclimb.flows import baseline, compare, hillclimb, ladder, regrade, report, validate_grader
 from support.browser import HOSTILE, check_page
 from support.evals import MODEL, PROMPT, TOPICS, cli, router, tickets, write_eval
 from support.grading import block
+from support.proposers import append, scripted
 from support.provider import Error, reply, user_of
 
 JUDGE = "claude-opus-5-5"
@@ -64,6 +66,7 @@ def test_a_fair_judge_passes_and_only_what_is_new_is_paid_for(tmp_path, provider
     assert calls(provider, JUDGE) == paid + 20 + 20  # Each trial, and each graded twice.
 
 
+@pytest.mark.slow
 def test_a_judge_that_wavers_fails_on_the_apps_own_outputs(tmp_path, provider):
     seen = set()
 
@@ -88,6 +91,7 @@ def test_a_judge_that_prefers_the_first_place_fails_on_order(tmp_path, provider)
     assert (order.agreement_first.mean, order.agreement_second.mean) == (1, 0)
 
 
+@pytest.mark.slow
 def test_a_grader_that_passes_an_empty_answer_is_exit_code_1_and_needs_no_key(tmp_path):
     path = write_eval(tmp_path, [{"input": "hi"}], grader={"type": "contains", "never": "refund"})
     done = cli("validate-grader", path, "--json", env={"ANTHROPIC_API_KEY": ""})
@@ -106,6 +110,7 @@ def test_a_missing_judge_or_a_bad_key_stops_at_the_first_probe(tmp_path, provide
     assert len(provider.requests) == most_calls
 
 
+@pytest.mark.slow
 def test_an_outage_is_no_verdict_on_the_grader(tmp_path, provider):
     provider.behave = lambda request: Error(500)
     path = write_eval(tmp_path, tickets(5), grader=RUBRIC)
@@ -165,6 +170,20 @@ def test_a_run_cannot_win_a_comparison_by_losing_cases(tmp_path, provider, capsy
     assert json.loads(capsys.readouterr().out)["gain"]["mean"] == pytest.approx(-0.2)
 
 
+@pytest.mark.slow
+def test_a_climb_is_compared_and_regraded_on_its_verdicts_trials(tmp_path, provider):
+    provider.behave = scripted(append("parcel -> shipping\ncrash -> bugs\n"))
+    path = write_eval(tmp_path, tickets(100))
+    first, climb = baseline(path), hillclimb(path)
+    paid = len(provider.requests)
+    compared = compare(path, first.run_id, climb.run_id)
+    assert compared.gain.low > 0 and compared.gain.cases < 100 and "climb" in compared.notes[0]
+    assert regrade(path, climb.run_id).score.mean == pytest.approx(compared.b.mean)
+    with pytest.raises(BadInput, match="does not score one version"):
+        compare(path, first.run_id, validate_grader(path).run_id)
+    assert len(provider.requests) == paid
+
+
 def by_strength(strength):
     """Each setup knows as many topics as its strength, and none knows the last."""
 
@@ -177,7 +196,7 @@ def by_strength(strength):
     return behave
 
 
-def test_a_ladder_reads_the_marks_of_a_good_eval(tmp_path, provider):
+def test_a_ladder_reads_the_marks_of_a_good_eval(tmp_path, provider, capsys):
     provider.behave = by_strength({"claude-haiku-4-5": 0, "claude-sonnet-4-6": 1, JUDGE: 2})
     path = write_eval(tmp_path, tickets(40), repeats=2)
     result = ladder(path, [JUDGE, "claude-haiku-4-5", "claude-sonnet-4-6"], ["low", "high"])
@@ -192,10 +211,12 @@ def test_a_ladder_reads_the_marks_of_a_good_eval(tmp_path, provider):
     assert statuses(result) == passing | {"passable": "warn"}
     assert {one.expected for one in result.always_failing} == {"returns"}
     assert len(provider.requests) == 400
+    assert re.search(r"400 trials, 400 still to run\. Roughly .*\$.*max_tokens", capsys.readouterr().err)
     assert ladder(path, [JUDGE], ["high"]).cost_usd == 0
     assert report(path, result.run_id).read_text().count("<circle") == 10
 
 
+@pytest.mark.slow
 def test_a_ladder_skips_what_cannot_work_and_flags_a_score_that_falls(tmp_path, provider):
     answers = by_strength({"claude-haiku-5-5": 3, "claude-sonnet-4-6": 1})
 
