@@ -5,6 +5,7 @@ from pathlib import Path
 from prefect import flow
 
 from ..core.results import ClimbResult
+from ..tasks.announce import announce_start
 from ..tasks.apply import restore_interrupted
 from ..tasks.climb import Climb
 from ..tasks.load import load_eval
@@ -37,6 +38,7 @@ def hillclimb(
         climb = Climb(session, split_cases(session))
         announce(climb)
         measure_start(climb)
+        announce_start(session, climb.start, climb.checks)
         warn(climb, yes)
         while move := climb.next_move():
             if not triage_is_due(climb, move):

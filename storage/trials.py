@@ -136,9 +136,11 @@ def stale_before(store: Store) -> datetime:
     return datetime.fromisoformat(store.note("stale-before") or "2000-01-01")
 
 
-def look_up(store: Store, pool: Pool, grader: str, cases: dict[int, Case]) -> dict[tuple[int, int], Stored]:
-    """What a pool holds for these cases, by the case's number and the repeat."""
-    stale = stale_before(store)
+def look_up(
+    store: Store, pool: Pool, grader: str, cases: dict[int, Case], current: bool = False
+) -> dict[tuple[int, int], Stored]:
+    """What a pool holds for these cases, by the case's number and the repeat. With `current`, no stale trial counts."""
+    stale = stale_before(store) if current else datetime.min
     with store.cursor() as db:
         if not (trials := store.parts.list("trials", pool.name)):
             return {}

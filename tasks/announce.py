@@ -1,12 +1,21 @@
 """What a finished run leaves in Prefect: its artifacts, and the event that ends a triggered climb."""
 
+from collections.abc import Sequence
+
 from ..core.regression import NightlyResult
-from ..core.results import BaselineResult, ClimbResult, Round, RunResult
+from ..core.results import BaselineResult, Check, ClimbResult, Level, Round, RunResult
+from ..reports.formats import percent
 from ..reports.summary import baseline_markdown, checks_table, climb_markdown, code, document, round_markdown
 from ..reports.trend import nightly_markdown
 from ..storage.files import write_whole
 from .alerts import alert
 from .session import Session
+
+
+def announce_start(session: Session, start: Level, checks: Sequence[Check]) -> None:
+    """Where a climb begins, so that the UI has a score and the health checks before round one."""
+    score = f"Baseline: {percent(start.train)} on train, {percent(start.test)} on test"
+    session.board.post("score", score, document(f"**{score}**", checks_table("Health check", checks)))
 
 
 def announce_round(session: Session, round: Round) -> None:

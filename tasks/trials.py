@@ -33,7 +33,7 @@ def stored(session: Session, slots: Sequence[Slot]) -> dict[tuple[Pool, int, int
     found: dict[tuple[Pool, int, int], Stored] = {}
     for pool in {slot.pool for slot in slots}:
         cases = {slot.case: session.cases[slot.case] for slot in slots if slot.pool == pool}
-        held = look_up(session.store, pool, session.grader.fingerprint, cases)
+        held = look_up(session.store, pool, session.grader.fingerprint, cases, current=session.run.kind != "regrade")
         found |= {(pool, *place): trial for place, trial in held.items()}
     return found
 
