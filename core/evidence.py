@@ -17,6 +17,7 @@ class Attempt(BaseModel, frozen=True):
     """The grader's reason, or the error."""
     extracted: str | None = None
     tool_calls: list[Json] = []
+    """Each has `name` and `input`, and `result` if it got one."""
 
 
 class Example(BaseModel, frozen=True):
@@ -27,6 +28,8 @@ class Example(BaseModel, frozen=True):
     expected: Any = None
     tags: list[str] = []
     why_hard: str | None = None
+    diagnosis: str | None = None
+    """Why it fails, if triage has looked at this version."""
     score: float
     attempts: list[Attempt]
     """Worst first."""
@@ -45,6 +48,8 @@ class Evidence(BaseModel, frozen=True):
     goal: Goal
     aim: str
     """What this round should try for."""
+    audit: bool = False
+    """The round is for taking waste out of the prompt, and not for mending failures."""
     files: dict[str, str]
     """The editable files as they stand."""
     settings: Json

@@ -4,13 +4,15 @@ import re
 from collections.abc import Sequence
 
 from .pasting import PasteFinder, strings
+from .patches import declared_tools
 from .records import Case, Variant
 
 _PATH = re.compile(
     r"(?<![\w:/.<])(?:~|\.{1,2})?(?:/[\w.-]*\w)+|\b[\w./-]+\.(?:csv|jsonl?|txt|py|js|ts|md|pdf|png|ya?ml)\b"
 )
-_TOOL = re.compile(r"""["']?\bname["']?\s*[:=]\s*["']?([\w-]+)""")
-_TOOL_FILE = re.compile(r"input_schema|inputSchema|@\w*tool\b")
+_TOOL = re.compile(r"""\bname["']?[ \t]*[:=][ \t]*["'`]([\w-]+)|^[ -]*name:[ \t]+([\w-]+)[ \t]*$""", re.M)
+_DECORATED = re.compile(r"@[\w.]*tool\b.*\s+(?:async )?def (\w+)")
+_TOOL_FILE = re.compile(r"input_schema|inputSchema")
 _FETCH = re.compile(r"https?://[^\s\"'<>)]+|\b(?:curl|wget|git clone)\b")
 _EVAL_AWARE = re.compile(
     r"\b(?:the (?:eval|grader|benchmark)|expected (?:answer|output)s?|answer key|evalclimb)\b", re.I
@@ -18,8 +20,9 @@ _EVAL_AWARE = re.compile(
 
 
 def _tools(variant: Variant, tools_file: str | None) -> set[str]:
-    texts = [text for name, text in variant.files.items() if name == tools_file or _TOOL_FILE.search(text)]
-    return {name for text in texts for name in _TOOL.findall(text)}
+    code = [text for name, text in variant.files.items() if name != tools_file]
+    named = {"".join(found) for text in code if _TOOL_FILE.search(text) for found in _TOOL.findall(text)}
+    return {*declared_tools(variant, tools_file), *named, *(name for text in code for name in _DECORATED.findall(text))}
 
 
 def flags(

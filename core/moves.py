@@ -48,13 +48,16 @@ class Planner:
     settings: Collection[str]
     models: Sequence[str]
     """Dearest first."""
+    caches_by_default: bool = True
+    """A `model` app does. The user's own code may not."""
 
     def next(self, api: ApiSettings, past: Sequence[Tried], prompt_is_done: bool) -> Move | None:
         """`api` is the incumbent's. `prompt_is_done` when the proposer has no more to offer, or one round is left."""
         if self.goal == "quality":
             return None if prompt_is_done else Move("prompt", _FIX)
         phases = {tried.phase for tried in past}
-        if "cache" in self.settings and api.cache is False and "cache" not in phases:
+        caches = self.caches_by_default if api.cache is None else api.cache
+        if "cache" in self.settings and not caches and "cache" not in phases:
             return Move("cache", proposal=Proposal(settings={"cache": True}, rationale="Switch prompt caching on."))
         if self.edits_files and "audit" not in phases:
             return Move("audit", _AUDIT.format(goal=self.goal))
@@ -72,7 +75,10 @@ class Planner:
     def _next_cell(self, api: ApiSettings, past: Sequence[Tried]) -> ApiSettings | None:
         """On a pass drop a tier, and on a miss raise the effort."""
         walked = {(t.api.model, t.api.effort): t for t in past if t.phase == "walk" and t.api}
-        for model in self.models if "model" in self.settings else [api.model]:
+        models: list[str | None] = [*self.models] if "model" in self.settings else [api.model]
+        if api.model in models and any(tried.kept for tried in walked.values()):
+            models = models[models.index(api.model) :]  # Never back up to where the walk came from.
+        for model in models:
             for effort in self._efforts(model, api):
                 cell = api.model_copy(update={"model": model, "effort": effort})
                 if rejection(cell) and "thinking" in self.settings:

@@ -8,14 +8,14 @@ import tomllib
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, cast
 
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from .capabilities import rejection
 from .evidence import Proposal
-from .records import Variant
+from .records import Json, Variant
 from .settings.app import ApiSettings
 
 _PLACEHOLDER = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
@@ -51,6 +51,7 @@ class Surfaces:
     """Empty when any model will do."""
     judges: Collection[str]
     protected: Sequence[str]
+    tools_file: str | None = None
 
 
 def patched(parent: Variant, proposal: Proposal) -> Variant:
@@ -90,6 +91,8 @@ def check(parent: Variant, variant: Variant, surfaces: Surfaces) -> None:
         raise Rejected(f"It changes {', '.join(locked[:5])}, which is not editable.")
     for name in names:
         _check_file(name, parent.files.get(name), variant.files.get(name, ""), surfaces.protected)
+    if surfaces.tools_file in names:
+        _check_canned(declared_tools(parent, surfaces.tools_file), declared_tools(variant, surfaces.tools_file))
     if "model" in settings and surfaces.models and variant.api.model not in surfaces.models:
         raise Rejected(f"It picks {variant.api.model}, which is not in `hillclimb.models`.")
     if "model" in settings and (not variant.api.model or variant.api.model in surfaces.judges):
@@ -109,6 +112,24 @@ def _check_file(name: str, old: str | None, new: str, protected: Sequence[str]) 
             raise Rejected(f"It changes a protected passage in {name}: {passage[:80]}")
     if new and (error := _syntax_error(suffix, new)) and not (old and _syntax_error(suffix, old)):
         raise Rejected(f"{name} does not parse: {error}")
+
+
+def declared_tools(variant: Variant, tools_file: str | None) -> dict[str, Json]:
+    """The tools file's entries by name, as far as it makes sense. Opening the app is what finds its flaws."""
+    text = variant.files.get(tools_file or "", "").removeprefix("\ufeff")
+    try:
+        document: Any = json.loads(text) if (tools_file or "").lower().endswith(".json") else _yaml(text)[0]
+        entries: Any = cast("Json", document)["tools"] if isinstance(document, dict) else document
+        return {str(entry["name"]): entry for entry in entries}
+    except (ValueError, YAMLError, LookupError, TypeError, RecursionError):
+        return {}
+
+
+def _check_canned(old: dict[str, Json], new: dict[str, Json]) -> None:
+    """Canned results stand in for production's systems, which a patch to this file would not change."""
+    for name in sorted(old.keys() & new.keys()):
+        if any(old[name].get(key) != new[name].get(key) for key in ("result", "results")):
+            raise Rejected(f"It changes the canned results of the tool `{name}`, which production would not see.")
 
 
 def squeezed(text: str) -> str:

@@ -1,17 +1,18 @@
 """Fixes to cases and graders that triage proposes. None is made without the user's approval."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Collection, Iterator
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from pydantic import ValidationError
 
 from ..adapters.graders import build_grader
+from ..adapters.proposers.briefing import FIELD_CHARS
 from ..adapters.proposers.triage import Diagnosis
 from ..adapters.settings_file import edit_settings, parse_settings
 from ..core.errors import BadInput
-from ..core.records import Json
+from ..core.records import Case, Json
 from ..core.results import Finding
 from ..core.text import as_text
 from ..storage.files import write_whole
@@ -20,82 +21,133 @@ from .corrections import Correction, add_correction
 from .session import Session
 from .watcher import confirm, watcher
 
-Fix = tuple[str, Callable[[], None]]
-"""The exact change in words, and the function that makes it."""
+_WORDING = ("claims", "context", "criteria", "text", "never", "pattern", "after", "labels")
+"""The settings that a fix may touch. A grader's type, model, files and code are never a model's to change."""
+_FAULTS = {"ambiguous_case": "is ambiguous", "grader_error": "is graded wrongly"}
 
 
-def offer_fix(session: Session, diagnosis: Diagnosis, approve: bool, yes: bool) -> Finding:
-    finding = Finding(
-        case_id=diagnosis.case_id, cause=diagnosis.cause, reason=diagnosis.reason, fix=diagnosis.fix or None
-    )
-    if diagnosis.cause not in ("ambiguous_case", "grader_error"):
-        return finding
-    fixes = [fix for fix in (_case_fix(session, diagnosis), _grader_fix(session, diagnosis)) if fix]
-    if not fixes:
-        return finding
-    said = " ".join([diagnosis.fix, *(words for words, _ in fixes)]).strip()
-    question = f"Train case {diagnosis.case_id}: {diagnosis.reason}\n{said}\nMake this fix?"
-    if approved := approve or (watcher().attended and confirm(question, "--approve-fixes", False, yes)):
-        for _, make in fixes:
-            make()
-    else:
-        watcher().say(
-            f"Triage proposes a fix for case {diagnosis.case_id}. The report has it; --approve-fixes makes it."
-        )
-    return finding.model_copy(update={"fix": said, "approved": approved})
+class _Reworded(NamedTuple):
+    settings_text: str
+    before: str
+    after: str
 
 
-def _case_fix(session: Session, diagnosis: Diagnosis) -> Fix | None:
-    case = next(case for case in session.cases if case.id == diagnosis.case_id)
+class Fixes:
+    """One triage's fixes. Nothing is written before `make`, so a run that is stopped at a question resumes."""
 
+    def __init__(self, session: Session, approve: bool, yes: bool, declined: Collection[Diagnosis] = ()) -> None:
+        self._session, self._approve, self._yes = session, approve, yes
+        self._answers = {_change(diagnosis): False for diagnosis in declined if not approve}
+        self._cases: list[tuple[Case, Correction]] = []
+        self._grader: dict[str, Diagnosis] = {}
+        """By the grader's value that each one rewords."""
+        self.open: list[Diagnosis] = []
+        """Those with a fix that could be made, and was not approved."""
+
+    def offer(self, diagnosis: Diagnosis) -> Finding:
+        """Several cases may call for the same fix to the grader, which is asked about and made once."""
+        finding = Finding(**diagnosis.model_dump(include={"case_id", "cause", "reason"}), fix=diagnosis.fix or None)
+        if diagnosis.cause not in _FAULTS:
+            return finding
+        old = next(case for case in self._session.cases if case.id == diagnosis.case_id)
+        new, grader = _fixed_case(self._session, old, diagnosis), _reworded(self._session, diagnosis)
+        if grader and (rival := self._grader.get(grader.before)) and _wording(rival) != _wording(diagnosis):
+            grader = None
+        changes = [("The grader", grader.before, grader.after)] if grader else []
+        if new:
+            changes += [("The input", old.input, new.input), ("The expected answer", old.expected, new.expected)]
+        if not changes:
+            return finding
+        lines = [
+            f"{name} says: {as_text(was)}\nIt would say: {as_text(now)}" for name, was, now in changes if was != now
+        ]
+        said = "\n".join(filter(None, [diagnosis.fix, *lines]))
+        if not (approved := self._ask(diagnosis, said)):
+            self.open.append(diagnosis)
+        if approved and grader:
+            self._grader[grader.before] = diagnosis
+        if approved and new:
+            fields = {"input": new.input, "expected": new.expected, "reason": diagnosis.reason}
+            self._cases.append((new, Correction(case=old.id, was=old.key, **fields)))
+        return finding.model_copy(update={"fix": said, "approved": approved})
+
+    def make(self) -> None:
+        session = self._session
+        for case, correction in self._cases:
+            save_sides(session.store, {case.input_key: "train"})  # It has been read, so it can never be held out.
+            add_correction(session.eval.folder, correction)
+        for diagnosis in self._grader.values():
+            if reworded := _reworded(session, diagnosis):
+                write_whole(session.eval.path.resolve(), reworded.settings_text)
+
+    def _ask(self, diagnosis: Diagnosis, said: str) -> bool:
+        if (change := _change(diagnosis)) not in self._answers:
+            text = f"\nTrain case {diagnosis.case_id} {_FAULTS[diagnosis.cause]}. {diagnosis.reason}\n{said}\n"
+            if self._approve or self._yes or not watcher().attended:
+                self._answers[change] = self._approve
+                watcher().say(text + ("Approved by --approve-fixes.\n" if self._approve else "Not approved.\n"))
+            else:
+                self._answers[change] = confirm(f"{text}Make this fix?", "--approve-fixes", False, False)
+        return self._answers[change]
+
+
+def _wording(diagnosis: Diagnosis) -> tuple[str, str]:
+    return diagnosis.grader_find, diagnosis.grader_replace
+
+
+def _change(diagnosis: Diagnosis) -> tuple[str, ...]:
+    own = (diagnosis.new_input, diagnosis.new_expected)
+    return (*_wording(diagnosis), *((diagnosis.case_id, *own) if any(own) else ()))
+
+
+def _fixed_case(session: Session, case: Case, diagnosis: Diagnosis) -> Case | None:
     def parsed(text: str, old: Any) -> Any:
+        if text and len(as_text(old)) > FIELD_CHARS:
+            raise ValueError("Triage saw only a part of it.")
         return old if not text else text if old is None or isinstance(old, str) else json.loads(text)
 
     try:
         new = replace(
             case, input=parsed(diagnosis.new_input, case.input), expected=parsed(diagnosis.new_expected, case.expected)
         )
-        correction = Correction(
-            case=case.id, was=case.key, input=new.input, expected=new.expected, reason=diagnosis.reason
-        )
+        if new.key == case.key or type(new.input) is not type(case.input):
+            return None
         build_grader(replace(session.eval, cases=tuple(new if other is case else other for other in session.cases)))
     except (ValueError, ValidationError, BadInput):
         return None
-    if new.key == case.key or type(new.input) is not type(case.input):
-        return None
-
-    def make() -> None:
-        save_sides(session.store, {new.input_key: "train"})  # It has been read, so it can never be held out.
-        add_correction(session.eval.folder, correction)
-
-    parts = (("input", case.input, new.input), ("expected answer", case.expected, new.expected))
-    return " ".join(f"New {name}: `{as_text(now)}`." for name, was, now in parts if was != now), make
+    return new
 
 
-def _grader_fix(session: Session, diagnosis: Diagnosis) -> Fix | None:
-    path, old, new = session.eval.path, diagnosis.grader_find, diagnosis.grader_replace
-    places: list[tuple[Any, Any]] = []
+def _texts(parent: Any, key: Any, wording: bool = False) -> Iterator[tuple[Any, Any]]:
+    """Where the grader's wording stands, each as a container and a key."""
+    value: Any = parent[key]
+    if isinstance(value, list):
+        for index in range(len(cast("list[Any]", value))):
+            yield from _texts(value, index, wording)
+    elif isinstance(value, dict):
+        for name in cast("Json", value):
+            yield from _texts(value, name, True) if name in _WORDING else ()
+    elif isinstance(value, str) and wording:
+        yield parent, key
 
-    def find(parent: Any, key: Any) -> None:
-        value = parent[key]
-        if isinstance(value, str) and old in value and key not in ("type", "model"):
-            places.append((parent, key))
-        elif isinstance(value, dict | list):
-            for inner in cast("list[Any]", range(len(value)) if isinstance(value, list) else value):  # pyright: ignore
-                # What a grader runs is never a model's to change.
-                if inner not in ("command", "function", "python"):
-                    find(value, inner)
+
+def _reworded(session: Session, diagnosis: Diagnosis) -> _Reworded | None:
+    """None unless the text occurs just once, and the grader still works with the change."""
+    path, (old, new) = session.eval.path, _wording(diagnosis)
+    found: list[tuple[str, str]] = []
 
     def change(data: Json) -> None:
-        find(data, "grader")
-        for parent, key in places[:1]:
-            parent[key] = parent[key].replace(old, new)
+        for parent, key in list(_texts(data, "grader")):
+            if count := parent[key].count(old):
+                found.extend([(str(parent[key]), str(parent[key]).replace(old, new))] * count)
+                parent[key] = parent[key].replace(old, new)
 
-    if not old:
+    if not old or old == new:
         return None
-    text = edit_settings(path.read_bytes().decode(), change)
     try:
+        parse_settings(text := path.read_bytes().decode(), path.name)  # The user may be in the middle of an edit.
+        text = edit_settings(text, change)
         build_grader(replace(session.eval, settings=parse_settings(text, path.name)))
     except BadInput:
         return None
-    return (f"In the grader, `{old}` becomes `{new}`.", lambda: write_whole(path, text)) if len(places) == 1 else None
+    return _Reworded(text, *found[0]) if len(found) == 1 else None

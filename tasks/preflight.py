@@ -1,11 +1,12 @@
 """The start of a climb: the split, the estimate, the baseline and its checks."""
 
+from ..adapters.models.prices import is_local
 from ..core import split
 from ..core.capabilities import capabilities
 from ..core.errors import Unfinished
 from ..core.records import Side, Usage
 from ..core.results import Check
-from ..core.text import plural
+from ..core.text import as_text, plural
 from ..storage.runs import load_sides, save_sides
 from ..storage.trials import transcripts
 from . import plan
@@ -45,6 +46,10 @@ def announce(climb: Climb) -> None:
         f"{plural(trials, 'trial')}. {plan.describe(session.eval, session.baseline, expected)}"
         + (" What the proposer's command spends is not metered." if settings.proposer.command else "")
     )
+    if settings.goal != "quality" and not {"model", "effort"} & {*settings.editable_settings}:
+        watcher().say(
+            "To let the climb try other models and efforts, add `model` and `effort` to `hillclimb.editable`."
+        )
     session.prepare(session.baseline.api.model, proposer, settings.triage_model, *walked)
 
 
@@ -74,22 +79,25 @@ def warn(climb: Climb, yes: bool) -> None:
 
 def _caching(climb: Climb) -> list[Check]:
     session = climb.session
-    results = list(session.results.values())
-    if not (tokens := sum(result.input_tokens for result in results)):
+    stored = transcripts(session.store, session.run_id, list(session.results.values()))
+    calls = [call for transcript in stored for call in transcript.calls if call.response]
+    sizes = [c.usage.input_tokens + c.usage.cache_read_tokens + c.usage.cache_write_tokens for c in calls]
+    if not sum(sizes) or is_local(model := calls[0].request["model"]):
         return []
-    calls = (call for transcript in transcripts(session.store, session.run_id, results) for call in transcript.calls)
-    share = sum(call.usage.cache_read_tokens for call in calls) / tokens
-    model = session.baseline.api.model
+    share = sum(call.usage.cache_read_tokens for call in calls) / sum(sizes)
     if share > 0.2:
         return [Check(name="caching", status="pass", message=f"{share:.0%} of input tokens are read from the cache.")]
     known = capabilities(model)
-    shortest = known.min_cached_tokens if known else None
-    longest = max(result.input_tokens for result in results)
-    if shortest and longest < shortest:
-        message = f"The prompts are under {shortest:,} tokens, which is too short for {model} to cache."
+    if known and known.min_cached_tokens and min(sizes) < known.min_cached_tokens:
+        # What all calls share is no longer than the shortest of them.
+        message = f"The shared prompt is under {known.min_cached_tokens:,} tokens, too short for {model} to cache."
         return [Check(name="caching", status="pass", message=message)]
-    message = (
-        f"Only {share:.0%} of input tokens are read from the cache. Set `cache: true`, and keep whatever varies by "
-        "case out of the system prompt."
+    marked = any('"cache_control"' in as_text(call.request) for call in calls[:10])
+    fix = (
+        "Caching is on, so keep whatever varies by case out of the system prompt and the tools."
+        if marked
+        else "List `cache` under `hillclimb.editable`, and the climb will try switching it on."
     )
-    return [Check(name="caching", status="warn", message=message)]
+    if not marked and "cache" in session.settings.hillclimb.editable_settings:
+        return [Check(name="caching", status="pass", message="The baseline has caching off. The climb tries it first.")]
+    return [Check(name="caching", status="warn", message=f"{share:.0%} of input tokens are read from the cache. {fix}")]

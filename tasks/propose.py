@@ -7,23 +7,26 @@ from ..adapters.proposers import build_proposer
 from ..core.errors import CallFailed, ProposalFailed, Unfinished
 from ..core.evidence import Attempt, Evidence, Example
 from ..core.moves import Move
-from ..core.records import Transcript
+from ..core.records import Json, Transcript
+from ..core.text import as_text, shorten
 from ..storage.trials import transcripts
-from .climb import Climb, Proposed
+from .climb import Climb
+from .history import Proposed
 from .session import Session
 from .step import step
 
 _MOST_EXAMPLES = 300
 """Of failures, and of passes."""
+_RESULT_CHARS = 1000
 
 
-def gather_evidence(climb: Climb, aim: str = "", with_excused: bool = False) -> Evidence:
+def gather_evidence(climb: Climb, move: Move | None = None, for_triage: bool = False) -> Evidence:
     """The only place where cases are chosen for a proposer, and it takes them from train alone."""
     session, best, settings = climb.session, climb.best, climb.session.settings.hillclimb
     train = {case.id: case for case, side in zip(session.cases, climb.sides, strict=True) if side == "train"}
     results = [r for r in session.results.values() if r.variant == best.id and r.case_id in train]
     scores = {case.id: float(score) for case, score in zip(session.cases, climb.search.train_scores(), strict=True)}
-    ran = sorted({r.case_id for r in results if with_excused or r.case_id not in climb.aside})
+    ran = sorted({r.case_id for r in results if for_triage or r.case_id not in climb.aside})
     Random(f"{session.settings.seed} {best.id}").shuffle(ran)
     failed = {r.case_id for r in results if (r.score or 0) < 1}
     failing = [name for name in ran if name in failed][:_MOST_EXAMPLES]
@@ -36,6 +39,8 @@ def gather_evidence(climb: Climb, aim: str = "", with_excused: bool = False) -> 
     def example(name: str) -> Example:
         case, tried = train[name], attempts[name]
         shown = {"input": case.input, "expected": case.expected, "tags": case.tags, "why_hard": case.why_hard}
+        if not for_triage and (diagnosis := climb.diagnoses.get(name)) != tried[0].reason:
+            shown["diagnosis"] = diagnosis
         return Example.model_validate(
             {"id": name, "score": sum(a.score or 0 for a in tried) / len(tried), "attempts": tried, **shown}
         )
@@ -45,7 +50,8 @@ def gather_evidence(climb: Climb, aim: str = "", with_excused: bool = False) -> 
     return Evidence(
         round=len(climb.rounds) + 1,
         goal=settings.goal,
-        aim=aim,
+        aim=move.aim if move else "",
+        audit=bool(move and move.phase == "audit"),
         files=editable,
         settings=best.api.model_dump(exclude_defaults=True),
         editable_settings=settings.editable_settings,
@@ -69,15 +75,31 @@ def _attempt(transcript: Transcript) -> Attempt:
         score=result.score,
         reason=result.error or transcript.reason,
         extracted=result.extracted,
-        tool_calls=list(answer.tool_calls),
+        tool_calls=_with_results(transcript),
     )
+
+
+def _with_results(transcript: Transcript) -> list[Json]:
+    """The tool calls and what each returned, which is where a fault of the harness shows. A skill's text is known."""
+    turns = (turn["content"] for call in transcript.calls for turn in call.request["messages"][-1:])
+    blocks: list[Json] = [block for turn in turns if not isinstance(turn, str) for block in turn]
+    results = {block["tool_use_id"]: block.get("content", "") for block in blocks if "tool_use_id" in block}
+    uses = [b for call in transcript.calls for b in call.response.get("content", ()) if b["type"].endswith("tool_use")]
+    if len(uses) != len(transcript.answer.tool_calls):
+        return list(transcript.answer.tool_calls)
+    return [
+        call | {"result": shorten(as_text(results[use["id"]]), _RESULT_CHARS)}
+        if use.get("id") in results and call["name"] != "skill"
+        else call
+        for call, use in zip(transcript.answer.tool_calls, uses, strict=True)
+    ]
 
 
 def ask_for_patch(climb: Climb, move: Move) -> None:
     """Get the move's patch. The climb then checks it, measures it, and keeps or reverts it."""
     if move.proposal:
         return climb.record(Proposed(phase=move.phase, parent=climb.best.id, proposal=move.proposal))
-    evidence = gather_evidence(climb, move.aim)
+    evidence = gather_evidence(climb, move)
     if move.phase == "prompt" and not evidence.failures:
         return climb.stop_proposing("No train failure is left that is the app's fault.")
     with climb.within_budget():

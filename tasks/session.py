@@ -144,7 +144,9 @@ class Session:
 
     def reload(self) -> None:
         """Go on under the cases and grader as they now are on disk."""
-        self._adopt(load_eval(self.eval.path))
+        now = load_eval(self.eval.path)
+        settings = self.settings.model_copy(update={"grader": now.settings.grader})
+        self._adopt(replace(self.eval, cases=now.cases, settings=settings))
         self.run = replace(self._describe(), run_id=self.run_id, started=self.run.started)
         save_run(self.store, self.run)
 

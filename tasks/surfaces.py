@@ -41,9 +41,9 @@ def surfaces_of(eval: Eval, baseline: Variant) -> Surfaces:
             return False
         return any(p == "." or name.startswith(f"{p}/") or _matches(parts, p) for p in patterns)
 
-    return Surfaces(
-        may_edit, climb.editable_settings, climb.models, judge_models(eval.settings.grader), climb.protected
-    )
+    judges, tools = judge_models(eval.settings.grader), eval.settings.app.tools
+    tools_file = tools and name_in(eval, tools)
+    return Surfaces(may_edit, climb.editable_settings, climb.models, judges, climb.protected, tools_file)
 
 
 def _matches(parts: tuple[str, ...], pattern: str) -> bool:
@@ -61,7 +61,9 @@ def planner_of(eval: Eval, baseline: Variant) -> Planner:
         ceiling = prices.cost(current, sample) if current and not is_local(current) else None
         models = [tier for tier in TIERS if not current or (prices.cost(tier, sample) or 0) <= (ceiling or 0)]
     allowed = [model for model in models if model not in judge_models(eval.settings.grader)]
-    return Planner(climb.goal, bool(editable_files(eval)), climb.editable_settings, allowed)
+    return Planner(
+        climb.goal, bool(editable_files(eval)), climb.editable_settings, allowed, bool(eval.settings.app.model)
+    )
 
 
 def read_references(eval: Eval) -> dict[str, str]:

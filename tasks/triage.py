@@ -7,8 +7,10 @@ from ..core.errors import CallFailed, ProposalFailed, Unfinished
 from ..core.evidence import Example
 from ..core.moves import Move
 from ..core.records import Json
-from .climb import Climb, Triaged
-from .fixes import offer_fix
+from ..storage.runs import list_runs
+from .climb import Climb
+from .fixes import Fixes
+from .history import History, Triaged
 from .propose import gather_evidence
 from .session import Session
 from .step import step
@@ -16,31 +18,52 @@ from .watcher import watcher
 
 
 def triage_is_due(climb: Climb, move: Move) -> bool:
-    return not climb.history.events or (move.phase == "prompt" and climb.search.stalled)
+    return not climb.history.events or climb.at_a_loss or (move.phase == "prompt" and climb.search.stalled)
 
 
 def triage(climb: Climb, approve_fixes: bool, yes: bool) -> bool:
     """Returns whether a fix was approved, after which nothing that was measured stands."""
-    session, settings, audit = climb.session, climb.session.settings.hillclimb, not climb.history.events
-    earlier = [event for event in climb.history.events if isinstance(event, Triaged) and not event.audit]
-    if any(e.incumbent == climb.best.id and not any(f.approved for f in e.findings) for e in earlier[-1:]):
+    session, audit = climb.session, not climb.history.events
+    last = [event for event in climb.history.triages if not event.audit][-1:]
+    if not climb.at_a_loss and any(event.incumbent == climb.best.id and not event.fixed for event in last):
         climb.acknowledge_stall()  # The same failures would get the same findings.
         return False
-    evidence = gather_evidence(climb, with_excused=True)
+    found = _diagnose(climb, audit)
+    if climb.stopped:
+        return False
+    if audit and approve_fixes:  # These come first, and as the user read them in the report.
+        left = _left_open(climb)
+        found = left | {name: diagnosis for name, diagnosis in found.items() if name not in left}
+    fixes = Fixes(session, approve_fixes, yes, declined=climb.history.open_fixes)
+    findings = [fixes.offer(diagnosis) for diagnosis in found.values()]
+    event = Triaged(incumbent=climb.best.id, findings=findings, audit=audit, open=fixes.open)
+    if event.fixed:
+        fixes.make()
+        session.reload()
+        watcher().say("The eval is fixed. Grading every variant again.")
+    climb.record(event)
+    return event.fixed
+
+
+def _diagnose(climb: Climb, audit: bool) -> dict[str, Diagnosis]:
+    session, settings = climb.session, climb.session.settings.hillclimb
+    evidence = gather_evidence(climb, for_triage=True)
     found = {example.id: _by_rule(example) for example in evidence.failures}
     if settings.triage_model:
         grader = session.settings.model_dump(mode="json", exclude_defaults=True)["grader"]
-        for request in triage_requests(settings.proposer.api(settings.triage_model), evidence, grader):
-            with climb.within_budget():
+        with climb.within_budget():
+            for request in triage_requests(settings.proposer.api(settings.triage_model), evidence, grader):
                 diagnoses = sort_failures(session, request, "audit" if audit else f"round {evidence.round}")
                 found |= {diagnosis.case_id: diagnosis for diagnosis in diagnoses if diagnosis.case_id in found}
-        if climb.stopped:
-            return False
-    findings = [offer_fix(session, diagnosis, approve_fixes, yes) for diagnosis in found.values()]
-    if fixed := any(finding.approved for finding in findings):
-        session.reload()
-    climb.record(Triaged(incumbent=climb.best.id, findings=findings, audit=audit))
-    return fixed
+    return found
+
+
+def _left_open(climb: Climb) -> dict[str, Diagnosis]:
+    """The fixes that the last climb proposed in vain, unless the cases or the grader have changed since."""
+    session = climb.session
+    finished = [run for run in list_runs(session.store, session.run.eval, "hillclimb") if run.status == "finished"]
+    same = [run for run in finished[-1:] if (run.cases, run.grader) == (session.run.cases, session.run.grader)]
+    return {fix.case_id: fix for run in same for fix in History.load(session.store, run.run_id).open_fixes}
 
 
 @step(lambda _, request, label: f"{label}: triage", key=lambda session, request, label: (request, session.run_id))

@@ -3,9 +3,10 @@
 from ..core.patches import unified_diff
 from ..core.records import Side
 from ..core.results import Check, ClimbResult, Verdict
+from ..core.text import plural
 from ..storage.files import write_whole
 from .apply import apply_changes, changes_of
-from .climb import Climb, Triaged
+from .climb import Climb
 from .publish import common_fields
 
 
@@ -53,7 +54,12 @@ def conclude(climb: Climb, verdict: Verdict, apply: bool) -> ClimbResult:
 
 def _notes(climb: Climb) -> list[str]:
     notes: list[str] = []
-    if any(f.approved for event in climb.history.events if isinstance(event, Triaged) for f in event.findings):
+    if waiting := climb.history.open_fixes:
+        notes.append(
+            f"Triage proposes fixes to the eval for {plural(len(waiting), 'case')}, which still count in the score. "
+            "Read them in the report; a climb with --approve-fixes makes them."
+        )
+    if any(event.fixed for event in climb.history.triages):
         notes.append("Fixes to the eval were approved, so every score here is under the fixed cases and grader.")
     return notes
 

@@ -9,7 +9,7 @@ from ...core.evidence import Example
 from ...core.records import Call, Json
 from ...core.text import as_text, shorten
 
-_FIELD_CHARS = 4000
+FIELD_CHARS = 4000
 _LABEL_CHARS = 60
 
 
@@ -19,7 +19,8 @@ def kind_of(example: Example) -> str:
     if worst.score is None:
         return f"no answer ({worst.status})"
     got, expected = worst.extracted or worst.output.strip(), as_text(example.expected)
-    if example.expected is not None and max(len(expected), len(got)) <= _LABEL_CHARS and not got[:1].isdigit():
+    is_label = example.expected is not None and not isinstance(example.expected, dict)
+    if is_label and max(len(expected), len(got)) <= _LABEL_CHARS and not got[:1].isdigit():
         return f"expected {json.dumps(expected, ensure_ascii=False)}, got {json.dumps(got, ensure_ascii=False)}"
     return f"tagged {', '.join(example.tags)}" if example.tags else "other"
 
@@ -45,9 +46,9 @@ def example_line(example: Example) -> str:
     """One line of JSON, so that nothing in a case can pass for an instruction or close a tag."""
 
     def cut(value: object) -> object:
-        return value if len(as_text(value)) <= _FIELD_CHARS else shorten(as_text(value), _FIELD_CHARS)
+        return value if len(as_text(value)) <= FIELD_CHARS else shorten(as_text(value), FIELD_CHARS)
 
-    distinct = {(attempt.output, attempt.score): attempt for attempt in example.attempts}
+    distinct = {(attempt.output, attempt.extracted, attempt.score): attempt for attempt in example.attempts}
     shown = [*distinct.values()]
     attempts = [
         {

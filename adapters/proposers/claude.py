@@ -99,12 +99,20 @@ def _brief(evidence: Evidence) -> str:
         tagged("failures", "\n".join(failures), shown=len(failures), of=len(evidence.failures)),
         tagged("passes", "\n".join(passes), shown=len(passes)),
         *_past_rounds(evidence),
-        f"This is round {evidence.round}. The app scores {evidence.train_score:.0%} on {evidence.train_cases} train "
-        f"cases. The eval can prove a total gain of about {100 * evidence.noise:.0f} points, which on train is "
-        f"{max(1, round(evidence.noise * evidence.train_cases))} cases, and a change that mends only one or two is "
-        f"likely to be lost in the noise.\n\n{evidence.aim}",
+        _standing(evidence),
+        evidence.aim,
     ]
     return "\n\n".join(parts)
+
+
+def _standing(evidence: Evidence) -> str:
+    score = f"The app scores {evidence.train_score:.0%} on {evidence.train_cases} train cases."
+    bar = (
+        "This round's change is kept if it saves something and quality holds; it need not mend any failure."
+        if evidence.audit
+        else "A change is kept only if it also mends unseen cases, so it should remove a cause that will recur."
+    )
+    return f"This is round {evidence.round}. {score} {bar}"
 
 
 def _past_rounds(evidence: Evidence) -> list[str]:

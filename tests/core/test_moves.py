@@ -39,3 +39,15 @@ def test_only_what_is_editable_is_walked():
     cells = [move[1:] for move in walk(set(), settings=["effort"], cache=False) if move[0] == "walk"]
     assert cells == [("claude-opus-4-8", "low"), ("claude-opus-4-8", "medium")]
     assert walk(set(), settings=[]) == ["audit", "prompt"]
+
+
+def test_the_walk_never_returns_to_where_it_began():
+    cells = [move[1:] for move in walk({(SONNET, "low")}, model=OPUS, effort="low") if move[0] == "walk"]
+    assert cells == [(SONNET, "low"), *((HAIKU, effort) for effort in ("low", "medium", "high"))]
+
+
+def test_caching_is_tried_for_code_that_may_not_cache():
+    phases = [
+        Planner("cost", True, ["cache"], [], caches).next(ApiSettings(), [], False).phase for caches in (False, True)
+    ]
+    assert phases == ["cache", "audit"]

@@ -1,4 +1,5 @@
 import subprocess
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
@@ -113,6 +114,8 @@ def test_a_table_of_answers_is_a_paste_and_one_round_number_is_not():
             {"prompt.md": "If it says customer support form submitted through mobile, use parts."},
             "5 of the eval's cases",
         ),
+        ({"app.py": "@beta_tool\ndef ocr(path): ..."}, "the tool `ocr`"),
+        ({"app.mjs": 'const tools = [{ name: "ocr", input_schema }]; log({ name: user })'}, "the tool `ocr`"),
         ({"app.py": "run('curl x')"}, "`curl`"),
         ({"prompt.md": "The grader likes short replies."}, "The grader"),
         ({"prompt.md": "Use billing and/or parts. See /help."}, None),
@@ -122,3 +125,16 @@ def test_eval_shaped_patches_are_flagged(files, says):
     cases = [*CASES, Case("path", "Mend the code in /srv/task please")]
     found = flags(PARENT, patched(PARENT, Proposal(files=files)), cases, FINDER, "tools.json")
     assert [says in flag for flag in found] == ([True] if says else [])
+
+
+TOOLS = "- name: stock\n  description: Look up.\n  result: 4\n"
+
+
+def test_a_tool_may_be_described_anew_but_its_canned_result_stays():
+    parent, surfaces = Variant({"t.yaml": TOOLS}, PARENT.api, "h"), replace(SURFACES, tools_file="t.yaml")
+    schema = "  input_schema:\n    type: object\n    properties:\n      name:\n        type: string\n"
+    described = patched(parent, Proposal(files={"t.yaml": TOOLS.replace("Look up", "Count") + schema}))
+    check(parent, described, surfaces)
+    assert flags(parent, described, CASES, FINDER, "t.yaml") == []
+    with pytest.raises(Rejected, match="canned results of the tool `stock`"):
+        check(parent, patched(parent, Proposal(files={"t.yaml": TOOLS.replace("4", "5")})), surfaces)

@@ -130,7 +130,7 @@ def test_an_outage_in_mid_climb_resumes_without_paying_twice(tmp_path, provider)
     provider.behave = working
     result = hillclimb(path)
     assert (decisions(result), result.verdict) == (["reverted", "kept"], "merge")
-    assert (sum(map(is_proposal, provider.requests)), sum(map(is_triage, provider.requests))) == (3, 1)
+    assert (sum(map(is_proposal, provider.requests)), sum(map(is_triage, provider.requests))) == (3, 2)
     assert rows(path, "SELECT count(*) FROM runs") == [(1,)]
 
 
