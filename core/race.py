@@ -15,12 +15,14 @@ from .text import plural
 
 KEEP_MARGIN = 0.6
 """How many standard errors train and test together must rise by."""
-SIDE = 0.0
+DISAGREEMENT = 0.3
+"""On a noisy app, a change in a case's expected score beyond this is checked with repeats."""
+MOST_REPEATS = 3
+SMALLEST_BATCH = 16
 CAUTION = 2.2
 """Standard errors allowed for breaks among the passing cases that were not run."""
-SMALLEST_BATCH = 16
-CONFIRM = 2
-WEAK = 0.9
+RISKED = 0.02, 1.5
+"""How far that worst case may exceed the gain: a share of the cases, plus a multiple of a noisy app's own blur."""
 ABOUT_THE_SAME = 1.1, 1.5
 """The price that a quality patch may ask under a cost or latency goal: before any saving, and at most."""
 
@@ -53,6 +55,7 @@ class Win(NamedTuple):
     change: Floats
     slack: float
     """How much less the test cases could have gained, in cases, with the patch still kept."""
+    saving: bool = False
 
 
 class Rise(NamedTuple):
@@ -64,19 +67,24 @@ class Rise(NamedTuple):
 
     @property
     def slack(self) -> float:
-        return self.total - max(self.flat, SIDE * self.error)
+        return self.total - self.flat
 
 
 class Race:
-    def __init__(self, course: Course, ledger: Ledger, incumbent: Belief, variant: str, rng: np.random.Generator):
+    def __init__(
+        self, course: Course, ledger: Ledger, incumbent: Belief, variant: str, rng: np.random.Generator
+    ) -> None:
         self._course, self._ledger, self._incumbent, self._rng = course, ledger, incumbent, rng
         self._pair = [variant, incumbent.variant]
         self._old, self._new = incumbent.tally, ledger[variant]
         self._challenger = Belief(variant, self._new, incumbent.prior, incumbent.pull)
-        self._repeats = min(course.rules.repeats, CONFIRM) if incumbent.pull else 1
+        self._repeats = min(course.rules.repeats, MOST_REPEATS) if incumbent.pull else 1
+        self._risked = RISKED[0] * len(course.open) + RISKED[1] * math.sqrt(incumbent.pull * len(course.open))
         self.change: Floats = np.zeros(course.size)
         """The challenger's expected score minus the incumbent's: 0 on a case that was not run."""
         self.run: Bools = np.zeros(course.size, bool)
+        self.contender = False
+        """It got far enough that luck on the test cases could have had it kept."""
 
     def challenger(self) -> Belief:
         return Belief(self._pair[0], self._new, self._incumbent.expected(), self._incumbent.pull)
@@ -97,6 +105,7 @@ class Race:
         self._require_rise(on_test=False)
         self._try(course.test[failing[course.test]])
         self._require_rise()
+        self.contender = True
         self._confirm()
         self._require_rise()
         passing = course.open[~failing[course.open]]
@@ -129,6 +138,7 @@ class Race:
         against = Race(course, self._ledger, baseline, self._pair[0], self._rng)
         slack = math.inf
         for name, cases in ("train", course.train), ("test", course.test), ("train and test", course.open):
+            self.contender = cases is not course.train
             self.run_all(cases)
             against._try(cases)
             against._confirm()
@@ -142,7 +152,7 @@ class Race:
                 )
         if not self.saves():
             raise Reverted(f"No real saving: {course.rules.goal} is about the same as before.")
-        return Win(against.change, slack)
+        return Win(against.change, slack, saving=True)
 
     def require_same_price(self, baseline: Tally, cheapest: Tally) -> None:
         """A quality patch may give back half of what has been saved, within limits."""
@@ -178,7 +188,7 @@ class Race:
     def _confirm(self) -> None:
         """Repeat both variants where they disagree. An incumbent that was never run on such a case is run now."""
         size = np.abs(self.change)
-        cases = np.flatnonzero(size > (0.3 if self._incumbent.pull else 0))
+        cases = np.flatnonzero(size > (DISAGREEMENT if self._incumbent.pull else 0))
         self._ledger.fill(self._pair, cases, self._repeats)
         self._try(cases)
 
@@ -212,7 +222,7 @@ class Race:
 
     def _enough(self, waiting: int) -> int:
         """The sample that would settle it if no case in it broke."""
-        return math.ceil(waiting * CAUTION**2 / (CAUTION**2 + self._rise(self._course.open).total))
+        return math.ceil(waiting * CAUTION**2 / (CAUTION**2 + self._rise(self._course.open).total + self._risked))
 
     def _safe(self, sample: Ints, waiting: int) -> bool:
         """Whether the gain would survive the most that the unrun cases could plausibly lose, given the sample."""
@@ -220,4 +230,4 @@ class Race:
             return False
         seen = self._rise(sample)
         worst = -seen.total + CAUTION**2 / 2 + CAUTION * math.sqrt(seen.error**2 + CAUTION**2 / 4)
-        return worst * (waiting - len(sample)) / len(sample) <= self._rise(self._course.open).total
+        return worst * (waiting - len(sample)) / len(sample) <= self._rise(self._course.open).total + self._risked

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from . import race as _r
 from .course import Course, Rules
 from .guardrails import PRICES, known_mean
 from .lab import Bools, Floats, Ints, Lab
@@ -18,14 +17,16 @@ from .race import Belief, Race, Reverted, Win
 from .records import Case, Side
 from .results import Estimate, Level, Noise, Verdict
 from .stats import paired
-from .verdict import decide, unchanged
+from .verdict import History, decide, unchanged
 
 __all__ = ["Judgement", "Rules", "Search"]
 
 RERUN_SAMPLE = 12
 """The fewest passing cases, and failing ones, that the baseline runs twice to measure its wobble."""
+FAILING = 0.8
+"""A case is failing when its expected score is under this share of what one passed trial implies."""
 PATIENCE = 3
-ROUNDS = 24
+MOST_ROUNDS = 32
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,11 @@ class Search:
         self._baseline = self._incumbent = Belief(baseline, self._ledger[baseline], np.zeros(len(cases)), 0.0)
         self._cheapest = self._baseline.tally
         self._first = np.full((len(cases), 1), np.nan)
-        self._wobble, self._passing = 0.0, 1.0
-        self._wins: list[Win] = []
+        self._history, self._passing = History(), 1.0
         self._aside: Bools = np.zeros(len(cases), bool)
         self._misses, self._patience, self._cramped = 0, PATIENCE, False
-        self.rounds = ROUNDS
+        self.rounds = min(MOST_ROUNDS, len(self._course.open))
+        """The default. Most patches are dropped after a few trials, so rounds are cheap."""
         self.verdict_trials = 2 * rules.repeats * len(self._course.held_out)
         """The most that `verdict` can order."""
 
@@ -68,11 +69,12 @@ class Search:
         again = np.concatenate([shuffled[low][:sample], shuffled[~low][:sample]])
         self._ledger.fill([baseline], again, min(course.rules.repeats, 2))
         self._first = tally.grid()
-        self._wobble, mean = wobble(self._first) or 0.0, known_mean(first) or 0.0
+        noise, mean = wobble(self._first) or 0.0, known_mean(first) or 0.0
         spread = known_mean((first - mean) ** 2) or 0.0
-        pull = self._wobble / max(spread - self._wobble, self._wobble / 2, 1e-9)
+        pull = noise / max(spread - noise, noise / 2, 1e-9)  # Rerun variance over the variance between cases.
+        self._history = History(noise, pull)
         self._baseline = self._incumbent = Belief(baseline, tally, np.full(course.size, mean), pull)
-        self._passing = _r.WEAK * (1 + pull * mean) / (1 + pull)
+        self._passing = FAILING * (1 + pull * mean) / (1 + pull)
         headroom = 1 - (known_mean(first[course.train]) or 0.0)
         self._cramped = course.rules.goal == "quality" and 0 < headroom < self.noise().detectable_gain / 2
         return self._level(self._incumbent)
@@ -90,15 +92,20 @@ class Search:
         """Race a variant against the incumbent. Nothing changes unless it returns."""
         spent, race = self._ledger.trials, Race(self._course, self._ledger, self._incumbent, variant, self._rng)
         try:
-            self._wins, reason, saved = self._judge(race)
+            win = self._judge(race)
         except Reverted as revert:
             self._misses += 1
+            self._history.near_misses += race.contender
             level = self._level(race.challenger()) if race.run[self._course.open].all() else None
             return Judgement(False, str(revert), *self._gains(race), level, self._ledger.trials - spent)
         gains = self._gains(race)
         self._incumbent, self._misses = race.challenger(), 0
-        if saved:
-            self._cheapest = self._incumbent.tally
+        reason, wins = "Train and test both rose.", self._history.wins
+        if win.saving:
+            reason = f"A real saving in {self._course.rules.goal}, and quality holds against the original baseline."
+            # Every saving is gated against the baseline, so the last one stands for them all.
+            self._cheapest, wins = self._incumbent.tally, [earlier for earlier in wins if not earlier.saving]
+        self._history.wins = [*wins, win]
         return Judgement(True, reason, *gains, self._level(self._incumbent), self._ledger.trials - spent)
 
     @property
@@ -107,8 +114,8 @@ class Search:
         return (self._cramped or self._misses >= self._patience) and bool(self._open_failures().any())
 
     def set_aside(self, case_indexes: Iterable[int]) -> None:
-        """Acknowledge a triage, naming the train failures that are not the app's fault. They stay in the score."""
-        self._aside[np.fromiter(case_indexes, np.intp)] = True
+        """Acknowledge a triage, naming all the train failures that are not the app's fault. They stay scored."""
+        self._aside = np.isin(np.arange(self._course.size), list(case_indexes))
         if self._misses >= self._patience:
             self._patience *= 2  # The same failures would mostly get the same findings.
         self._misses, self._cramped = 0, False
@@ -139,10 +146,9 @@ class Search:
         baseline = self._baseline.variant
         if self.best == baseline:
             return unchanged(self._course, self._first[:, 0])
-        return decide(self._course, self._lab, baseline, self.best, self._wins, self._wobble, self.noise())
+        return decide(self._course, self._lab, baseline, self.best, self._history, self.noise())
 
-    def _judge(self, race: Race) -> tuple[list[Win], str, bool]:
-        """The gates that the challenger's line has passed, why it is kept, and whether that is for a saving."""
+    def _judge(self, race: Race) -> Win:
         goal, baseline = self._course.rules.goal, self._baseline
         race.must_pass()
         if goal != "quality":
@@ -150,7 +156,7 @@ class Search:
             if race.saves():
                 win = race.hold(baseline)
                 race.guardrails(baseline.tally)
-                return [*self._wins, win], f"A real saving in {goal}, and quality holds against the baseline.", True
+                return win
             race.require_same_price(baseline.tally, self._cheapest)
         try:
             win = race.improve(self._failing())
@@ -159,7 +165,7 @@ class Search:
                 raise
             raise Reverted(f"No real saving in {goal}, so it had to raise quality. {revert}") from None
         race.guardrails(baseline.tally)
-        return [*self._wins, win], "Train and test both rose.", False
+        return win
 
     def _failing(self) -> Bools:
         """The cases with room to gain: well short of what one passed trial implies, or else simply imperfect."""

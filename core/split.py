@@ -1,5 +1,6 @@
 """Which cases are train, test or sealed."""
 
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -12,13 +13,15 @@ from .text import as_text
 SIDES: tuple[Side, ...] = ("train", "test", "sealed")
 FEWEST_CASES = 10
 """With fewer, not even a patch that fixes every held-out case could be told from luck."""
+FEWEST_TO_SEAL = 40
 
 
 def sizes(cases: int) -> dict[Side, int]:
     """How many cases each side gets by default."""
-    if cases < 60:
+    if cases < FEWEST_TO_SEAL:
         return {"train": cases // 2, "test": cases - cases // 2, "sealed": 0}
-    train, test = round(0.35 * cases), round(0.3 * cases)
+    # Every round pays for train and test, and gains little from more of them. The verdict is paid for once.
+    train, test = (round(min(0.37 * cases, scale * math.sqrt(cases))) for scale in (4.5, 3.4))
     return {"train": train, "test": test, "sealed": cases - train - test}
 
 

@@ -1,7 +1,7 @@
 """Final against baseline, on fresh trials of the held-out cases."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -14,27 +14,41 @@ from .results import Check, Estimate, Noise, Verdict
 from .stats import estimate, paired
 from .text import plural
 
-NARROW = 1.0
-"""A patch that passed the test gate by fewer standard errors than this may owe its place to those very cases."""
-SETTLED = 1.0
-"""Another repeat is run while the interval's lower end is within this many of the moves that repeats could cause."""
-EXTRA = 0.0
+NARROW = 1.5
+"""A patch that passed the gate by fewer standard errors than this may owe its place to the test cases' luck."""
+SETTLED = 1.3
+"""Another repeat is run while the answer is within this many standard moves of changing."""
 
 
-def decide(
-    course: Course, lab: Lab, baseline: str, final: str, wins: Sequence[Win], wobble: float, noise: Noise
-) -> Verdict:
+@dataclass
+class History:
+    """What the verdict must know of the search."""
+
+    wobble: float = 0.0
+    """The variance of one trial."""
+    pull: float = 0.0
+    wins: list[Win] = field(default_factory=list[Win])
+    near_misses: int = 0
+    """Reverted patches that the test cases could have let through. The more tries, the likelier a lucky win."""
+
+
+def decide(course: Course, lab: Lab, baseline: str, final: str, history: History, noise: Noise) -> Verdict:
     rules, ledger = course.rules, Ledger(lab, course.size, fresh=True)
-    old, new, discount = ledger[baseline], ledger[final], discounts(course, wins)
+    old, new, discount = ledger[baseline], ledger[final], _discounts(course, history)
     bar = 0.0 if rules.goal == "quality" else -rules.margin
     repeats = 0
     while True:
         repeats += 1
         ledger.fill([baseline, final], course.held_out, repeats)
-        gain, removed = _corrected(course, old.mean, new.mean, discount)
-        if _settled(gain, bar, 2 * wobble * (1 / repeats - 1 / rules.repeats)):
+        raw = paired(old.mean, new.mean, course.clusters)
+        doubt = max(float(np.nansum((new.mean - old.mean) * discount)) / max(raw.cases, 1), 0.0)
+        # Part of a noisy app's luck was in its trials, and fresh ones have shed it. The lower end assumes none was.
+        removed = doubt / (1 + 2 * history.pull)
+        gain = _lowered(raw, removed, doubt, floor=-1.0)
+        if _settled(gain, raw.mean - raw.low, bar, 2 * history.wobble * (1 / repeats - 1 / rules.repeats)):
             break
-    before, after = estimate(old.mean, course.clusters), _lowered(estimate(new.mean, course.clusters), removed, 0.0)
+    before = estimate(old.mean, course.clusters)
+    after = _lowered(estimate(new.mean, course.clusters), removed, doubt, floor=0.0)
     guardrails = [
         *price_checks(rules.goal, old, new, course.clusters),
         lost_check(old, new, course.clusters),
@@ -45,7 +59,7 @@ def decide(
     return Verdict(
         merge=merge,
         summary=summary,
-        method=_method(course, gain, repeats, removed, noise),
+        method=_method(course, repeats, removed, noise),
         gain=gain,
         baseline=before,
         final=after,
@@ -69,7 +83,7 @@ def unchanged(course: Course, first_scores: Floats) -> Verdict:
     )
 
 
-def discounts(course: Course, wins: Sequence[Win]) -> Floats:
+def _discounts(course: Course, history: History) -> Floats:
     """The share of each test case's fresh difference that is put down to selection.
 
     Selection inflates a sum by its variance times the chance density of landing right at the gate (Stein's lemma).
@@ -77,33 +91,26 @@ def discounts(course: Course, wins: Sequence[Win]) -> Floats:
     it won count for less and those that it lost for more; a clear win costs nothing.
     """
     shares = np.zeros(course.size)
-    for win in wins:
+    for win in history.wins:
         sums = course.by_cluster(win.change, course.test)
         if width := NARROW * math.sqrt(sums @ sums):
             shares[course.test] += sums[course.clusters[course.test]] * 2 * max(width - win.slack, 0) / width**2
-    return shares
+    return shares * (0.65 + 0.33 * math.log1p(history.near_misses))  # Tuned in simulation.
 
 
-def _corrected(course: Course, old: Floats, new: Floats, discount: Floats) -> tuple[Estimate, float]:
-    gain = paired(old, new, course.clusters)
-    removed = max(float(np.nansum((new - old) * discount)) / max(gain.cases, 1), 0.0)
-    return _lowered(gain, removed, -1.0), removed
-
-
-def _lowered(value: Estimate, by: float, floor: float) -> Estimate:
+def _lowered(value: Estimate, mean_by: float, low_by: float, floor: float) -> Estimate:
     """The upper end stays where it is, since the correction is itself an estimate."""
-    return value.model_copy(
-        update={"mean": max(value.mean - by, floor), "low": max(value.low - by * (1 + EXTRA), floor)}
-    )
+    return value.model_copy(update={"mean": max(value.mean - mean_by, floor), "low": max(value.low - low_by, floor)})
 
 
-def _settled(gain: Estimate, bar: float, removable: float) -> bool:
+def _settled(gain: Estimate, half: float, bar: float, removable: float) -> bool:
     """Whether the remaining repeats, which would take this much variance off each case, are unlikely to matter."""
     if removable <= 0 or not gain.cases:
         return True
-    move, half = math.sqrt(removable / gain.cases), gain.mean - gain.low
-    final_low = gain.mean - math.sqrt(max(half**2 - (2 * move) ** 2, half**2 / 4))
-    return final_low - bar > SETTLED * move if gain.low > bar else bar - final_low > SETTLED * move
+    move = math.sqrt(removable / gain.cases)
+    narrower = math.sqrt(max(half**2 - (2 * move) ** 2, half**2 / 4))
+    lead = gain.low + half - narrower - bar
+    return (lead if gain.low > bar else -lead) > SETTLED * move
 
 
 def _must_pass(course: Course, ledger: Ledger, baseline: str, final: str) -> list[Check]:
@@ -135,7 +142,7 @@ def _advice(course: Course, gain: Estimate, old: Tally, new: Tally, guardrails: 
     return False, f"Do not merge: {saving}, but the score's change of {change} does not rule out {limit}."
 
 
-def _method(course: Course, gain: Estimate, repeats: int, removed: float, noise: Noise) -> str:
+def _method(course: Course, repeats: int, removed: float, noise: Noise) -> str:
     test, sealed, held = len(course.test), len(course.sealed), len(course.held_out)
     cases = f"{plural(sealed, 'sealed case')} and " if sealed else ""
     used = f"Both variants ran afresh on {cases}{plural(test, 'test case')}, with {plural(repeats, 'repeat')}."
