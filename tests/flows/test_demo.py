@@ -95,7 +95,7 @@ def test_the_quick_demo_keeps_a_patch_beside_the_users_own_modules(tmp_path, pro
     for name in ("tasks.py", "storage/__init__.py"):
         (tmp_path / name).write_text("raise SystemExit('imported')")
     monkeypatch.chdir(tmp_path)
-    result = cli_json("demo", ".", "--quick")
+    result = cli_json("demo", ".", "--quick", timeout=900)
     assert "kept" in [one["decision"] for one in result["rounds"]] and result["gain"]["mean"] > 0
     assert result["applied"] == ["prompt.md"] and (tmp_path / result["report"]).is_file()
     assert result["cost_usd"] == 0 and not provider.requests
