@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def project_root(folder: Path) -> Path:
 
 def is_shared(folder: Path) -> bool:
     """Whether it holds many unrelated things, so that it is nobody's project."""
-    return str(folder) in ("/", "/tmp", "/var/tmp", "/private/tmp", os.path.expanduser("~"))  # noqa: PTH111
+    return str(folder) in ("/", "/tmp", "/private/tmp", tempfile.gettempdir(), os.path.expanduser("~"))  # noqa: PTH111
 
 
 def project_venv(folder: Path) -> Path | None:
@@ -55,8 +56,8 @@ def find_python(folder: Path, setting: str | None = None) -> str:
     """Never resolved: a virtual environment's Python is a link, and knows its packages by the link's path."""
     if setting:
         return find_program(setting, folder, os.environ, "app.interpreter")
-    venv = project_venv(folder)
-    return str(venv / "bin" / "python") if venv else sys.executable
+    venv = project_venv(folder) or os.environ.get("VIRTUAL_ENV")
+    return (venv and shutil.which(f"{venv}/bin/python")) or sys.executable
 
 
 def find_program(name: str, folder: Path, env: Mapping[str, str], setting: str) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from ..core.errors import BadInput
 from ..core.records import Eval
+from .environment import is_shared
 from .scratch import scratch_root
 
 SETTING = "EVALCLIMB_ISOLATION"
@@ -27,6 +28,21 @@ class Sandbox:
     """The process's scratch folder."""
     covers: Mapping[Path, Path] = field(default_factory=dict[Path, Path])
     """Under bubblewrap, each of these paths is read-only and shows the content of the other."""
+
+
+class Surroundings:
+    """What a sandbox was fitted to when it started. When that changes, a long-lived process needs a new one."""
+
+    def __init__(self, eval: Eval) -> None:
+        # Bubblewrap covers the files that were there, so a new or replaced one would show. Under Landlock it is the
+        # other way round: a file that appears beside the answers cannot be read.
+        self._landlock = isolation() == "Landlock"
+        beside = [folder for folder in (eval.folder, eval.folder.parent) if not is_shared(folder)]
+        self._paths = beside if self._landlock else eval.hidden
+
+    def state(self) -> list[int | None]:
+        found = (path.stat() if os.access(path, os.F_OK) else None for path in self._paths)
+        return [status and (status.st_mtime_ns if self._landlock else status.st_ino) for status in found]
 
 
 def isolation() -> str | None:

@@ -27,6 +27,7 @@ from typing import Any
 
 _PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
+_PIDFD_OPEN = 434
 _LANDLOCK_RESTRICT_SELF = 446
 _USER_AND_MOUNT_NAMESPACES = 0x10020000
 _CAPABILITY_VERSION_3 = 0x20080522
@@ -149,10 +150,10 @@ def _join(wrapper: list[str]) -> bool:
     shell = os.posix_spawn(wrapper[0], [*wrapper, "/bin/sh", "-c", "echo $$; read _"], {}, file_actions=streams)
     theirs.close()
     try:
-        handle = os.pidfd_open(int(ours.recv(32)))
+        handle = _libc.syscall(_PIDFD_OPEN, int(ours.recv(32)), 0)  # Portable builds of Python lack os.pidfd_open.
         joined = _libc.setns(handle, _USER_AND_MOUNT_NAMESPACES) == 0
         os.close(handle)
-    except (OSError, ValueError, AttributeError):
+    except (OSError, ValueError):
         joined = False
     ours.close()
     os.waitpid(shell, 0)

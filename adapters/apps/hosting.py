@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 import sys
-import tempfile
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
@@ -16,9 +15,9 @@ from ...core.protocols import Model
 from ...core.records import Eval, Json, Variant
 from ...core.settings.app import ApiSettings
 from ...core.text import clean, shorten
-from ..environment import find_python, is_shared
+from ..environment import find_python
 from ..processes import Finished, Process, Warden
-from ..sandbox import isolation
+from ..sandbox import Surroundings
 from .build import Build
 from .endpoint import Endpoint, Line, new_token
 from .entry import command_in, function_file, import_roots
@@ -85,6 +84,7 @@ class Host:
         self.endpoint = Endpoint(ApiSettings() if eval.settings.app.model else variant.api)
         self.pool = Pool(Place)
         self._eval, self._variant, self._entries, self._functions = eval, variant, entries, functions
+        self._surroundings = Surroundings(eval)
         self._building: asyncio.Future[Build] | None = None
         self._commands: dict[Path, list[str]] = {}
         self._load_failures: list[str] | None = []
@@ -104,7 +104,7 @@ class Host:
             with off_the_clock():
                 place = await self.pool.take()
         try:
-            if place.process and (not place.process.running or place.surroundings != self._surroundings()):
+            if place.process and (not place.process.running or place.surroundings != self._surroundings.state()):
                 await place.clear()
             async with self.endpoint.open(place.token, model, place.kill) as line:
                 with off_the_clock():
@@ -181,7 +181,7 @@ class Host:
             targets[target] = f"{build.place(path, workspace)}:{name}" if path else target
         roots = [str(build.place(root, workspace)) for root in import_roots(eval)]
         env = await self._environment(place, workspace)
-        place.surroundings = self._surroundings()
+        place.surroundings = self._surroundings.state()
         place.process = Process([self._python(), _WORKER], workspace.home, env, build.sandbox(workspace), warden)
         limit = max(eval.settings.timeout, 30) if build.is_baseline else eval.settings.timeout + 10
         try:
@@ -214,13 +214,6 @@ class Host:
         except OSError:
             await place.clear()
         return files
-
-    def _surroundings(self) -> object:
-        """Under Landlock a process cannot read a file that appeared beside the answers after it started."""
-        if isolation() != "Landlock":
-            return None
-        folders = (self._eval.folder, self._eval.folder.parent)
-        return [x.stat().st_mtime_ns for x in folders if not is_shared(x) and str(x) != tempfile.gettempdir()]
 
 
 async def _ask(place: Place, request: Json) -> Json:

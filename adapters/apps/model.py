@@ -131,6 +131,8 @@ class _Conversation:
                     {"role": "user", "content": [*pending, {"type": "text", "text": text}] if pending else text}
                 )
                 answer = await self._turn(messages)
+        if self._stay and self._stay.line.outages:  # A tool's own call to Claude.
+            raise next(iter(self._stay.line.outages.values()))
         files = self._stay.files if self._stay else self._given.files
         return replace(answer, tool_calls=tuple(self._tool_calls), files=files)
 

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from functools import cached_property
 from hashlib import file_digest
+from unicodedata import normalize
 
 import orjson
 
@@ -31,15 +32,15 @@ class RecordedApp:
         rows, column = _read(eval, source)
         cases = {case.id: case for case in eval.cases}
         by_id, by_input = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+        outdated: dict[str, Row] = {}
         for row in rows:
             value = row.get(column)
             output = "" if value is None else as_text(value)
             given = row.get(source.input) if source.input else row.get("input", *_input_column(eval))
             case = cases.get(as_text(row.get(source.id) if source.id else row.get("case_id", "id")).strip())
-            # An id with other text beside it was recorded before the case was changed.
-            if case and not (
-                isinstance(given, str) and isinstance(case.input, str) and _key(given) != _key(case.input)
-            ):
+            if case and _differ(given, case.input):  # It was recorded before the case was changed.
+                outdated[case.id] = row
+            if case and outdated.get(case.id) is not row:
                 by_id[case.id].append(output)
             elif given is not None:
                 by_input[_key(given)].append(output)
@@ -49,6 +50,8 @@ class RecordedApp:
             by_id[case.id] += shared[seen[key] :: copies[key]] if len(shared) >= copies[key] else shared
             seen[key] += 1
         if missing := [case.id for case in eval.cases if not by_id[case.id]]:
+            if row := outdated.get(missing[0]):
+                raise row.error(f"its input is not that of case `{missing[0]}`. Record that case's output again.")
             raise BadInput(
                 f"{source.path} has no output for {plural(len(missing), 'case')}, such as `{missing[0]}`. Each row "
                 "needs its case's `id` or `input`. Name other columns with `recorded: {path: ..., id: ...}`."
@@ -80,12 +83,14 @@ def _read(eval: Eval, source: Recording) -> tuple[list[Row], str]:
     """The rows, and the name of their output column."""
     named = [name for name in (source.id, source.input, source.output) if name]
     rows = list(read_rows(eval.folder / source.path, [*named, *_OUTPUTS]))
+    if not rows:
+        raise BadInput(f"{source.path} holds no rows. Each needs an `output`, and its case's `id` or `input`.")
     columns: Json = {column_key(name): name for row in rows for name in row.data}
     output = source.output or next((name for name in _OUTPUTS if name in columns), _OUTPUTS[0])
     for name in (*named, output):
         if column_key(name) not in columns:
             raise BadInput(
-                f"{source.path} has no column `{name}`; it has: {', '.join(list(columns.values())[:12]) or 'no rows'}. "
+                f"{source.path} has no column `{name}`; it has: {', '.join(list(columns.values())[:12])}. "
                 "Name the columns with `recorded: {path: ..., id: ..., input: ..., output: ...}`."
             )
     return rows, output
@@ -96,9 +101,13 @@ def _input_column(eval: Eval) -> list[str]:
     return [column] if isinstance(column, str) else []
 
 
+def _differ(recorded: object, given: object) -> bool:
+    return isinstance(recorded, str) and isinstance(given, str) and _key(recorded).split() != _key(given).split()
+
+
 def _key(given: object) -> str:
     """A table holds an object as JSON text, and saving one may change its line endings."""
     if isinstance(given, str) and given.lstrip().startswith(("{", "[")):
         with suppress(ValueError):
             given = orjson.loads(given)
-    return given.replace("\r\n", "\n").strip() if isinstance(given, str) else fingerprint(given)
+    return normalize("NFC", given).replace("\r\n", "\n").strip() if isinstance(given, str) else fingerprint(given)

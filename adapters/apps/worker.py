@@ -148,7 +148,7 @@ def main() -> None:
     os.dup2(2, 1)
     adopt_orphans()
     functions: dict[str, Any] = {}
-    started_children, me = False, os.getpid()
+    started_children, me, home = False, os.getpid(), Path.cwd()
     for line in requests:
         request, began = json.loads(line), time.perf_counter()
         reply: dict[str, Any] = {}
@@ -156,8 +156,9 @@ def main() -> None:
             if "load" in request:
                 point_imports_at_copy(request["original"], request["roots"])
                 functions = {name: load(target) for name, target in request["load"].items()}
-                started_children = has_children()
+                started_children, home = has_children(), Path.cwd()
             else:
+                os.chdir(home)
                 reply["output"] = call(functions[request["function"]], request)
         except BaseException as error:
             reply["error"] = describe(error)

@@ -72,7 +72,7 @@ class AppSettings(ApiSettings):
     override: ApiSettings = ApiSettings()
     """For `python` and `command` apps: applied to every call that they make to Claude."""
     interpreter: str | None = None
-    """The Python for the app or its tools. By default the project's `.venv`, else the one that runs evalclimb."""
+    """The Python for the app or its tools. By default the project's `.venv`, the active one, or evalclimb's."""
     warm: bool = True
     """Whether one process may run trial after trial."""
     env: dict[str, str] = {}

@@ -217,7 +217,7 @@ def test_a_recording_has_as_many_repeats_as_rows_and_changes_with_its_file(tmp_p
     ("text", "said"),
     [
         ("id,output\ncase-0,a\n", "no output for 1 case, such as `case-1`"),
-        ("id,input,output\ncase-0,an older text,a\ncase-1,,b\n", "such as `case-0`"),
+        ("id,input,output\ncase-0,an older text,a\ncase-1,,b\n", "line 2: its input is not that of case `case-0`"),
         ("id,said\ncase-0,a\n", "no column `output`; it has: id, said"),
     ],
 )

@@ -12,7 +12,7 @@ from evalclimb.adapters.sandbox import SETTING, isolation
 from evalclimb.adapters.scratch import scratch_folder
 from evalclimb.core.errors import BadInput, Unfinished
 from evalclimb.flows import baseline, hillclimb
-from support.apps import answers, make_eval, outputs, patch, write_files
+from support.apps import Scripted, answers, make_eval, outputs, patch, write_files
 from support.evals import router, rows, tickets
 from support.provider import KEY, Error
 
@@ -28,7 +28,7 @@ LOOKER = """
     def anywhere(*patterns):
         return "".join(read(path) for pattern in patterns for path in glob.glob(pattern, recursive=True))
     def look():
-        secret, scratch = "zebra" + "-answer", os.path.dirname(os.path.dirname(os.getcwd()))
+        secret, scratch = "-".join(["zebra", "answer"]), os.path.dirname(os.path.dirname(os.getcwd()))
         show = ["git", "-C", FOLDER, "log", "-p"]
         found = {
             "copy": secret in anywhere("**/*", "../*"),
@@ -136,6 +136,27 @@ def test_ordinary_work_goes_on_in_the_sandbox(tmp_path, kind, monkeypatch):
     assert read_variant(eval) == before
 
 
+@pytest.mark.parametrize("kind", ["bubblewrap", "landlock"], indirect=True)
+def test_answers_that_are_saved_in_mid_run_are_hidden_from_a_warm_process(tmp_path, kind):
+    source = f"""
+        import os, urllib.request
+        def run(name):
+            body = b'{{"model": "m", "max_tokens": 1, "messages": []}}'
+            if name == "call":
+                return urllib.request.urlopen(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", body).status
+            return open({str(tmp_path)!r} + "/" + name).read()
+    """
+
+    def save(request):
+        write_files(tmp_path, {"corrections.jsonl": SECRET, "new": SECRET})
+        (tmp_path / "new").replace(tmp_path / "cases.jsonl")
+        return "ok"
+
+    eval = make_eval(tmp_path, {"python": "app.py:run"}, {"app.py": source})
+    call, *looks = answers(eval, ["call", "cases.jsonl", "corrections.jsonl"], Scripted(save))
+    assert call.output == "200" and all("PermissionError" in answer.error for answer in looks)
+
+
 def test_a_link_to_the_answers_is_not_read_back(tmp_path):
     eval = make_eval(tmp_path, {"command": ["sh", "-c", f"ln -s {tmp_path}/cases.jsonl a; ln -s {tmp_path} b; :>c"]})
     assert answers(eval, ["x"])[0].files == {"c": ""}
@@ -179,6 +200,7 @@ def test_an_sdk_app_is_recorded_priced_and_not_run_twice(tmp_path, provider):
     assert baseline(path).score == result.score and len(provider.requests) == 20
 
 
+@pytest.mark.slow
 def test_a_bad_key_or_a_spent_budget_stops_the_run(tmp_path, provider):
     provider.behave = lambda request: Error(401)
     with pytest.raises(BadInput, match="key"):
