@@ -146,9 +146,8 @@ class Race:
             slack = rise.total + margin * len(cases) + (0 if cases is course.open else rise.error)
             if slack < -1e-9:
                 raise Reverted(
-                    against._losses()
-                    or f"A regression: it saves, but quality on {name} fell further below the original baseline "
-                    f"than the margin of {100 * margin:g} points."
+                    f"{against._losses()}A regression: it saves, but quality on {name} fell further below the "
+                    f"original baseline than the margin of {100 * margin:g} points."
                 )
         if not self.saves():
             raise Reverted(f"No real saving: {course.rules.goal} is about the same as before.")
@@ -202,7 +201,7 @@ class Race:
         course = self._course
         train = self._rise(course.train)
         if train.slack <= 0:
-            reason = "No train gain: it fixes no more of the failing train cases than chance would."
+            reason = "No train gain: it fixes no more failing train cases than chance would, so it was run no further."
         elif not on_test:
             return
         elif self._rise(course.test).slack <= 0:
@@ -213,12 +212,12 @@ class Race:
             return
         if regressed:
             reason = "A regression: it fixes some failing cases, but breaks too many that passed."
-        raise Reverted(self._losses() or reason)
+        raise Reverted(self._losses() + reason)
 
-    def _losses(self) -> str | None:
+    def _losses(self) -> str:
         count = int((self._new.lost > np.nan_to_num(self._old.lost)).sum()) if self._new.any_lost else 0
         lost = f"Lost cases: the app crashed, timed out or was cut off on {plural(count, 'case')}"
-        return f"{lost}, which counts against the patch." if count else None
+        return f"{lost}, which counts against the patch. " if count else ""
 
     def _enough(self, waiting: int) -> int:
         """The sample that would settle it if no case in it broke."""

@@ -125,7 +125,7 @@ class Search:
         """Why further rounds are pointless, if they are."""
         goal = self._course.rules.goal
         if goal != "quality":
-            known = known_mean(PRICES[goal].of(self._incumbent.tally))
+            known = known_mean(PRICES[goal].of(self._baseline.tally))
             return None if known else f"The app's {goal} is zero or unknown, so no saving can be measured."
         if not (self.train_scores() < 1).any():
             return "Every train case passes, so there is no failure to learn from."

@@ -30,6 +30,11 @@ def estimate(values: Floats, groups: Groups = None) -> Estimate:
         # However alike the scores are, this share of all cases could be of a kind that the sample missed.
         missed = 1 - 0.025 ** (1 / clusters)
         low, high = min(low, mean * (1 - missed)), max(high, mean + (1 - mean) * missed)
+        # Wilson's interval is too sure that one stray failure, or one stray pass, was no fluke.
+        if (1 - mean) * clusters <= 1.001:
+            high = max(high, 1 - (1 - mean) / 20)
+        if mean * clusters <= 1.001:
+            low = min(low, mean / 20)
     return Estimate(mean=mean, low=max(low, 0.0), high=min(high, 1.0), cases=int(seen.sum()))
 
 

@@ -56,10 +56,13 @@ def decide(course: Course, lab: Lab, baseline: str, final: str, history: History
         *_must_pass(course, ledger, baseline, final),
     ]
     merge, summary = _advice(course, gain, old, new, guardrails)
+    if rules.goal != "quality":
+        guardrails.insert(0, _quality_check(gain, rules.margin))
+    lost = " A trial that the app did not finish counts as 0." if old.any_lost or new.any_lost else ""
     return Verdict(
         merge=merge,
         summary=summary,
-        method=_method(course, repeats, removed, noise),
+        method=_method(course, repeats, removed, noise) + lost,
         gain=gain,
         baseline=before,
         final=after,
@@ -119,6 +122,11 @@ def _must_pass(course: Course, ledger: Ledger, baseline: str, final: str) -> lis
     old, new = ledger[baseline], ledger[final]
     ledger.fill([baseline, final], np.flatnonzero(course.must_pass & (new.mean < old.mean)), course.rules.repeats)
     return [must_pass_check(int((course.must_pass & broken(old, new)).sum()))]
+
+
+def _quality_check(gain: Estimate, margin: float) -> Check:
+    message = f"Quality may have changed by {100 * gain.low:+.1f} points at worst; the margin is {100 * margin:g}."
+    return Check(name="quality", status="pass" if gain.low > -margin else "fail", message=message)
 
 
 def _advice(course: Course, gain: Estimate, old: Tally, new: Tally, guardrails: list[Check]) -> tuple[bool, str]:
