@@ -56,7 +56,9 @@ class Evidence(BaseModel, frozen=True):
     """The app's API settings as they stand."""
     editable_settings: list[str] = []
     context: dict[str, str] = {}
-    """Files to read and not to edit: the user's references, and the app's other prompt files."""
+    """The app's other prompt files, to read and not to edit."""
+    references: dict[str, str] = {}
+    """The user's reference files, which the app never sees."""
     protected: list[str] = []
     """Passages that must stay word for word."""
     grader: str

@@ -19,7 +19,8 @@ _AUDIT = (
     "The goal is lower {goal} at the same quality. Audit the instructions for habits that older models needed and that "
     "now only waste tokens or mislead: forced tool calls and other rituals, scratchpad or think-aloud steps, repeated "
     "or contradictory rules, and demands for more output than anyone uses. Remove all of those in this one change, and "
-    "keep every rule that carries real knowledge. If there are none, propose nothing."
+    "keep every rule that carries real knowledge. Leave missing knowledge to later rounds. If there is no such habit, "
+    "propose nothing."
 )
 _HOLD = _FIX + " The goal is lower {goal}, so the change must not make replies longer or add tool calls."
 

@@ -90,6 +90,7 @@ def _brief(evidence: Evidence) -> str:
     passes = within(at_risk[:_MOST_PASSES], _PASS_CHARS)
     editable = ", ".join(evidence.editable_settings) or "none"
     parts = [
+        *(tagged("reference_file", text, path=name) for name, text in evidence.references.items()),
         *(tagged("read_only_file", text, path=name) for name, text in evidence.context.items()),
         *(tagged("editable_file", text, path=name) for name, text in evidence.files.items()),
         *(tagged("protected_passage", passage) for passage in evidence.protected),
@@ -97,7 +98,7 @@ def _brief(evidence: Evidence) -> str:
         tagged("grader", evidence.grader),
         tagged("failure_counts", failure_table(evidence.failures) or "No train case fails."),
         tagged("failures", "\n".join(failures), shown=len(failures), of=len(evidence.failures)),
-        tagged("passes", "\n".join(passes), shown=len(passes)),
+        tagged("passes", "\n".join(passes), shown=len(passes), of=len(evidence.passes)),
         *_past_rounds(evidence),
         _standing(evidence),
         evidence.aim,

@@ -41,8 +41,8 @@ _SCHEMA = strict_object(findings={"type": "array", "items": _FINDING})
 
 def triage_requests(api: ApiSettings, evidence: Evidence, grader_settings: object) -> list[Json]:
     shared = [
-        *(tagged("reference_file", text, path=name) for name, text in evidence.context.items()),
-        *(tagged("app_file", text, path=name) for name, text in evidence.files.items()),
+        *(tagged("reference_file", text, path=name) for name, text in evidence.references.items()),
+        *(tagged("app_file", text, path=name) for name, text in (evidence.context | evidence.files).items()),
         tagged("grader", evidence.grader),
         tagged("grader_settings", json.dumps(grader_settings, ensure_ascii=False)),
         tagged("passes", "\n".join(within(spread(evidence.passes)[:15], _PASS_CHARS))),
