@@ -10,8 +10,10 @@ class Problem(Exception):
 
     exit_code = 3
 
-    def __init__(self, message: str, detail: str = "") -> None:
+    def __init__(self, message: str, detail: str = "", model: str | None = None) -> None:
         super().__init__(message)
+        self.model = model
+        """Set when only this model is out of reach, so that a climb can go on without it."""
         self.detail = detail
         """Text that may quote a case. The command prints it, and it is kept out of what Prefect records."""
 

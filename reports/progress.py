@@ -50,10 +50,10 @@ def round_chart(result: ClimbResult) -> Chart | None:
     return chart("Train and test score by round", series, x=Axis("Round", whole=True), y=SCORE, band=band)
 
 
-def _noise_band(result: ClimbResult, score: float, until: float) -> Band:
+def _noise_band(result: ClimbResult, score: float, until: float, since: float = 0) -> Band:
     """It also keeps the axis from magnifying differences that mean nothing."""
     reach = result.noise.detectable_gain
-    return Band("Within noise of the baseline", [(at, score - reach, score + reach) for at in (0, until)])
+    return Band("Within noise of the baseline", [(at, score - reach, score + reach) for at in (since, until)])
 
 
 def _points(stops: list[Stop], side: str) -> list[Point]:
@@ -83,15 +83,18 @@ def tradeoff_chart(result: ClimbResult) -> Chart | None:
     tried = [mark for stop in _stops(result, kept=False) for mark in point(stop)]
     if not path:
         return None
+    wide = max(mark.x for mark in path) > 5 * min(mark.x for mark in path) > 0  # Or the cheap ones would overlap.
     return chart(
         f"Train score against {result.goal} along the adopted path",
         [
             Series("Tried and dropped", tried, line=False, dots="hollow", tone="grey"),
             Series("Adopted", path, tone="blue"),
         ],
-        x=Axis(f"{result.goal.capitalize()} per trial", show, include=[0]),
+        x=Axis(
+            f"{result.goal.capitalize()} per trial" + ", log scale" * wide, show, log=wide, include=[] if wide else [0]
+        ),
         y=SCORE._replace(label="Train score"),
-        band=_noise_band(result, result.start.train, math.inf),
+        band=_noise_band(result, result.start.train, math.inf, -math.inf),
     )
 
 

@@ -1,7 +1,9 @@
 """Writing a climb's result into the user's files, and taking it back. An edit of the user's is never overwritten."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from ruamel.yaml.comments import CommentedMap
 
 from ..adapters.settings_file import edit_settings, read_settings
 from ..core.errors import BadInput
@@ -26,16 +28,29 @@ def changes_of(eval: Eval, baseline: Variant, final: Variant) -> Changes:
     if settings := changed_settings(baseline, final):
 
         def change(data: Json) -> None:
-            section = data["app"] if eval.settings.app.model else data["app"].setdefault("override", {})
+            if not eval.settings.app.model and "override" not in data["app"]:
+                _add(data["app"], "override", {})
+            section = data["app"] if eval.settings.app.model else data["app"]["override"]
             for name, value in settings.items():
                 if value is None:
                     section.pop(name, None)
-                else:
+                elif name in section:
                     section[name] = value
+                else:
+                    _add(section, name, value)
 
+        read_settings(eval.path)  # The user may be in the middle of an edit.
         text = eval.path.read_bytes().decode()
         changes[eval.path.name] = (text, edit_settings(text, change))
     return changes
+
+
+def _add(section: Any, name: str, value: object) -> None:
+    """Never last: the blank lines and comments that lead to the next section hang on the last key."""
+    if isinstance(section, CommentedMap):
+        section.insert(int(len(section) > 1), name, value)  # pyright: ignore[reportUnknownMemberType]
+    else:
+        section[name] = value
 
 
 def _differs(path: Path, text: str | None) -> bool:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from ..adapters.apps import edits_code
 from ..core import patches
-from ..core.errors import BadInput, BudgetSpent
+from ..core.errors import BadInput, BudgetSpent, Problem
 from ..core.evidence import PastRound
 from ..core.flags import flags
 from ..core.moves import Move, Tried
@@ -218,6 +218,10 @@ class Climb:
         self.lab.before_each = lambda: self._keep_back(variant.id)
         try:
             judged = self.search.attempt(variant.id)
+        except Problem as problem:
+            if problem.model and problem.model == variant.api.model != parent.api.model:
+                raise patches.Rejected(str(problem)) from None
+            raise
         finally:
             self.lab.before_each = None
         session.engine.wait(lambda: session.close_apps(keep=[self.search.best]))
@@ -242,7 +246,8 @@ class Climb:
         """What a patch broke, so that the proposer can mend it. An error may quote its case, hence train alone."""
         before = {result.error for result in self._results(parent, "train")}
         errors = Counter(r.error for r in self._results(variant, "train") if r.lost and r.error not in before)
-        return "".join(f" The usual error: {shorten(error or '', 600)}" for error, _ in errors.most_common(1))
+        usual = [patches.squeezed(error or "") for error, _ in errors.most_common(1)]
+        return "".join(f" The usual error: {shorten(error, 500)}" for error in usual)
 
     def _results(self, variant: str, side: Side) -> list[Result]:
         results = self.session.results.items()

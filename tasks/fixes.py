@@ -53,14 +53,12 @@ class Fixes:
         new, grader = _fixed_case(self._session, old, diagnosis), _reworded(self._session, diagnosis)
         if grader and (rival := self._grader.get(grader.before)) and _wording(rival) != _wording(diagnosis):
             grader = None
-        changes = [("The grader", grader.before, grader.after)] if grader else []
+        changes = [("The grader of all cases", grader.before, grader.after)] if grader else []
         if new:
             changes += [("The input", old.input, new.input), ("The expected answer", old.expected, new.expected)]
         if not changes:
             return finding
-        lines = [
-            f"{name} says: {as_text(was)}\nIt would say: {as_text(now)}" for name, was, now in changes if was != now
-        ]
+        lines = [f"{name}, before: {as_text(was)}\nAfter: {as_text(now)}" for name, was, now in changes if was != now]
         said = "\n".join(filter(None, [diagnosis.fix, *lines]))
         if not (approved := self._ask(diagnosis, said)):
             self.open.append(diagnosis)

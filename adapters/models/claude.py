@@ -72,9 +72,13 @@ class Claude:
         if status == 401:
             return BadInput(f"The API key was refused ({said}). Set ANTHROPIC_API_KEY to a valid key.")
         if status == 403:
-            return BadInput(f"This key may not use {model} ({said}). Check the key's permissions, or the model.")
+            return BadInput(
+                f"This key may not use {model} ({said}). Check the key's permissions, or the model.", model=model
+            )
         if status == 404:
-            return Unfinished(f"The model {model} was not found ({said}). Check its id, and ANTHROPIC_BASE_URL.")
+            return Unfinished(
+                f"The model {model} was not found ({said}). Check its id, and ANTHROPIC_BASE_URL.", model=model
+            )
         if status == 402 or error.error_code in _SPEND_LIMITS or text.startswith("You have reached your specified"):
             return Unfinished(f"The account cannot spend more ({said}). Raise its limit, then run this again.")
         if status in (200, 408, 409, 429) or status >= 500:

@@ -41,7 +41,8 @@ class Gateway:
         self._throttles = defaultdict[str, Throttle](lambda: Throttle(settings.concurrency))
         self._dearest = defaultdict[str, float](float)
         self._local: dict[str, LocalModel] = {}
-        self._fatal: Problem | None = None
+        self._fatal: dict[str | None, Problem] = {}
+        """By the model that it rules out, or under None when it rules out all."""
 
     @cached_property
     def claude(self) -> "Claude":
@@ -107,8 +108,8 @@ class Gateway:
                     await asyncio.sleep(min(backoff, _LONGEST_WAIT) * random.uniform(1, 1.25))
 
     async def _try(self, request: Json, body: bytes, headers: dict[str, str], waiting: Waiting) -> Call:
-        if self._fatal:
-            raise self._fatal
+        if fatal := self._fatal.get(None) or self._fatal.get(request["model"]):
+            raise fatal
         model, claude, reserved = request["model"], self.claude, 0.0
         if self.budget:
             # Images, documents and server tools can cost more than the request's bytes show.
@@ -126,7 +127,8 @@ class Gateway:
             return Call(request, response, usage_of(response), cost, seconds)
         except (TryAgain, CallFailed, Problem) as failure:
             charged = reserved if isinstance(failure, TryAgain) and failure.billed else 0.0
-            self._fatal = failure if isinstance(failure, Problem) else self._fatal
+            if isinstance(failure, Problem):
+                self._fatal[failure.model] = failure
             raise
         finally:
             if self.budget:

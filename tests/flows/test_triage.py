@@ -60,7 +60,7 @@ def test_a_proposer_at_a_loss_brings_triage_and_a_stop_at_the_question_resumes(t
     provider.requests.clear()
     with watching(user := User("yes", "no")):
         result = hillclimb(path)
-    assert "The expected answer says: bugs\nIt would say: shipping" in user.asked[0]
+    assert "The expected answer, before: bugs\nAfter: shipping" in user.asked[0]
     assert [one.decision for one in result.rounds] == ["kept", "triage"]
     approved = [finding.case_id for finding in result.rounds[1].findings if finding.approved]
     assert corrections(tmp_path) == approved and len(approved) == 1
@@ -149,3 +149,19 @@ def test_a_cheaper_model_for_the_users_own_code_is_written_as_an_override(tmp_pa
     assert read_settings(path).app.override.model == MODEL and result.details.cost_ratio.mean == pytest.approx(0.4)
     assert not any(map(is_proposal, provider.requests))
     assert undo(path) == ["eval.yaml"] and path.read_text() == before
+
+
+def test_the_walk_goes_on_past_a_model_that_the_key_cannot_use(tmp_path, provider):
+    working = scripted()
+    provider.behave = lambda request: Error(404) if request["model"] == "claude-opus-5-6" else working(request)
+    path = write_eval(tmp_path, tickets(12))
+    app = "app:\n  model: claude-opus-4-8  # Ours.\n  system_prompt: prompt.md\n"
+    rest = (
+        "\n# Strict.\ngrader: {type: exact}\ncases: cases.jsonl\nhillclimb: {goal: cost, editable: [model, effort]}\n"
+    )
+    path.write_text(app + rest)
+    result = hillclimb(path)
+    assert [one.decision for one in result.rounds] == ["rejected", "kept", "kept"]
+    assert "claude-opus-5-6 was not found" in result.rounds[0].reason
+    assert read_settings(path).app.api.setup == "claude-haiku-5-5, low effort"
+    assert path.read_text().endswith("# Ours.\n  effort: low\n  system_prompt: prompt.md\n" + rest)

@@ -35,7 +35,8 @@ def test_an_audit_then_a_newer_model_then_a_cheaper_tier_then_a_better_prompt(tm
     assert "14 held-out cases" in headline and points(result.gain.mean) in headline
     assert interval(result.gain, points) in page
     assert "14 cases can" in page and "cannot rule out" in page
-    assert OPUS in chart_text(result, "against cost") and SONNET in chart_text(result, "against cost")
+    chart = chart_text(result, "against cost")
+    assert OPUS in chart and SONNET in chart
 
     sent = "".join(user_of(request) for request in provider.requests if is_proposal(request))
     assert "A supervisor signs off" in sent
