@@ -96,7 +96,7 @@ class Project:
                 scored += [(score + bonus, f"{name}:{function}") for score, function in _functions(code)]
             if "stdin" in code or "readFileSync(0" in code:
                 scored.append((1 + bonus, shlex.join([_RUNNERS[Path(name).suffix], name])))
-        likely = [pair for pair in scored if pair[0] >= 2 or len(scored) <= 3]
+        likely = [pair for pair in scored if pair[0] >= 2 or (len(scored) <= 3 and pair[0] >= 0)]
         return [entry for _, entry in sorted(likely, key=lambda pair: -pair[0])]
 
     def sources(self) -> list[FoundSource]:

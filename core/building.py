@@ -17,7 +17,7 @@ class Answers(BaseModel, frozen=True, extra="forbid"):
     redact: YesNo | None = None
     app: str | None = None
     model: str | None = None
-    synthesize: int | None = Field(None, ge=0, le=500)
+    synthesize: int | None = Field(default=None, ge=0, le=500)
     review: str | None = None
     logged_answers: Literal["accept", "ignore"] | None = None
     unanswered: Literal["drop", "judge"] | None = None
@@ -27,9 +27,9 @@ class Answers(BaseModel, frozen=True, extra="forbid"):
     grades: str | None = None
     baseline: YesNo | None = None
 
-    size: int | None = Field(None, ge=1, le=10_000)
-    budget: float | None = Field(None, ge=0)
-    name: str | None = Field(None, pattern=r"^\w[\w-]{0,60}$")
+    size: int | None = Field(default=None, ge=1, le=10_000)
+    budget: float | None = Field(default=None, ge=0)
+    name: str | None = Field(default=None, pattern=r"^\w[\w-]{0,60}$")
 
     @property
     def eval_file(self) -> str:

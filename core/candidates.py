@@ -31,6 +31,8 @@ class Candidate:
     model: str | None = None
     follow_up: bool = False
     """A later request of the same turn, such as one that returns a tool's result. It is no new traffic."""
+    kind: str | None = None
+    """Set when it is sampled, so that a change to its text does not move it in the mix."""
     dropped: bool = False
 
     @property
@@ -48,3 +50,4 @@ class Skipped:
 
     reason: str
     source: str
+    noun: str = "record"

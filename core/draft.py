@@ -44,7 +44,6 @@ class Draft(BaseModel, frozen=True):
     """The usual system prompt in the logs."""
     system_share: float = 1
     model: str | None = None
-    notes: list[str] = []
 
     @property
     def kept(self) -> list[Candidate]:
@@ -210,5 +209,5 @@ def revise(draft: Draft, line: str) -> tuple[Draft, bool]:
             case _:
                 raise BadInput(f"`{shlex.join([verb, *words])}` is not a command. These are:\n{REVIEW_HELP}")
     if all(one.dropped for one in cases) and approved:
-        raise BadInput("That would leave no case. Take some back with `keep`, or `add` your own.")
+        raise BadInput("There is no case to approve. `add` some, `keep` dropped ones, or name a file with --source.")
     return draft.with_candidates(cases), approved

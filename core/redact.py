@@ -100,6 +100,8 @@ class Redactor:
         """`earlier` is text whose placeholders are taken."""
         self.counts = Counter[str]()
         self._names: dict[str, str] = {}
+        self._spellings: dict[str, str] = {}
+        self._known: re.Pattern[str] | None = None
         self._last = Counter[str]()
         for kind, number in _PLACEHOLDER.findall(earlier):
             self._last[kind] = max(self._last[kind], int(number))
@@ -114,7 +116,7 @@ class Redactor:
                 return before + self._name(kind, found[1]) + after
 
             text = pattern.sub(replace, text)
-        return text
+        return self._known.sub(lambda found: self._spellings[found[0]], text) if self._known else text
 
     def value(self, value: Any, key: str = "") -> Any:
         """Any JSON value. In an object, a key such as `password` gives its value away."""
@@ -139,7 +141,15 @@ class Redactor:
             self.counts[kind] += 1
             self._last[kind] += 1
             self._names[same] = f"[{kind}_{self._last[kind]}]"
+        if len(text) >= 5 and _looks_random(text):
+            self._spellings[text] = self._names[same]
         return self._names[same]
+
+    def sweep(self) -> None:
+        """From now on, a value that its label gave away is also replaced where it stands bare, as in an answer."""
+        if self._spellings:
+            known = "|".join(map(re.escape, sorted(self._spellings, key=len, reverse=True)))
+            self._known = re.compile(rf"(?<!\w)(?:{known})(?!\w)")
 
 
 def unnumbered(text: str) -> str:

@@ -44,7 +44,16 @@ def facets_of(candidate: Candidate, text: str) -> Stratum:
     answer = candidate.suggested if candidate.expected is None else candidate.expected
     label = "" if answer is None else as_text(answer).strip()
     named = [("answer", label)] if 0 < len(label) <= 60 else []
-    return (("kind", kind_of(candidate, text)), *named, *(("tag", tag) for tag in sorted(candidate.tags)))
+    return (
+        ("kind", candidate.kind or kind_of(candidate, text)),
+        *named,
+        *(("tag", tag) for tag in sorted(candidate.tags)),
+    )
+
+
+def _deliberate(candidate: Candidate) -> bool:
+    """Such a case may differ from another by one character on purpose."""
+    return bool(candidate.why_hard or candidate.must_pass)
 
 
 @dataclass(slots=True)
@@ -71,10 +80,11 @@ class Pool:
 
     def add(self, candidate: Candidate) -> None:
         text = candidate.text
-        same = text if candidate.origin == "written" else " ".join(text.casefold().split())
+        same = text if _deliberate(candidate) else " ".join(text.casefold().split())
         if candidate.expected is not None or candidate.files:
             same += fingerprint(candidate.expected, candidate.files)
         rank = int.from_bytes(blake2b(same.encode(), digest_size=8, salt=self._salt).digest())
+        candidate.kind = kind_of(candidate, text)
         facets = facets_of(candidate, text)
         if twin := self._kept.get(rank):
             self.duplicates += not candidate.follow_up
@@ -149,7 +159,7 @@ def shared_ends(texts: Sequence[str]) -> tuple[str, str]:
 
 
 def _distinct(entries: list[Entry], redact: bool) -> list[Entry]:
-    """One of each cluster of near-duplicates. Written cases may differ by one word on purpose, so they all stay."""
+    """One of each cluster of near-duplicates. Inputs with different expected answers are no duplicates."""
     texts = [entry.candidate.text for entry in entries]
     opening, closing = shared_ends(texts)
     cores = [shorten(text[len(opening) : len(text) - len(closing)], 2000) for text in texts]
@@ -157,8 +167,8 @@ def _distinct(entries: list[Entry], redact: bool) -> list[Entry]:
         cores = [unnumbered(Redactor().text(core)) for core in cores]
     first: dict[object, Entry] = {}
     for entry, cluster in zip(entries, near_duplicates(cores), strict=True):
-        written = entry.candidate.origin == "written"
-        first.setdefault(entry.rank if written else (cluster, as_text(entry.candidate.expected)), entry)
+        one = entry.candidate
+        first.setdefault(entry.rank if _deliberate(one) else (cluster, fingerprint(one.expected, one.files)), entry)
     return list(first.values())
 
 
@@ -216,6 +226,12 @@ def draw(pools: dict[Origin, Pool], size: int, redact: bool) -> Drawn:
 
 
 def redacted(candidates: Iterable[Candidate], redactor: Redactor) -> list[Candidate]:
+    once = _redacted(candidates, redactor)
+    redactor.sweep()
+    return _redacted(once, redactor)
+
+
+def _redacted(candidates: Iterable[Candidate], redactor: Redactor) -> list[Candidate]:
     names = ("input", "expected", "suggested", "source", "why_hard", "group", "id", "files")
     return [
         replace(

@@ -38,14 +38,16 @@ def choose_app(session: Session, interview: Interview) -> None:
     text = f"Which app is to be measured? Give {'a number, ' if options else ''}{_FORMS}."
     name, app = interview.ask("app", text if options else f"\n{text}", "1" if options else "", read)
     interview.progress.answers["app"] = name
+    if ("system_prompt" in app) != ("system_prompt" in (interview.progress.app or app)):
+        interview.forget("model")  # It was chosen for another kind of app.
     if "system_prompt" in app:
         logged = interview.progress.sampled.model or ""
         default = logged if logged.startswith("claude-") else interview.project.model() or _USUAL_MODEL
         app = {
             "model": interview.ask("model", "Which model runs it?", default, lambda model: _usable(session, model))
         } | app
-    elif interview.given.model and "recorded" not in app:
-        app |= {"model": interview.given.model} if "model" in app else {"override": {"model": interview.given.model}}
+    elif ("python" in app or "command" in app) and (model := interview.stated("model")):
+        app["override"] = {"model": model}
     interview.progress.app = app
     code = "\n".join(map(interview.project.text, _entry_files(app)))
     interview.progress.editable = interview.project.prompts_of(code)

@@ -135,7 +135,7 @@ class Chain:
             return self._apply_again(result, apply)
         # A climb that ended on a failed proposal, with nothing to show, is an error to try again.
         last = result.rounds[-1:]
-        if result.patch or not any(one.decision == "rejected" and not one.diff for one in last):
+        if result.patch or not any(one.decision == "rejected" and not (one.diff or one.rationale) for one in last):
             ended = result.provenance
             for variant in {ended.variant, result.final_variant if result.applied else ended.variant}:
                 key = ((ended.cases, ended.grader, variant), self._for_climb)

@@ -34,9 +34,7 @@ def as_cases(rows: Iterable[Json], path: Path) -> list[Case]:
 
 
 def _budget(interview: Interview) -> float:
-    if interview.given.budget is not None:
-        interview.progress.answers["budget"] = str(interview.given.budget)
-    amount = float(interview.progress.answers.get("budget", _BUDGET))
+    amount = float(interview.stated("budget") or _BUDGET)
     return int(amount) if amount.is_integer() else amount
 
 

@@ -9,7 +9,7 @@ import yaml
 from ..adapters.graders.labels import add_labels
 from ..adapters.graders.suggest import JUDGES, Suggestion, draft_claims, suggest_grader
 from ..core.agreement import UserLabel
-from ..core.draft import commands, numbers
+from ..core.draft import commands, numbers, revise
 from ..core.errors import BadInput, CallFailed, GraderFailed, Unfinished
 from ..core.fingerprint import fingerprint
 from ..core.records import Json, Transcript
@@ -21,7 +21,7 @@ from ..storage.trials import transcripts
 from .app_choice import app_files, has_key
 from .eval_files import ANY_ANSWER, draft_eval
 from .interview import Interview
-from .review import converse
+from .review import converse, settle_answers
 from .session import Session
 from .step import step
 from .trials import Slot, collect, pool_of
@@ -31,9 +31,9 @@ _HANDFUL = 8
 _FORMS = "exact, label, number, contains, regex, tool_call, rubric, pairwise, file.py:function, or `command: ...`"
 GRADES_HELP = """\
   agree                 the grades are right, apart from those you corrected
-  pass 2 5, fail 3      how you would score these; kept as labels that every later grader is checked against
+  pass 2 5, fail 3      how you would score these; kept as labels
   expect 2 "billing"    the expected answer was wrong
-  claim "The answer ..." and unclaim 2     change a rubric
+  claim "The answer..." add a claim to a rubric; `unclaim 2` removes one
   grader contains       try another grader"""
 
 
@@ -64,17 +64,21 @@ def choose_grader(session: Session, interview: Interview) -> None:
     served = session.baseline.api.model or tried[0].transcript.result.served_model
     proposal = suggest_grader(session.cases, [one.transcript.answer for one in tried], served)
     watcher().say(f"\nProposed grader: {proposal.grader['type']}. {proposal.why}")
-    text = f"Which grader? Others are {_FORMS}."
-    try:
-        progress.grader = interview.ask(
-            "grader",
-            text,
-            proposal.grader["type"],
-            lambda answer: _section(session, interview, answer, proposal, tried),
-        )
-    except (BadInput, KeyboardInterrupt):
-        interview.forget("logged_answers", "unanswered")  # They may be what left no grader to choose.
-        raise
+
+    def read(answer: str) -> Json | None:
+        if answer == "accept" and progress.draft.unreviewed:
+            return None
+        return _section(session, interview, answer, proposal, tried)
+
+    if interview.asks("grader") and not interview.yes:
+        watcher().say(f"The graders are {_FORMS}.")
+    if (grader := interview.ask("grader", "Which grader?", proposal.grader["type"], read)) is None:
+        interview.forget("grader", "unanswered")
+        progress.draft = revise(progress.draft, "accept")[0]
+        settle_answers(interview)
+        choose_grader(session, interview)
+        return
+    progress.grader = grader
     progress.chosen = fingerprint(inputs)
     interview.save()
 
@@ -97,10 +101,11 @@ def _section(
     grader = proposal.grader if answer == proposal.grader["type"] else _parse(answer)
     if grader.get("type") in ("rubric", "pairwise"):
         if not has_key(session) and not (interview.given.judge or as_text(grader.get("model"))).startswith("local:"):
-            raise BadInput(
-                "A judge is a model, and there is no key. Set ANTHROPIC_API_KEY, or give the cases expected answers so "
-                "that code can grade them: run this again, and `accept` the logged ones once you have checked them."
-            )
+            how = "type `accept`" if watcher().attended and not interview.yes else "pass --logged-answers accept"
+            other_way = f"check the suggested answers on the review page and {how}"
+            if not interview.progress.draft.unreviewed:
+                other_way = "give every case a short expected answer with --review"
+            raise BadInput(f"A judge is a model, and there is no key. Set ANTHROPIC_API_KEY, or {other_way}.")
         tested = session.baseline.api.model or tried[0].transcript.result.served_model or ""
 
         def other(model: str) -> str:

@@ -9,10 +9,11 @@ from ..core.draft import SourceSummary, warnings
 from ..core.records import Json
 from ..core.results import BaselineResult, Check, RunResult
 from ..core.validation import ValidationResult
+from ..reports.review import write_review
 from ..storage.runs import save_run
 from ..storage.trials import spent, total_cost
 from . import plan
-from .interview import Interview
+from .interview import Interview, Progress
 from .load import load_eval
 from .render import headline
 from .session import Session
@@ -59,7 +60,11 @@ def hand_over(
 ) -> BuildResult:
     progress = interview.progress
     finish_chain(session, baseline, headline(baseline) if baseline else f"wrote {interview.path.name}")
-    progress.finished = True
+    # A case may have been dropped or edited for what it held, so no draft outlasts the interview.
+    write_review(
+        interview.pages / "review.html", interview.folder.name, progress.draft.with_candidates(progress.draft.kept)
+    )
+    interview.progress = Progress(finished=True)
     interview.save()
     costs = [spent(session.store, session.run_id), *(one.cost_usd for one in (validation, baseline) if one)]
     return BuildResult(

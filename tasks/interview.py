@@ -95,6 +95,12 @@ class Interview:
         """Whether this question is still open, so that what leads up to it is worth saying."""
         return getattr(self.given, name) is None and name not in self.progress.answers
 
+    def stated(self, name: str) -> str | None:
+        """A flag that no question asked for, from this sitting or an earlier one."""
+        if (value := getattr(self.given, name)) is not None:
+            self.progress.answers[name] = str(value)
+        return self.progress.answers.get(name)
+
     def forget(self, *names: str) -> None:
         for name in names:
             self.progress.answers.pop(name, None)

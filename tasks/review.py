@@ -43,8 +43,7 @@ def introduce(page: Path, name: str, draft: Draft, commands: bool) -> None:
 def review_cases(interview: Interview) -> None:
     """Returns once the cases as they stand are approved. Any change to them brings the question back."""
     progress, page, name = interview.progress, interview.pages / "review.html", interview.folder.name
-    if progress.app.get("recorded") == LOGGED:
-        _drop(interview, lambda at: progress.draft.candidates[at].suggested is None, "with no logged answer to grade")
+    _drop_unlogged(interview)
     if progress.approved == progress.draft.content and interview.given.review is None:
         return
     introduce(page, name, progress.draft, commands=watcher().attended and not interview.yes)
@@ -66,17 +65,19 @@ def review_cases(interview: Interview) -> None:
 def settle_answers(interview: Interview) -> None:
     """A model's answer becomes the expected one only on the user's word, which `--yes` is not."""
     progress = interview.progress
+    _drop_unlogged(interview)
+    warned = warnings(progress.draft)
     if count := len(progress.draft.unreviewed):
         text = (
-            f"\nFor {plural(count, 'case')} the only answer is what a model gave. `accept`: you have read those on "
-            "the page, and corrected the wrong ones. `ignore`: use none, so that grading needs a model as judge."
+            f"\nFor {plural(count, 'case')}, the only answer is the one that a model gave.\n"
+            "  accept  you have read those on the page, and corrected the wrong ones\n"
+            "  ignore  use none of them; grading then takes a model as judge, or your own code\n"
+            "Are they the expected answers?"
         )
         if interview.choose("logged_answers", text, "ignore", "accept") == "accept":
             progress.draft = revise(progress.draft, "accept")[0]
-        # The word was given on these answers, and must not cover those of a later sample.
-        progress.approved = progress.draft.content
-        if progress.answers["logged_answers"] == "accept":
-            interview.forget("logged_answers")
+            progress.approved = progress.draft.content
+            interview.forget("logged_answers")  # The word was given on these answers, and covers no later sample.
     kept = progress.draft.kept
     if 0 < (count := sum(one.expected is None for one in kept)) < len(kept):
         text = (
@@ -88,6 +89,15 @@ def settle_answers(interview: Interview) -> None:
             _drop(interview, lambda at: progress.draft.candidates[at].expected is None, "with no expected answer")
     progress.approved = progress.draft.content
     interview.save()
+    for warning in warnings(progress.draft):
+        if warning not in warned:
+            watcher().say(f"Warning: {warning.message}")
+
+
+def _drop_unlogged(interview: Interview) -> None:
+    if interview.progress.app.get("recorded") == LOGGED:
+        cases = interview.progress.draft.candidates
+        _drop(interview, lambda at: cases[at].suggested is None, "with no logged answer to grade")
 
 
 def _drop(interview: Interview, unfit: Callable[[int], bool], why: str) -> None:

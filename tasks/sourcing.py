@@ -23,6 +23,12 @@ from .watcher import watcher
 
 _KINDS = {"traffic": "production traffic", "ticket": "tickets", "written": "written cases"}
 _MOST_OFFERED = 9
+_RETENTION = """
+Cases outlive the logs and tickets that they come from.
+  commit  keep them with the code
+  local   keep them, out of git
+  none    use no log or ticket
+What does your retention policy allow?"""
 
 
 def choose_sources(interview: Interview) -> SampleSettings | None:
@@ -43,20 +49,14 @@ def choose_sources(interview: Interview) -> SampleSettings | None:
     sources = [_with_columns(interview, path) for path in paths]
     if not sources:
         return None
-    text = (
-        "\nCases outlive their logs. What does your retention policy allow? `commit`: keep them with the code. "
-        "`local`: keep them, out of git. `none`: keep nothing of the logs and tickets."
-    )
-    if (
-        any(private for _, private in sources)
-        and interview.choose("retention", text, "commit", "local", "none") == "none"
-    ):
+    asked = interview.given.retention or any(private for _, private in sources)
+    if asked and interview.choose("retention", _RETENTION, "commit", "local", "none") == "none":
         sources = [(source, private) for source, private in sources if not private]
     if not sources:
         return None
     text = "\nReplace emails, phone, card and account numbers and secrets, before anything is stored or sent?"
     redact = interview.choose("redact", text, "yes", "no") == "yes"
-    size = interview.given.size or (interview.progress.sample.size if interview.progress.sample else 100)
+    size = int(interview.stated("size") or SampleSettings.model_fields["size"].default)
     return SampleSettings(sources=[source for source, _ in sources], size=size, redact=redact)
 
 
@@ -86,12 +86,13 @@ def _first(source: Source, folder: Path) -> Candidate | NoInputColumn:
 
 def _with_columns(interview: Interview, path: str) -> tuple[Source, bool]:
     """The source, and whether it holds what users wrote. A column flag applies to the tables with that column."""
-    given, folder = interview.given, interview.folder
-    source = Source(path=path, input=given.input_column)
-    if isinstance(first := _first(source, folder), NoInputColumn):
+    folder, several = interview.folder, len(shlex.split(interview.progress.answers["source"])) > 1
+    source = Source(path=path, input=interview.stated("input_column"))
+    if isinstance(first := _first(source, folder), NoInputColumn) and several:
         first = _first(source := Source(path=path), folder)
     if isinstance(first, NoInputColumn):
         columns = ", ".join(first.columns)
+        interview.forget("input_column", "expected_column")  # Those were another table's.
 
         def read(answer: str) -> tuple[Source, Candidate]:
             if isinstance(one := _first(named := Source(path=path, input=answer or None), folder), NoInputColumn):
@@ -104,12 +105,8 @@ def _with_columns(interview: Interview, path: str) -> tuple[Source, bool]:
         text = "Which column is the right answer? Leave it empty if none is."
         expected = interview.ask("expected_column", text, "", lambda answer: _column(interview, source, answer))
         return source.model_copy(update={"expected": expected}), first.origin != "written"
-    if given.expected_column:
-        interview.progress.answers["expected_column"] = given.expected_column
-    if name := interview.progress.answers.get("expected_column"):
-        several = len(shlex.split(interview.progress.answers["source"])) > 1
-        if not several or Importer(source, folder).has_column(name):
-            source = source.model_copy(update={"expected": _column(interview, source, name)})
+    if (name := interview.stated("expected_column")) and (not several or Importer(source, folder).has_column(name)):
+        source = source.model_copy(update={"expected": _column(interview, source, name)})
     return source, first.origin != "written"
 
 
@@ -125,6 +122,8 @@ def draw_sample(interview: Interview, settings: SampleSettings | None) -> None:
     if stamp != progress.stamp:
         empty = Draft(candidates=[])
         progress.sampled = as_task("sampling", lambda: read_sample(settings, interview.folder)) if settings else empty
+        if settings and len(progress.sampled.kept) == settings.size:
+            watcher().say("For more or fewer cases, run this again with --size.")
     progress.sample, progress.stamp = settings, stamp
     interview.save()
 

@@ -41,9 +41,11 @@ def cases_of(rows: Iterable[Row], source: Source) -> list[Case]:
     cases: list[Case] = []
     places: dict[str, tuple[int, int | None]] = {}
     copies: dict[str, int] = {}
+    size = 0  # Parquet and xlsx store a repeated text once, so a small file can hold a vast one.
     for row in rows:
-        if len(cases) == MAX_CASES:
-            raise row.error(f"the limit is {MAX_CASES:,} cases. Sample them with `evalclimb build-eval`.")
+        size += sum(len(cell) for cell in row.data.values() if type(cell) is str)
+        if len(cases) == MAX_CASES or size > MAX_CASE_FILE:
+            raise row.error(f"the limit is {MAX_CASES:,} cases and 1 GB. Sample them with `evalclimb build-eval`.")
         fields = shape.fields(row)
         content = content_id(fields["input"], fields.get("files"))
         copy = copies[content] = copies.get(content, -1) + 1

@@ -45,7 +45,7 @@ def parquet_rows(path: Path) -> Iterator[Row]:
                 raise BadInput(f"{path} has a row group that unpacks past {limit}. Write it with smaller row groups.")
             if len(set(names := file.schema_arrow.names)) < len(names):
                 raise BadInput(f"{path} has two columns with one name. Rename one.")
-            for batch in cast("Any", file).iter_batches(batch_size=256):
+            for batch in cast("Any", file).iter_batches(batch_size=32):
                 for data in batch.to_pylist(maps_as_pydicts="strict"):
                     number += 1
                     yield Row(path, number, _plain(data))

@@ -26,7 +26,13 @@ document.addEventListener("input", ({ target }) => {
     if (tick.checked !== tick.defaultChecked) (ticked[tick.checked ? tick.dataset.on : tick.dataset.off] ??= []).push(row.dataset.number);
     if (box?.value.trim() && quoted(box.value) !== quoted(box.defaultValue)) commands.push(`expect ${row.dataset.number} ${quoted(box.value)}`);
   }
-  line.value = [...Object.entries(ticked).map(([verb, numbers]) => `${verb} ${numbers.join(" ")}`), ...commands].join("; ");
+  // A terminal cuts a pasted line off at 1,024 bytes on some systems, so long ones are split.
+  const lines = [];
+  for (const command of [...Object.entries(ticked).map(([verb, numbers]) => `${verb} ${numbers.join(" ")}`), ...commands]) {
+    if (lines.length && new Blob([lines.at(-1), command]).size < 1000) lines.push(`${lines.pop()}; ${command}`);
+    else lines.push(command);
+  }
+  line.value = lines.join("\n");
   copy.textContent = "Copy";
   document.getElementById("changes").hidden = !line.value;
 });

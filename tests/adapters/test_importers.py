@@ -136,9 +136,9 @@ def test_every_record_that_gives_no_case_is_counted(load):
     found, summary = load(*lines)
     assert len(found) == summary.records == 1
     assert summary.skipped == [
-        "2 lines were not valid JSON (first: log.jsonl, line 1).",
-        "1 had no input (first: log.jsonl:2).",
-        "1 had an image or a file, which cannot be redacted (first: log.jsonl:4).",
+        "2 lines of invalid JSON (first: log.jsonl, line 1).",
+        "1 record with no input (first: log.jsonl:2).",
+        "1 record with an image or a file, which cannot be redacted (first: log.jsonl:4).",
     ]
 
 
@@ -160,7 +160,7 @@ def test_tickets(load):
         ("Crash", ("bug",), "ticket"),
         ("Late\n\nStill no parcel", ("vip",), "ticket"),
     ]
-    assert summary.skipped[0].startswith("1 were pull requests")
+    assert summary.skipped[0].startswith("1 record of a pull request")
     (row,), _ = load("Subject;Description;Category", "Late;Where?;shipping", name="t.csv")
     assert (row.input, row.expected, row.origin) == ("Late\n\nWhere?", "shipping", "ticket")
 

@@ -254,6 +254,13 @@ def test_a_record_past_the_limit_is_refused(read, monkeypatch):
         read("c.jsonl", '{"input": "a"}\n' + json.dumps({"input": "x" * 2000}))
 
 
+def test_a_small_file_of_one_long_text_repeated_is_refused(read, tmp_path, monkeypatch):
+    monkeypatch.setattr("evalclimb.adapters.readers.cases.MAX_CASE_FILE", 100_000)
+    pq.write_table(pa.table({"input": ["x" * 10_000] * 100}), tmp_path / "c.parquet")
+    with pytest.raises(BadInput, match="row 11: the limit"):
+        read("c.parquet")
+
+
 def test_parquet(read, tmp_path):
     columns = {"input": ["a", "b"], "expected": [1.5, float("nan")], "tags": [["x"], None]}
     pq.write_table(pa.table(columns | {"source": [datetime.date(2024, 1, 2)] * 2}), tmp_path / "c.parquet")

@@ -60,12 +60,14 @@ def test_duplicates_go_but_a_shared_template_makes_none(sample):
     same = ["Mail me at a@example.com", "mail me at  A@example.com", "Mail me at b@example.com!"]
     draft = sample([{"ts": 1, "input": text} for text in same])
     assert (len(draft.kept), draft.duplicates) == (1, 2)
+    pairs = [("Cancel it.", "yes"), ("cancel it!", "yes"), ("Cancel it?", "no")]
+    assert sorted(one.expected for one in sample([{"input": a, "expected": b} for a, b in pairs]).kept) == ["no", "yes"]
     wrapper = " ".join(map(sentence, range(100, 130)))
     assert len(sample([{"ts": 1, "input": f"{wrapper}\n{sentence(n)}"} for n in range(20)]).kept) == 20
 
 
 def test_written_cases_all_stay_and_win_over_their_logged_twins(sample):
-    written = [{"input": text, "expected": "x"} for text in (sentence(1), "Refund it.", "Refund it?")]
+    written = [{"input": text, "expected": "x", "why_hard": "tone"} for text in (sentence(1), "Pay it.", "Pay it?")]
     draft = sample(traffic(40), written, size=20)
     assert [one.expected for one in draft.kept if one.input in {w["input"] for w in written}] == ["x"] * 3
     assert len(draft.kept) == 20
@@ -81,6 +83,12 @@ def test_nothing_private_is_in_a_draft(sample):
     assert "example.com" not in draft.model_dump_json()
     assert (draft.kept[0].input, draft.kept[0].suggested) == ("I am [EMAIL_1]", "Hello [EMAIL_1]")
     assert inputs(sample(log, redact=False)) == {"I am a@example.com"}
+
+
+def test_a_value_that_its_label_gave_away_goes_where_it_stands_bare_too(sample):
+    draft = sample([{"input": "close account no. 12345678", "expected": 12345678}, {"input": "is 12345678 open?"}])
+    assert "12345678" not in draft.model_dump_json()
+    assert [one.expected for one in draft.kept if one.expected] == ["[ACCOUNT_1]"]
 
 
 def test_warnings(sample):

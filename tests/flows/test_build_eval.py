@@ -164,3 +164,13 @@ def test_the_pages_keep_text_as_text_and_give_commands_that_work(tmp_path, provi
         page.locator("[data-on]").nth(1).check()
         page.locator("textarea").nth(2).fill('say "a; b" \\ it\'s')
         assert commands(page.input_value("#line")) == [["drop", "2"], ["expect", "3", 'say "a; b" \\ it\'s']]
+
+
+def test_with_no_key_the_logged_answers_can_still_be_accepted_at_the_grader(tmp_path, monkeypatch):
+    for module in ("app_choice", "sourcing", "grader_choice"):
+        monkeypatch.setattr(f"evalclimb.tasks.{module}.has_key", lambda session: False)
+    with watching(user := User(grader=["rubric", "accept"], baseline=["no"])):
+        result = build_eval(project(tmp_path))
+    assert any("no key" in text for text in user.told) and result.grader == {"type": "label"}
+    assert yaml.safe_load((tmp_path / "eval.yaml").read_text())["app"] == {"recorded": "outputs.jsonl"}
+    assert "skews_easy" in [check.name for check in result.warnings]

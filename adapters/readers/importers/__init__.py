@@ -9,6 +9,7 @@ from ....core.candidates import Candidate, Skipped
 from ....core.draft import SourceSummary
 from ....core.errors import BadInput
 from ....core.settings.cases import Source
+from ....core.text import plural
 from ..base import Row, column_key
 from ..rows import SUFFIXES, read_rows
 from .sets import inspect, linked_tests, promptfoo
@@ -37,7 +38,7 @@ class Importer:
 
     def __init__(self, source: Source, folder: Path, most_rows: int | None = None) -> None:
         self.source, self.folder, self._most_rows = source, folder, most_rows
-        self._formats, self._skips = Counter[str](), Counter[str]()
+        self._formats, self._skips = Counter[str](), Counter[tuple[str, str]]()
         self._first: dict[str, str] = {}
         self._fault: BadInput | None = None
 
@@ -71,7 +72,7 @@ class Importer:
                 ):
                     yield from self._read(linked, follow=False)
                 else:
-                    self._skip(Skipped("links to tests were not to a data file beside the config", row.place))
+                    self._skip(Skipped("to tests that are no data file beside the config", row.place, "link"))
             name, found = self._convert(row, f"{path.name}:{row.line}" + (f"#{row.item}" if row.item else ""))
             for one in found:
                 if isinstance(one, Skipped):
@@ -94,19 +95,20 @@ class Importer:
             if not self._formats and self._skips.total() > _PATIENCE:
                 raise
             self._fault = self._fault or error
-            return "table", [Skipped("had no input", source)]
+            return "table", [Skipped("with no input", source)]
 
     def _broken(self, error: BadInput) -> None:
         self._fault = self._fault or error
         if not self._formats and self._skips.total() > (self._most_rows or _PATIENCE):
             raise self._fault
-        self._skip(Skipped("lines were not valid JSON", str(error).partition(": ")[0].rpartition("/")[2]))
+        self._skip(Skipped("of invalid JSON", str(error).partition(": ")[0].rpartition("/")[2], "line"))
 
     def _skip(self, skipped: Skipped) -> None:
-        self._skips[skipped.reason] += 1
+        self._skips[skipped.noun, skipped.reason] += 1
         self._first.setdefault(skipped.reason, skipped.source)
 
     def summary(self) -> SourceSummary:
-        skipped = [f"{count:,} {reason} (first: {self._first[reason]})." for reason, count in self._skips.most_common()]
+        skips = self._skips.most_common()
+        skipped = [f"{plural(count, noun)} {why} (first: {self._first[why]})." for (noun, why), count in skips]
         formats = [name for name, _ in self._formats.most_common()]
         return SourceSummary(path=self.source.path, formats=formats, records=self._formats.total(), skipped=skipped)

@@ -58,7 +58,7 @@ def turn(message: Any) -> Turn:
             str(dig(data, "id", -1)).lower().removesuffix("chunk").removesuffix("message"),
             fields(data["kwargs"]),
         )
-    role = str(role or data.get("type") or "user").lower()
+    role = str(role or data.get("type") or "user").strip().lower()
     role, content = _ROLES.get(role, role), data.get("content", data.get("parts"))
     if not isinstance(content, list):
         return Turn(role, "" if content is None else as_text(content), calls_tool=bool(data.get("tool_calls")))
@@ -81,9 +81,7 @@ def message_list(value: Any) -> list[Any]:
     messages = items(value)
     if len(messages) == 1 and isinstance(dig(messages, 0, 0), dict) and isinstance(messages[0], list):
         return items(messages[0])  # LangChain sends a batch of one
-    named = any(
-        isinstance(m, list) or not fields(m).keys().isdisjoint(("role", "type", "kwargs")) for m in messages[:1]
-    )
+    named = any(isinstance(m, list) or not fields(m).keys().isdisjoint(("role", "type", "kwargs")) for m in messages)
     return messages if named else []
 
 
@@ -125,10 +123,10 @@ def exchange(request: Any, response: Any, source: str) -> Candidate | Skipped:
         return _plain(request, response, source)
     asked = [at for at, one in enumerate(turns) if one.role == "user" and (one.text.strip() or one.media)]
     if not asked:
-        return Skipped("had no user message", source)
+        return Skipped("with no user message", source)
     history = [one for one in turns[asked[0] : asked[-1] + 1] if one.role in ("user", "assistant")]
     if any(one.media for one in history):
-        return Skipped("had an image or a file, which cannot be redacted", source)
+        return Skipped("with an image or a file, which cannot be redacted", source)
     later = turns[asked[-1] + 1 :]
     answer = reply(response)
     if response is None and later and later[-1].role == "assistant" and not later[-1].calls_tool:
@@ -159,7 +157,7 @@ def _plain(request: Any, response: Any, source: str) -> Candidate | Skipped:
     if message_list(given):
         return exchange(given, response, source)
     if given in (None, {}, []) or not as_text(given).strip():
-        return Skipped("had no input", source)
+        return Skipped("with no input", source)
     given = cast("Any", given) if isinstance(given, dict | list) else as_text(given)
     return Candidate(given, "traffic", suggested=reply(response), source=source)
 

@@ -56,20 +56,20 @@ def _cell(text: str) -> Json:
 def _test(test: Json, shared: Json, source: str) -> Iterator[Candidate | Skipped]:
     variables = fields(shared.get("vars")) | fields(test.get("vars"))
     if any(as_text(value).startswith(("file://", "package:")) for value in variables.values()):
-        yield Skipped("took a variable from a file or from code, which is unsupported", source)
+        yield Skipped("with a variable from a file or from code, which is unsupported", source)
         return
     if not any(value not in (None, "") for value in variables.values()):
-        yield Skipped("had no variables", source)
+        yield Skipped("with no variables", source)
         return
     expected: Any = None
     for check in map(fields, [*items(test.get("assert")), *items(shared.get("assert"))]):
         kind, value = str(check.get("type")), check.get("value")
         if kind not in _ANSWERS or as_text(value).startswith("file://"):
-            yield Skipped(f"`{kind[:40]}` assertions are unsupported, and were left out without being run", source)
+            yield Skipped(f"of the unsupported type `{kind[:40]}`, never run", source, "assertion")
         elif expected is None:
             expected = value
         else:
-            yield Skipped("assertions came after a test's first, and were left out", source)
+            yield Skipped("after the first of a test", source, "assertion")
     only = next(iter(variables.values()))
     given = only if len(variables) == 1 and isinstance(only, str) else variables
     yield Candidate(given, expected=expected, tags=_tags(test.get("metadata")), source=source)
@@ -86,9 +86,9 @@ def inspect(data: Json, source: str) -> Found:
         return None
     given, target = data["input"], data["target"]
     if not given:
-        return [Skipped("had no input", source)]
+        return [Skipped("with no input", source)]
     if data.get("sandbox") or data.get("setup") or data.get("files"):
-        return [Skipped("needed a sandbox, files or a setup script, which is unsupported", source)]
+        return [Skipped("with a sandbox, files or a setup script, which is unsupported", source)]
     if choices := items(data.get("choices")):
         options = "\n".join(f"{letter}) {choice}" for letter, choice in zip(ascii_uppercase, choices, strict=False))
         question = given if isinstance(given, str) else dig(given, -1, "content")

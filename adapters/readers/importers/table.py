@@ -41,12 +41,14 @@ def table(row: Row, settings: Source, source: str) -> Candidate | Skipped:
     answer = data.get(output or (either if either != expected else ""))
     if origin == "written" and (logged or output or not (expected or "input" in data)):
         origin = "traffic"
+    elif origin == "written" and data.keys().isdisjoint(("input", "answer", *_EXPECTED)):
+        origin = "ticket"  # Text beside a category is mostly an export of what customers wrote.
     if origin == "traffic" and not isinstance(given, dict) and message_list(given):
         found = exchange(given, answer, source)
     elif given is not None and (given := PARSERS["input"](given, row)) is not None:
         found = Candidate(given, origin, suggested=reply(answer), source=source)
     else:
-        found = Skipped("had no input", source)
+        found = Skipped("with no input", source)
     session = data.get(column(None, ("conversation_id", "session_id", "thread_id")))
     found = described(found, data.get(column(settings.tags, ("tags", "tag", "topic"))), session, data.get("model"))
     if isinstance(found, Candidate):

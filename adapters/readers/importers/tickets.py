@@ -19,7 +19,7 @@ def github(data: Json, source: str) -> Found:
     if not ("title" in data and "body" in data and data.keys() & {"number", "html_url", "labels"}):
         return None
     if data.get("pull_request"):
-        return [Skipped("were pull requests", source)]
+        return [Skipped("of a pull request", source)]
     tags = [dig(label, "name") or label for label in items(data.get("labels"))] or data.get("labels")
     return _ticket(ticket_text(data["title"], data["body"]), tags, source)
 
@@ -33,4 +33,6 @@ def zendesk(data: Json, source: str) -> Found:
 
 
 def _ticket(text: str, tags: Any, source: str) -> Found:
-    return [Candidate(text, "ticket", tags=parse_tags(tags), source=source) if text else Skipped("had no text", source)]
+    return [
+        Candidate(text, "ticket", tags=parse_tags(tags), source=source) if text else Skipped("with no text", source)
+    ]

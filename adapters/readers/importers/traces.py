@@ -51,7 +51,7 @@ def langfuse(data: Json, source: str) -> Found:
         return None
     trace = fields(data.get("trace")) or data
     if "traceId" in trace and trace.get("type", "GENERATION") != "GENERATION":
-        return [Skipped("were steps other than a model call", source)]
+        return [Skipped("of a step other than a model call", source)]
     calls = [one for one in map(fields, items(data.get("observations"))) if one.get("type") == "GENERATION"]
     first = min(calls, key=lambda call: str(call.get("startTime")), default=trace)
     # The trace holds what the app was asked. Failing that, its first model call does.
@@ -75,7 +75,7 @@ def langsmith(data: Json, source: str) -> Found:
         example = data.keys() & {"dataset_id", "outputs"}
         return [_example(data["inputs"], data.get("outputs"), data.get("source_run_id"), source)] if example else None
     if data.get("parent_run_id") and data["run_type"] != "llm":
-        return [Skipped("were steps other than a model call", source)]
+        return [Skipped("of a step other than a model call", source)]
     notes = fields(dig(data, "extra", "metadata"))
     session = notes.get("thread_id") or notes.get("session_id") or notes.get("conversation_id") or data.get("trace_id")
     found = described(
@@ -130,7 +130,7 @@ def _span(span: Json, source: str) -> list[Candidate | Skipped]:
     for name, more in events:
         known = known | more if name == "gen_ai.client.inference.operation.details" else known
     if not any(name.startswith("gen_ai.") for name in known) or known.get("gen_ai.operation.name") == "execute_tool":
-        return [Skipped("were steps other than a model call", source)]
+        return [Skipped("of a step other than a model call", source)]
     said = [
         {"role": found[1]} | _event(more)
         for name, more in events
@@ -138,7 +138,7 @@ def _span(span: Json, source: str) -> list[Candidate | Skipped]:
     ]
     messages = items(known.get("gen_ai.input.messages")) or _numbered(known, "prompt") or said
     if not messages:
-        return [Skipped("were spans without message content, which tracing records only when asked to", source)]
+        return [Skipped("without message content, which tracing keeps only when asked to", source)]
     choices = [{"role": "assistant"} | _event(more) for name, more in events if name == "gen_ai.choice"]
     answer = items(known.get("gen_ai.output.messages")) or _numbered(known, "completion") or choices
     request = {"messages": messages, "system": decoded(known.get("gen_ai.system_instructions"))}
