@@ -74,9 +74,10 @@ class Pool(Generic[T]):
             await asyncio.sleep(_TICK)
         pause = _PATIENCE if len(self.places) == 1 else _TICK
         while self._waiting:
-            self._quick = self._slow = 0
+            was_quick, self._quick, self._slow = self._quick > 10 * self._slow, 0, 0
             await asyncio.sleep(pause)
-            if not self._waiting or self._quick > 10 * self._slow:
+            # One tick in which no quick trial ends may only mean that our own loop was held up.
+            if not self._waiting or self._quick + was_quick > 10 * self._slow:
                 continue
             began = time.thread_time()
             room = self._room()
