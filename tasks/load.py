@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..adapters.apps import usable_repeats
-from ..adapters.graders import grader_files
+from ..adapters.apps import unused_by_app, usable_repeats
+from ..adapters.graders import grader_files, grader_helpers
 from ..adapters.readers.cases import read_cases
 from ..adapters.settings_file import read_settings
 from ..core.records import Case, Eval
@@ -28,4 +28,5 @@ def eval_of(path: Path, settings: EvalSettings, cases: Sequence[Case]) -> Eval:
     sources = ((folder / source.path).resolve() for source in (sample.sources if sample else ()))
     answers += [source for source in sources if not folder.is_relative_to(source)]
     hidden = (file.resolve() for file in (*answers, *grader_files(settings.grader, folder)))
-    return Eval(path, settings, tuple(cases), tuple(hidden))
+    eval = Eval(path, settings, tuple(cases), tuple(hidden))
+    return replace(eval, hidden=(*eval.hidden, *unused_by_app(eval, grader_helpers(settings.grader, folder))))

@@ -1,5 +1,6 @@
 """The user's app, of any kind: reading it from disk, and running a variant of it."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...core.fingerprint import fingerprint
@@ -8,14 +9,14 @@ from ...core.records import Eval, Variant
 from ...core.settings.app import ApiSettings
 from ...core.text import plural
 from ..sandbox import isolation
-from .files import editable_files, expand, listed_files, name_in, read_text
+from .files import editable_files, expand, listed_files, name_in, on_disk, read_text
 from .model import ModelApp, Parts, check_cases
 from .recorded import RecordedApp
 
 if TYPE_CHECKING:
     from .harness import Harness
 
-__all__ = ["app_notes", "editable_files", "edits_code", "open_app", "read_variant", "usable_repeats"]
+__all__ = ["app_notes", "editable_files", "edits_code", "open_app", "read_variant", "unused_by_app", "usable_repeats"]
 
 
 def read_variant(eval: Eval) -> Variant:
@@ -47,6 +48,24 @@ def usable_repeats(eval: Eval) -> int:
     return (
         min(eval.settings.repeats, RecordedApp(eval).repeats) if eval.settings.app.recorded else eval.settings.repeats
     )
+
+
+def unused_by_app(eval: Eval, modules: list[Path]) -> list[Path]:
+    """Those of the grader's modules that no other code names, which can be hidden without breaking anything."""
+    if not modules:
+        return []
+    from .mentions import Mentions
+    from .project import is_code, survey
+
+    app, unused = eval.settings.app, {path.resolve() for path in modules if path.stem != "__init__"}
+    if app.tools or app.python or app.command:
+        mentions = Mentions(" ".join([app.python or "", *(app.command or ()), on_disk(eval, app.tools or "") or ""]))
+        used = {(eval.folder / name).resolve() for name in survey(eval).copied if is_code(name)} - unused
+        while used := used | {path for path in unused if mentions.has(path.stem)}:
+            for path in used:
+                mentions.add(path.read_bytes())
+            unused, used = unused - used, set[Path]()
+    return sorted(unused)
 
 
 def edits_code(eval: Eval) -> bool:

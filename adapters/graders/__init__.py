@@ -16,7 +16,7 @@ from ...core.settings import grader as kinds
 from ...core.settings.grader import GraderSettings, JudgeSettings, OneGrader, each_grader
 from ..readers.base import bad_line, open_text
 from .command import Command
-from .files import own_paths
+from .files import imported_files, own_paths
 from .function import Function
 from .labels import read_references
 from .pairwise import Pairwise
@@ -33,6 +33,12 @@ def build_grader(eval: Eval) -> BaseGrader:
 def grader_files(settings: GraderSettings, folder: Path) -> list[Path]:
     """The grader's own files and folders. They are part of its fingerprint, and hidden from apps and proposers."""
     return list(dict.fromkeys(path for one in each_grader(settings) for path in own_paths(one, folder)))
+
+
+def grader_helpers(settings: GraderSettings, folder: Path) -> list[Path]:
+    """The modules beside the grader's scripts that they import. The app may use them too."""
+    scripts = [path for path in grader_files(settings, folder) if path.suffix == ".py" and path.is_file()]
+    return [x for script in scripts for x in imported_files(script, [script.parent]) if x.parent == script.parent]
 
 
 def judge_models(settings: GraderSettings) -> list[str]:

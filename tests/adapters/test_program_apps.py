@@ -286,3 +286,14 @@ def test_the_harness_changes_with_a_variable_that_the_code_names(tmp_path, monke
     assert read_variant(eval) == before
     monkeypatch.setenv("SHOP_MODEL", "another")
     assert read_variant(eval) != before
+
+
+def test_a_module_that_only_the_grader_imports_is_hidden_too(tmp_path):
+    files = {
+        "grade.py": "import app, solutions\ndef grade(output): return True",
+        "app.py": "import os, shared\ndef run(text): return sorted(x for x in os.listdir() if x.endswith('.py'))",
+        "shared.py": "",
+        "solutions.py": "import shared",
+    }
+    eval = make_eval(tmp_path, PYTHON, files, grader={"type": "python", "function": "grade.py:grade"})
+    assert outputs(eval, ["x"]) == ['["app.py", "shared.py"]']
