@@ -41,7 +41,7 @@ def write_trend(
         rows=rows,
         reports=reports,
         score=_score_chart(nights),
-        cost=_line(nights, Axis("Cost per trial", dollars, include=[0]), lambda one: one.cost_per_trial),
+        cost=_line(nights, Axis("Cost per 1,000 trials", dollars, include=[0]), _cost_per_thousand),
         latency=_line(nights, Axis("Time per trial", duration, include=[0]), lambda one: one.seconds_per_trial),
     )
     return draft.replace(path)
@@ -55,6 +55,10 @@ def _row(one: NightlyResult) -> Row:
     return Row(one.provenance.started, night.outcome, tone, one, "" if night.drop is None else points(-night.drop))
 
 
+def _cost_per_thousand(one: NightlyResult) -> float | None:
+    return one.cost_per_trial and 1000 * one.cost_per_trial
+
+
 def _day(one: NightlyResult) -> float:
     return datetime.fromisoformat(one.provenance.started).timestamp() / _DAY
 
@@ -62,7 +66,7 @@ def _day(one: NightlyResult) -> float:
 def _dates(nights: Sequence[NightlyResult]) -> Axis:
     first, last = _day(nights[0]), _day(nights[-1])
     steps = min(len(nights) - 1, 4)
-    marks = [first + (last - first) * n / max(steps, 1) for n in range(steps + 1)]
+    marks = [_day(nights[round((len(nights) - 1) * n / max(steps, 1))]) for n in range(steps + 1)]
     form = "%d %b" if last - first >= max(steps, 1) - 0.5 else "%H:%M"
     return Axis("Night (UTC)", ticks={at: f"{datetime.fromtimestamp(at * _DAY, UTC):{form}}" for at in marks})
 

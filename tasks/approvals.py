@@ -17,8 +17,8 @@ from .watcher import Question, Watcher
 
 _PATIENCE_HOURS = 24
 _PAGE = re.compile(r"file://\S+\.html")
-_pages: list[str] = []
-"""The pages that were mentioned since the last question. A deployed run has its process to itself."""
+_notices: list[str] = []
+"""What was said since the last question. A deployed run has its process to itself."""
 
 
 class UiWatcher(Watcher):
@@ -30,14 +30,16 @@ class UiWatcher(Watcher):
     def say(self, text: str) -> None:
         """Notices may quote any case, so they go to the worker's own output and not to Prefect."""
         super().say(text)
-        _pages.extend(_PAGE.findall(text))
+        _notices.append(text)
 
     def answer(self, question: Question) -> str:
         kind = cast("Any", Literal)[question.choices] if question.choices else str
         form = create_model("Answer", __base__=RunInput, answer=(kind, Field(question.default, title="Answer")))
-        text = "\n".join([question.text, *(f"Read this first: {page}" for page in dict.fromkeys(_pages))])
+        pages = dict.fromkeys(_PAGE.findall("\n".join(_notices)))
+        more = ["What led up to this is in the output of evalclimb serve, or of the worker."] if _notices else []
+        text = "\n".join([question.text, *(f"Read this first: {page}" for page in pages), *more])
         described = form.with_initial_data(description=document(*map(prose, self._clean(text).splitlines())))
-        _pages.clear()
+        _notices.clear()
         try:
             reply = pause_flow_run(wait_for_input=described, timeout=_PATIENCE_HOURS * 3600, poll_interval=1)
         except FlowPauseTimeout:

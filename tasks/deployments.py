@@ -1,6 +1,5 @@
 """An eval's deployments, described once: `serve` applies them, and `prefect.yaml` is written from them."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -71,15 +70,14 @@ def interview(folder: Path) -> dict[str, Any]:
     }
 
 
-def write_prefect_yaml(eval_path: str | Path, folder: Path | None = None) -> Path:
-    """Write a `prefect.yaml` that deploys this eval's flows to a work pool. By default it goes beside the eval."""
+def write_prefect_yaml(eval_path: str | Path) -> Path:
+    """Write a `prefect.yaml` that deploys this eval's flows to a work pool. It goes beside the eval."""
     path = locate(eval_path)
     settings = read_settings(path)
-    target, name = (folder or path.parent).resolve() / "prefect.yaml", eval_name(path, settings)
-    relative = Path(os.path.relpath(path, target.parent)).as_posix()
+    target, name = path.with_name("prefect.yaml"), eval_name(path, settings)
     content = {
         "name": slug(name),
-        "deployments": [one | {"work_pool": {"name": WORK_POOL}} for one in deployments(name, relative, settings)],
+        "deployments": [one | {"work_pool": {"name": WORK_POOL}} for one in deployments(name, path.name, settings)],
     }
     header = (
         f"# Start a worker that can see this folder:  prefect worker start --pool {WORK_POOL} --type process\n"

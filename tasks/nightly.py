@@ -105,7 +105,7 @@ def sum_up_night(
     scored = [result for result in results if result.score is not None]
     cost = total_cost(result.cost_usd for result in scored)
     return NightlyResult(
-        **dict(sum_up(session, results, checks, noise)),
+        **dict(sum_up(session, results, checks, noise)) | {"checks": checks},  # Its advice on noise is for climbs.
         night=night,
         flipped=flipped,
         cost_per_trial=cost / len(scored) if scored and cost is not None else None,

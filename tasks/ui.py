@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
@@ -10,6 +11,7 @@ from typing import Any
 from uuid import UUID
 
 import httpx
+import psutil
 from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.objects import FlowRun, State
@@ -60,6 +62,17 @@ def _hook_cancels() -> None:
     if context and context.flow and _record_cancel not in context.flow.on_failure_hooks:
         context.flow.on_failure(_record_cancel)
         context.flow.on_cancellation(_record_cancel)
+
+
+def _end_with_serve(serve: int, stop: Callable[[Problem], None]) -> None:
+    """A killed `serve` takes its server along. Prefect would go on trying to reach that for minutes."""
+    if os.getppid() != serve and psutil.pid_exists(serve):
+        return  # Not a run of its own: the variable was only inherited.
+    while os.getppid() == serve:
+        time.sleep(_TICK_SECONDS / 4)
+    stop(Unfinished("`evalclimb serve` was killed, so its run stops. Finished trials are kept."))
+    time.sleep(3 * _TICK_SECONDS)  # The journal writes twice a second.
+    os._exit(Unfinished.exit_code)
 
 
 class Board:
@@ -117,6 +130,8 @@ class Board:
             yield
             return
         closed = threading.Event()
+        if serve := os.environ.get(SERVE_PID):
+            threading.Thread(target=_end_with_serve, args=(int(serve), stop), daemon=True).start()
         with get_client(sync_client=True) as client:
             with suppress(*SERVER_ERRORS):
                 client.set_flow_run_name(self._run, re.sub("[/%&><]", " ", title))
@@ -136,8 +151,6 @@ class Board:
         """Workers cancel their own runs, but nobody else would cancel a command that is attached to the server."""
         assert self._run
         while not closed.wait(_TICK_SECONDS):
-            if os.environ.get(SERVE_PID, str(os.getppid())) != str(os.getppid()):
-                stop(Unfinished("`evalclimb serve` was killed, so its run stops. Finished trials are kept."))
             with suppress(*SERVER_ERRORS, RuntimeError):
                 state = client.read_flow_run(self._run).state
                 if state and (state.is_cancelling() or state.is_cancelled()):

@@ -3,6 +3,7 @@
 import atexit
 import os
 import sys
+import threading
 from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -32,6 +33,16 @@ def connection() -> Generator[None]:
         server.start()
     try:
         yield
+    except Exception as error:
+        if not _is_lost_server(error):
+            raise
+        # At exit, Prefect would spend minutes trying to deliver each of its queued events.
+        leave = threading.Timer(3, os._exit, [Unfinished.exit_code])
+        leave.daemon = True
+        leave.start()
+        raise Unfinished(
+            "The Prefect server stopped answering. Run the same command again to resume; finished trials are kept."
+        ) from None
     finally:
         if server:
             _stop(server)
@@ -127,6 +138,16 @@ def _check_configured_server() -> None:
             f"No Prefect server answers at {shown}. Start it, or unset PREFECT_API_URL (in the environment or in "
             "your Prefect profile) to run without one."
         ) from None
+
+
+def _is_lost_server(error: Exception) -> bool:
+    import httpx
+
+    try:
+        request = error.request if isinstance(error, httpx.RequestError | httpx.HTTPStatusError) else None
+    except RuntimeError:  # it has none
+        return False
+    return request is not None and request.headers.get("user-agent", "").startswith("prefect/")
 
 
 def _stop(server: Server) -> None:

@@ -17,8 +17,7 @@ import psutil
 import pytest
 from aiohttp import web
 
-from evalclimb.tasks.deployments import write_prefect_yaml
-from support.evals import COMMAND, PROMPT, TOPICS, router, rows, tickets, write_eval
+from support.evals import COMMAND, PROMPT, TOPICS, cli_json, router, rows, tickets, write_eval
 from support.prefect_server import Api, no_server, running_server, wait_for
 from support.proposers import append, failures, is_proposal, scripted
 from support.provider import KEY, Provider, user_of
@@ -44,6 +43,33 @@ def process(*command, env, cwd=None):
             started.kill()
             for child in psutil.wait_procs(family, timeout=5)[1]:
                 child.kill()
+
+
+@contextmanager
+def serving(env, *evals):
+    with process(COMMAND, "serve", *evals, "--port", 0, "--json", env=env) as serve:
+        said = json.loads(serve.stdout.readline())
+        secret = Path(said["secret_file"])
+        yield (
+            serve,
+            Api({"PREFECT_API_URL": f"{said['ui']}/api", "PREFECT_API_AUTH_STRING": secret.read_text()}),
+            secret,
+        )
+
+
+def answer_all(api, run, answer):
+    """Resume the run at each question until it completes, and return the questions."""
+    asked = []
+    while (state := api.settled(run, "PAUSED"))["type"] == "PAUSED":
+        url = f"/flow_runs/{run}/input/{state['state_details']['run_input_keyset']['description']}"
+        asked.append(wait_for(lambda url=url: (reply := api.http.get(url)).is_success and reply.text))
+        assert api.post(f"/flow_runs/{run}/resume", {"run_input": answer(asked[-1])})["status"] == "ACCEPT"
+    assert state["type"] == "COMPLETED", state["message"]
+    return asked
+
+
+def living(processes):
+    return [one for one in processes if one.is_running() and one.status() != psutil.STATUS_ZOMBIE]
 
 
 def tree(folder):
@@ -126,12 +152,9 @@ def test_serve_asks_in_the_ui_cancels_and_leaves_nothing(tmp_path, provider):
     path = write_eval(tmp_path / "desk", cases, **ALLOWED)
     closed = write_eval(tmp_path / "closed", tickets(300), concurrency=2)
     env = no_server(tmp_path / "home")
-    with process(COMMAND, "serve", path, closed, "--port", 0, "--json", env=env) as serve:
-        said = json.loads(serve.stdout.readline())
-        secret = Path(said["secret_file"])
-        api = Api({"PREFECT_API_URL": f"{said['ui']}/api", "PREFECT_API_AUTH_STRING": secret.read_text()})
+    with serving(env, path, closed) as (serve, api, secret):
         assert secret.stat().st_mode & 0o077 == 0
-        assert httpx.post(f"{said['ui']}/api/flow_runs/filter", trust_env=False).status_code == 401
+        assert httpx.post(api.http.base_url.join("flow_runs/filter"), trust_env=False).status_code == 401
         climb, refused = (api.get(f"/deployments/name/hillclimb/{name}")["id"] for name in ("desk", "closed"))
 
         async def slowly(request):
@@ -158,14 +181,7 @@ def test_serve_asks_in_the_ui_cancels_and_leaves_nothing(tmp_path, provider):
 
         provider.behave = scripted(append(FIX), triage=triage)
         not_allowed, run = api.start(refused), api.start(climb)
-        asked = []
-        while (state := api.settled(run, "PAUSED"))["type"] == "PAUSED":
-            key = state["state_details"]["run_input_keyset"]["description"]
-            asked.append(
-                wait_for(lambda key=key: (r := api.http.get(f"/flow_runs/{run}/input/{key}")).is_success and r.text)
-            )
-            api.post(f"/flow_runs/{run}/resume", {"run_input": {"answer": "yes"}})
-        assert state["type"] == "COMPLETED" and any("Mislabelled" in question for question in asked)
+        assert any("Mislabelled" in question for question in answer_all(api, run, lambda _: {"answer": "yes"}))
         assert rows(path, "SELECT expected FROM cases WHERE id = 't0'") == [("billing",)]
         assert (path.parent / "prompt.md").read_text() == PROMPT
         assert "triggered_climb" in api.settled(not_allowed)["message"]
@@ -184,18 +200,47 @@ def test_serve_asks_in_the_ui_cancels_and_leaves_nothing(tmp_path, provider):
         family = psutil.Process(serve.pid).children(recursive=True)
         serve.send_signal(signal.SIGINT)
         assert serve.wait(60) == 0 and len(family) >= 2
-        assert not [child for child in family if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
+        assert not living(family)
         assert not secret.exists() and not provider.in_flight
+
+
+def test_the_interview_is_answered_through_prefect_and_a_killed_serve_stops_spending(tmp_path, provider):
+    async def slowly(request):
+        await asyncio.sleep(0.3)
+        return router(request)
+
+    provider.behave, cases, home = slowly, tickets(20, seed=1), tmp_path / "home"
+    path = write_eval(tmp_path / "desk", tickets(500), concurrency=2)
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new" / "prompt.md").write_text(PROMPT)
+    (tmp_path / "new" / "tickets.csv").write_text(
+        "text,label\n" + "".join(f"{c['input']},{c['expected']}\n" for c in cases)
+    )
+    with serving(no_server(home), path) as (serve, api, _):
+        run = api.start(api.get("/deployments/name/build-eval/interview")["id"], folder=str(tmp_path / "new"))
+        asked = answer_all(api, run, lambda question: {"answer": "no"} if "run the baseline" in question else {})
+        assert any("Approve these cases" in one and "review.html" in one for one in asked)
+        assert (tmp_path / "new" / "eval.yaml").exists()
+        stored = everything_in(home)
+        assert "Approve these cases" in stored and not [c["id"] for c in cases if c["input"].split()[0] in stored]
+
+        provider.requests.clear()
+        api.start(api.get("/deployments/name/nightly/desk")["id"])
+        wait_for(lambda: len(provider.requests) > 10)
+        family = psutil.Process(serve.pid).children(recursive=True)
+        serve.kill()
+        wait_for(lambda: not living(family))
+        assert len(provider.requests) < 60 and rows(path, "SELECT count(*) FROM trials")[0][0] >= 9
 
 
 def test_the_prefect_yaml_for_a_users_repository_deploys(tmp_path):
     path = write_eval(tmp_path / "evals" / "desk", tickets(5), name="Help desk", nightly={"cron": "30 1 * * *"})
-    write_prefect_yaml(path, tmp_path)
+    cli_json("build-eval", path.parent, "--prefect-yaml")
     api = Api(os.environ)
     api.http.post("/work_pools/", json={"name": "evalclimb", "type": "process"})
-    subprocess.run([PREFECT, "deploy", "--all", "--no-prompt"], cwd=tmp_path, check=True)
+    subprocess.run([PREFECT, "deploy", "--all", "--no-prompt"], cwd=path.parent, check=True)
 
     night = api.get("/deployments/name/nightly/help-desk")
-    assert night["parameters"] == {"eval_path": "evals/desk/eval.yaml"}
+    assert night["parameters"] == {"eval_path": "eval.yaml"}
     assert night["schedules"][0]["schedule"]["cron"] == "30 1 * * *"
-    assert night["pull_steps"] == [{"prefect.deployments.steps.set_working_directory": {"directory": str(tmp_path)}}]
+    assert night["pull_steps"] == [{"prefect.deployments.steps.set_working_directory": {"directory": str(path.parent)}}]

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import socket
 import subprocess
 import sys
@@ -11,9 +10,10 @@ from contextlib import ExitStack
 import pytest
 
 from evalclimb.core.errors import BudgetSpent
-from evalclimb.flows import baseline
+from evalclimb.flows import baseline, hillclimb
 from support.evals import COMMAND, MODEL, cli_json, router, rows, tickets, write_eval
 from support.prefect_server import wait_for
+from support.proposers import append, scripted
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +60,10 @@ def test_a_cluster_keeps_one_budget_stops_with_its_run_and_outlives_a_worker(tmp
         baseline(poor)
     assert 2 < sum(sum(reply["usage"].values()) for reply in provider.replies) / 1000 <= 3
 
+    provider.behave = scripted(append("parcel -> shipping\ncrash -> bugs\n"), app=slowly)
+    climb = hillclimb(write_eval(tmp_path / "climb", tickets(60), hillclimb={"rounds": 1}, **settings), apply=False)
+    assert climb.verdict == "merge"
+
     path = write_eval(tmp_path / "eval", tickets(200), repeats=3, **settings)
     provider.requests.clear()
     with ExitStack() as stack:
@@ -87,7 +91,7 @@ def test_two_runs_and_a_reader_on_one_store_lose_nothing(tmp_path, provider):
     with ExitStack() as stack:
         runs = [started(stack, COMMAND, name, path, "--json") for name in ("baseline", "nightly")]
         wait_for(lambda: provider.requests)
-        tidied = cli_json("tidy", path, env=os.environ)
+        tidied = cli_json("tidy", path)
         while any(run.poll() is None for run in runs):
             counts += [count for (count,) in rows(path, "SELECT count(*) FROM trials")]
         results = [json.loads(run.stdout.read()) for run in runs]

@@ -7,9 +7,10 @@ import pytest
 
 from evalclimb.cli.main import execute
 from evalclimb.core.errors import Outage
-from evalclimb.flows import baseline, nightly, report, runs, tidy
+from evalclimb.flows import baseline, nightly, regrade, report, runs, tidy
 from evalclimb.storage.store import now
 from evalclimb.tasks.gates import apply_gates
+from support.browser import HOSTILE, check_page
 from support.evals import MODEL, TOPICS, cli, rows, tickets, write_eval
 from support.provider import Error, reply, user_of
 
@@ -69,7 +70,7 @@ def test_an_outage_an_edit_and_a_new_served_model_are_no_regressions(tmp_path, p
 def test_cut_off_answers_count_against_the_app_and_stored_trials_go_stale(tmp_path, provider):
     path = write_eval(tmp_path, tickets(40))
     provider.behave = knowing()
-    assert baseline(path).score.mean == 1
+    assert (first := baseline(path)).score.mean == 1
     nightly(path)
 
     provider.behave = lambda r: reply("ship", "max_tokens") if "invoice" not in user_of(r) else "other"
@@ -77,7 +78,8 @@ def test_cut_off_answers_count_against_the_app_and_stored_trials_go_stale(tmp_pa
     assert fall.night.outcome == "regression" and "32 trials crashed or ran over" in fall.night.summary
     assert apply_gates(path, fall, min_score=0)[0].status == "fail"
 
-    provider.behave = knowing("parcel")
+    provider.behave, sent = knowing("parcel"), len(provider.requests)
+    assert regrade(path, first.run_id).score.mean == 1 and len(provider.requests) == sent
     assert baseline(path).score.mean == pytest.approx(0.8)
     assert rows(path, "SELECT count(*) FROM trials WHERE NOT fresh") == [(40,)]
 
@@ -134,3 +136,13 @@ def test_pruning_is_opt_in_and_keeps_scores_and_history(tmp_path, provider, monk
     monkeypatch.setattr("evalclimb.tasks.housekeeping.now", now)
     provider.behave = knowing("parcel")
     assert nightly(path).night.outcome == "regression"
+
+
+@pytest.mark.browser
+def test_the_trend_page_keeps_text_as_text(tmp_path, provider):
+    cases = [case | {"id": f"{HOSTILE} {case['id']}"} for case in tickets(60)]
+    path = write_eval(tmp_path, cases, name=HOSTILE)
+    for behave in (knowing(), knowing(), knowing("parcel")):
+        provider.behave = behave
+        last = nightly(path)
+    check_page(Path(last.trend), shows=[f"{HOSTILE} t2", "Regression: 20.0 points below"])

@@ -1,0 +1,63 @@
+# Copy to .github/workflows/evals.yaml, and set the secret ANTHROPIC_API_KEY. See docs/ci.md.
+name: evals
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "0 3 * * *"
+
+permissions:
+  contents: read
+
+# Runs on one branch take turns, since each carries on from the store that the last one saved.
+concurrency: evals-${{ github.ref }}
+
+jobs:
+  evals:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: pip install -r requirements.txt # with evalclimb in it
+
+      - uses: actions/cache/restore@v4
+        with:
+          path: .evalclimb
+          key: evalclimb-${{ github.run_id }}-${{ github.run_attempt }}
+          restore-keys: evalclimb-
+
+      - name: Hold the change against main
+        if: github.event_name == 'pull_request'
+        run: evalclimb baseline eval.yaml --min-score 0.8 --no-regression --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+
+      - name: Record the level of main
+        if: github.event_name == 'push'
+        run: evalclimb baseline eval.yaml --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+
+      - name: Hold tonight against earlier nights
+        if: github.event_name == 'schedule'
+        run: evalclimb nightly eval.yaml --no-regression --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
+        env:
+          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+
+      # Only main saves the store, so that a pull request is never compared with its own earlier commits.
+      - uses: actions/cache/save@v4
+        if: always() && github.event_name != 'pull_request'
+        with:
+          path: .evalclimb
+          key: evalclimb-${{ github.run_id }}-${{ github.run_attempt }}
+
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: junit
+          path: junit.xml
