@@ -38,7 +38,7 @@ def measure(
 
     The verdict has `held_out` cases, by default those of the usual split, and up to `repeats` trials of each.
     """
-    cases, repeats = len(scores), repeats or scores.shape[1]
+    cases, repeats = len(scores), repeats or int(scores.shape[1])
     held_out = held_out or _held_out(cases)
     counts = (~np.isnan(scores)).sum(axis=1)
     seen, clusters = counts > 0, cluster_numbers(groups, cases)
@@ -89,6 +89,8 @@ def _advice(noise: Noise, held_out: int, repeats: int) -> str:
         f"With {plural(held_out, 'held-out case')} and {plural(repeats, 'repeat')}, a climb can prove a gain of "
         f"{100 * noise.detectable_gain:.1f} points four times in five"
     )
+    if noise.run_to_run is None:
+        can += ", if reruns give the same results (a second repeat would tell)"
     wanted = f"{100 * noise.min_gain:g} points"
     if noise.detectable_gain <= noise.min_gain:
         return f"{can}, which is enough for a min_gain of {wanted}."

@@ -44,9 +44,9 @@ class Belief:
     pull: float
     """The prior's weight in trials: 0 for a deterministic app."""
 
-    def expected(self, prior: Floats | None = None) -> Floats:
-        prior, count = self.prior if prior is None else prior, self.tally.count
-        return prior + (self.tally.total - count * prior) / np.maximum(count + self.pull, 1e-9)
+    def expected(self) -> Floats:
+        prior, count = self.prior, self.tally.count
+        return np.divide(self.tally.total + self.pull * prior, count + self.pull, out=prior.copy(), where=count > 0)
 
 
 class Win(NamedTuple):
@@ -77,7 +77,6 @@ class Race:
         self._course, self._ledger, self._incumbent, self._rng = course, ledger, incumbent, rng
         self._pair = [variant, incumbent.variant]
         self._old, self._new = incumbent.tally, ledger[variant]
-        self._challenger = Belief(variant, self._new, incumbent.prior, incumbent.pull)
         self._repeats = min(course.rules.repeats, MOST_REPEATS) if incumbent.pull else 1
         self._risked = RISKED[0] * len(course.open) + RISKED[1] * math.sqrt(incumbent.pull * len(course.open))
         self.change: Floats = np.zeros(course.size)
@@ -175,8 +174,8 @@ class Race:
     def _try(self, cases: Ints) -> None:
         self._ledger.fill(self._pair[:1], cases)
         self.run[cases] = True
-        old = self._incumbent.expected()
-        change = self._challenger.expected(old) - old
+        challenger = self.challenger()
+        change = challenger.expected() - challenger.prior
         if self._new.any_lost:
             # A lost trial counts against the patch even on a case that was failing anyway.
             extra = np.nan_to_num(self._new.lost) - np.nan_to_num(self._old.lost)
@@ -187,7 +186,7 @@ class Race:
     def _confirm(self) -> None:
         """Repeat both variants where they disagree. An incumbent that was never run on such a case is run now."""
         size = np.abs(self.change)
-        cases = np.flatnonzero(size > (DISAGREEMENT if self._incumbent.pull else 0))
+        cases = np.flatnonzero(size > (DISAGREEMENT if self._incumbent.pull else 1e-9))
         self._ledger.fill(self._pair, cases, self._repeats)
         self._try(cases)
 

@@ -24,7 +24,7 @@ __all__ = ["Judgement", "Rules", "Search"]
 RERUN_SAMPLE = 12
 """The fewest passing cases, and failing ones, that the baseline runs twice to measure its wobble."""
 FAILING = 0.8
-"""A case is failing when its expected score is under this share of what one passed trial implies."""
+"""On a noisy app, a case is failing when its expected score is under this share of what one pass implies."""
 PATIENCE = 3
 MOST_ROUNDS = 32
 
@@ -74,7 +74,7 @@ class Search:
         pull = noise / max(spread - noise, noise / 2, 1e-9)  # Rerun variance over the variance between cases.
         self._history = History(noise, pull)
         self._baseline = self._incumbent = Belief(baseline, tally, np.full(course.size, mean), pull)
-        self._passing = FAILING * (1 + pull * mean) / (1 + pull)
+        self._passing = FAILING * (1 + pull * mean) / (1 + pull) if pull else 1.0
         headroom = 1 - (known_mean(first[course.train]) or 0.0)
         self._cramped = course.rules.goal == "quality" and 0 < headroom < self.noise().detectable_gain / 2
         return self._level(self._incumbent)
@@ -132,14 +132,14 @@ class Search:
         if not self._open_failures().any():
             return "No train failure is left that is the app's fault."
         if not self._failing()[self._course.test].any():
-            return "Every test case passes, so no patch could show a gain on them."
+            return "Every test case passes, so no patch could show a gain on them. Add harder cases."
         return None
 
     def expected_trials(self, rounds: int) -> int:
         """A typical climb's trials, with the baseline and the verdict, for the estimate before spending."""
         course = self._course
         rerun = 1.25 if course.rules.repeats > 1 else 1.0
-        per_round = 0.35 if course.rules.goal == "quality" else 1.0
+        per_round = 0.22 if course.rules.goal == "quality" else 1.0
         return round(rerun * (len(course.open) * (1 + per_round * rounds) + 2 * len(course.held_out)))
 
     def verdict(self) -> Verdict:

@@ -59,7 +59,8 @@ def _alike(texts: list[str]) -> Iterable[tuple[int, int]]:
     one, other = np.divmod(pair, max(len(texts), 1))
     sizes = np.bincount(owner, minlength=len(texts))
     close = shared >= np.maximum(SHARED * (sizes[one] + sizes[other] - shared), FEWEST_SHARED)
-    for a, b, count in zip(one[close].tolist(), other[close].tolist(), shared[close].tolist(), strict=True):
+    candidates: list[list[int]] = np.column_stack([one, other, shared])[close].tolist()
+    for a, b, count in candidates:
         words, other_words = set(texts[a].split()), set(texts[b].split())
         if min(len(words - other_words), len(other_words - words)) <= 1 + count // WORDS_PER_SWAP:
             yield a, b

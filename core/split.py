@@ -41,7 +41,7 @@ def assign(cases: Sequence[Case], previous: Mapping[str, Side], seed: int) -> li
         else:
             free.append(unit)
     _deal(cases, _strata(cases), free, sides, seed)
-    result = [sides[i] for i in range(len(cases))]
+    result: list[Side] = [sides[i] for i in range(len(cases))]
     for side in SIDES[:2]:
         if side not in result:
             raise BadInput(
@@ -102,8 +102,8 @@ def _deal(
     cases: Sequence[Case], strata: list[Hashable], free: list[list[int]], sides: dict[int, Side], seed: int
 ) -> None:
     """Give each free unit to the side that is furthest behind, in its stratum and over all."""
-    shares = {side: size / len(cases) for side, size in sizes(len(cases)).items() if size}
-    total = Counter(sides.values())
+    shares: dict[Side, float] = {side: size / len(cases) for side, size in sizes(len(cases)).items() if size}
+    total = Counter[Side](sides.values())
     within: dict[Hashable, Counter[Side]] = defaultdict(Counter)
     for i, side in sides.items():
         within[strata[i]][side] += 1
@@ -116,9 +116,10 @@ def _deal(
     for unit in free:
         here = within[stratum[unit[0]]]
         # Every patch must be run on a must-pass case, which a sealed case never is.
-        allowed = SIDES[:2] if any(cases[i].must_pass for i in unit) else shares
+        allowed = SIDES[:2] if any(cases[i].must_pass for i in unit) else SIDES[: len(shares)]
         size, size_here = len(sides) + len(unit), here.total() + len(unit)
-        side = max(allowed, key=lambda s: shares[s] * (size + size_here) - total[s] - here[s])
+        behind = [shares[side] * (size + size_here) - total[side] - here[side] for side in allowed]
+        side = allowed[behind.index(max(behind))]
         total[side] += len(unit)
         for i in unit:
             sides[i] = side

@@ -30,11 +30,7 @@ def estimate(values: Floats, groups: Groups = None) -> Estimate:
         # However alike the scores are, this share of all cases could be of a kind that the sample missed.
         missed = 1 - 0.025 ** (1 / clusters)
         low, high = min(low, mean * (1 - missed)), max(high, mean + (1 - mean) * missed)
-        # Wilson's interval is too sure that one stray failure, or one stray pass, was no fluke.
-        if (1 - mean) * clusters <= 1.001:
-            high = max(high, 1 - (1 - mean) / 20)
-        if mean * clusters <= 1.001:
-            low = min(low, mean / 20)
+        low, high = min(low, _rarest(mean, clusters)), max(high, 1 - _rarest(1 - mean, clusters))
     return Estimate(mean=mean, low=max(low, 0.0), high=min(high, 1.0), cases=int(seen.sum()))
 
 
@@ -49,9 +45,12 @@ def paired(before: Floats, after: Floats, groups: Groups = None) -> Estimate:
     ends = [-1.0, 1.0]
     if clusters > 1:
         t = t_quantile(clusters - 1)
-        ends = [mean - t * math.sqrt(variance), mean + t * math.sqrt(variance)]
-        # A true gain of g, made of differences of this size, has a variance of at least g * (size - g).
         size = max(float((change @ change + UNSEEN**2) / (np.abs(change).sum() + UNSEEN)), abs(mean))
+        # Where the differences are small, a rare large one may have been missed.
+        missed = max(1 - size, 0) * t * t / (clusters + t * t)
+        half = math.hypot(t * math.sqrt(variance), missed)
+        ends = [mean - half, mean + half]
+        # A true gain of g, made of differences of this size, has a variance of at least g * (size - g).
         for sign in (1, -1):
             ends += [sign * end for end in _wilson(sign * mean, t * t / clusters, size) or ()]
     return Estimate(mean=mean, low=max(min(ends), -1.0), high=min(max(ends), 1.0), cases=len(change))
@@ -99,6 +98,14 @@ def t_quantile(freedom: int, chance: float = 0.975) -> float:
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, chance))
+
+
+def _rarest(share: float, clusters: int) -> float:
+    """Wilson's interval is too sure that up to three stray results were no fluke. This is the Poisson bound."""
+    from scipy.special import gammaincinv
+
+    count = share * clusters
+    return float(gammaincinv(count, 0.05)) / clusters if 0 < count <= 3.001 else share
 
 
 def _wilson(mean: float, share: float, size: float) -> tuple[float, float] | None:

@@ -11,7 +11,7 @@ from .lab import Floats, Lab
 from .ledger import Ledger, Tally
 from .race import Win
 from .results import Check, Estimate, Noise, Verdict
-from .stats import estimate, paired
+from .stats import estimate, mean_variance, paired
 from .text import plural
 
 NARROW = 1.5
@@ -34,16 +34,14 @@ class History:
 
 def decide(course: Course, lab: Lab, baseline: str, final: str, history: History, noise: Noise) -> Verdict:
     rules, ledger = course.rules, Ledger(lab, course.size, fresh=True)
-    old, new, discount = ledger[baseline], ledger[final], _discounts(course, history)
+    old, new = ledger[baseline], ledger[final]
     bar = 0.0 if rules.goal == "quality" else -rules.margin
     repeats = 0
     while True:
         repeats += 1
         ledger.fill([baseline, final], course.held_out, repeats)
         raw = paired(old.mean, new.mean, course.clusters)
-        doubt = max(float(np.nansum((new.mean - old.mean) * discount)) / max(raw.cases, 1), 0.0)
-        # Part of a noisy app's luck was in its trials, and fresh ones have shed it. The lower end assumes none was.
-        removed = doubt / (1 + 2 * history.pull)
+        removed, doubt = _selection(course, history, new.mean - old.mean)
         gain = _lowered(raw, removed, doubt, floor=-1.0)
         if _settled(gain, raw.mean - raw.low, bar, 2 * history.wobble * (1 / repeats - 1 / rules.repeats)):
             break
@@ -84,6 +82,21 @@ def unchanged(course: Course, first_scores: Floats) -> Verdict:
         baseline=score,
         final=score,
     )
+
+
+def _selection(course: Course, history: History, change: Floats) -> tuple[float, float]:
+    """How much to take off the gain for the test cases' part in choosing it, and how much off its lower end."""
+    seen = ~np.isnan(change)
+    if not seen.any():
+        return 0.0, 0.0
+    doubt = max(float((change * _discounts(course, history))[seen].mean()), 0.0)
+    # Part of a noisy app's luck was in its trials, and fresh ones have shed it. The lower end assumes that none was.
+    removed = doubt / (1 + 2 * history.pull)
+    if any(win.saving for win in history.wins):
+        # The loose gate passes a variant at the margin half of the time, which doubles the share of very lucky ones.
+        error = math.sqrt(mean_variance(change[seen], course.clusters[seen])[0])
+        doubt += 0.7 * error * len(course.test) / len(course.held_out)
+    return removed, doubt
 
 
 def _discounts(course: Course, history: History) -> Floats:

@@ -12,9 +12,9 @@ Rows = Iterator[Sequence[object]]
 SIZES = (44, 150, 500)
 SETS = {"held-out": HELD_OUT, "tuning": TUNING}
 CLIMBS = {
-    "evalclimb": {44: 1000, 150: 1000, 500: 200},
-    "article": {44: 1000, 150: 1000, 500: 200},
-    "GEPA": {44: 100, 150: 200, 500: 60},
+    "evalclimb": {44: 400, 150: 400, 500: 100},
+    "article": {44: 400, 150: 400, 500: 100},
+    "GEPA": {44: 100, 150: 200, 500: 30},
 }
 """For each world."""
 HARDEST = "flips both ways"
@@ -99,7 +99,7 @@ def cost(runner: Runner) -> Rows:
 
 def noise(runner: Runner) -> Rows:
     yield "Cases at first", "Verdicts", "Mean cases advised", "Power: as assumed", "Breaks none", "Breaks 1 per 2 fixed"
-    kinds = [KINDS[name] for name in ("plain", "deterministic", "noisy, one repeat", "grouped cases", "noisy judge")]
+    kinds = [KINDS[name] for name in ("plain", "deterministic", "continuous scores", "grouped cases", "noisy judge")]
     for size in SIZES:
         runs = [
             [follows_advice(kind, size, seed, 0.08, breaks) for kind in kinds for seed in runner.seeds(200)]
@@ -112,7 +112,7 @@ def noise(runner: Runner) -> Rows:
 def curve(runner: Runner) -> Rows:
     budgets = {"evalclimb": (8, 16, None, 50), "article": (3, 6, None, 50), "GEPA": (3, 6, None, 24)}
     yield "Cases", "Policy", "Smallest budget", "Small", "Default", "Large"
-    for size, count in (150, 60), (500, 20):
+    for size, count in (150, 30), (500, 8):
         for policy, steps in budgets.items():
             points = [
                 [climb for world in HELD_OUT for climb in runner.climbs(policy, world, size, count, budget)]

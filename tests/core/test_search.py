@@ -14,9 +14,9 @@ from evalclimb.core.split import assign
 
 @dataclass
 class App:
-    """A variant: its chance of passing each case, and what else a trial shows."""
+    """A variant: its score on each case, and what else a trial shows."""
 
-    chance: np.ndarray
+    scores: np.ndarray
     cost: float = 0.001
     seconds: float = 1.0
     lost: np.ndarray | bool = False
@@ -33,6 +33,7 @@ class Climb:
     must_pass: tuple = ()
     cost: float = 0.001
     flaky: float = 0.0
+    partial: float = 1.0
     budget: float = np.inf
 
     def __post_init__(self):
@@ -44,7 +45,10 @@ class Climb:
         ]
         self.sides = np.array(assign(cases, {}, self.rules.seed))
         self.base = self.kind >= 4
-        self.apps, self.asked = {"base": App(self.base, self.cost)}, []
+        self.apps, self.asked = (
+            {"base": App(self.base if self.partial == 1 else self.base * self.partial, self.cost)},
+            [],
+        )
         self.search = Search(self.lab, "base", cases, self.sides.tolist(), self.rules)
         self.start = self.search.start()
 
@@ -58,12 +62,12 @@ class Climb:
         luck = np.random.default_rng([self.rules.seed, len(self.asked)]).random(count)
         self.asked += [(order.variant, *trial, fresh) for trial in zip(order.cases, order.repeats, strict=True)]
         lost, unscored = (np.broadcast_to(mask, self.size)[order.cases] for mask in (app.lost, app.unscored))
-        score = np.where(lost | unscored, np.nan, app.chance[order.cases] ^ (luck < self.flaky))
+        score = np.where(lost | unscored, np.nan, abs(app.scores[order.cases] - 1.0 * (luck < self.flaky)))
         return Outcomes(score, lost, np.full(count, app.cost), np.full(count, app.seconds))
 
-    def attempt(self, chance, **rest):
+    def attempt(self, scores, **rest):
         name = f"v{len(self.apps)}"
-        self.apps[name] = App(chance, **{"cost": self.cost, **rest})
+        self.apps[name] = App(scores, **{"cost": self.cost, **rest})
         return self.search.attempt(name)
 
     def fixing(self, *kinds):
@@ -75,18 +79,23 @@ class Climb:
 def test_only_the_real_fix_is_kept(size, repeats):
     for seed in range(8):
         climb = Climb(size, Rules(repeats=repeats, seed=seed))
-        for chance, reason in [
+        for scores, reason in [
             (climb.base, "No train gain"),
             (climb.base & (climb.kind != 9), "No train gain"),
             (climb.base | (climb.sides == "train"), "overfitting"),
             (climb.fixing(0, 1) & (climb.kind < 7), "regression"),
         ]:
-            judgement = climb.attempt(chance)
+            judgement = climb.attempt(scores)
             assert not judgement.kept and reason in judgement.reason and climb.search.best == "base"
         assert climb.attempt(climb.fixing(0, 1, 2)).kept
         verdict = climb.search.verdict()
         assert verdict.merge and verdict.gain.low < 0.3 < verdict.gain.high
         assert verdict.final.mean - verdict.baseline.mean == pytest.approx(verdict.gain.mean)
+
+
+def test_a_patch_that_perfects_nearly_right_answers_is_kept():
+    climb = Climb(partial=0.9)
+    assert climb.attempt(climb.base * 1.0).kept and climb.search.verdict().merge
 
 
 def test_a_useless_patch_costs_only_the_failing_train_cases():
@@ -109,12 +118,12 @@ def random_climb(seed):
     climb, rng = Climb(80, Rules(repeats=1 + seed % 3, seed=seed), flaky=0.05 * (seed % 2)), np.random.default_rng(seed)
     judgements = []
     for _ in range(8):
-        chance = climb.apps[climb.search.best].chance
-        judgements.append(climb.attempt((chance | (rng.random(80) < 0.3)) & (rng.random(80) > 0.03)))
+        scores = climb.apps[climb.search.best].scores
+        judgements.append(climb.attempt((scores | (rng.random(80) < 0.3)) & (rng.random(80) > 0.03)))
         read = {case for variant, case, *_ in climb.asked if variant == climb.search.best}
-        scores = climb.search.train_scores()
-        assert set(np.flatnonzero(scores < 1)) <= read
-        assert (np.isnan(scores) == (climb.sides != "train")).all()
+        known = climb.search.train_scores()
+        assert set(np.flatnonzero(known < 1)) <= read
+        assert (np.isnan(known) == (climb.sides != "train")).all()
     return climb, judgements, climb.search.verdict()
 
 
@@ -137,11 +146,11 @@ def test_with_no_kept_patch_the_verdict_runs_nothing():
 
 def test_a_gain_on_only_the_cases_that_chose_it_is_not_credited():
     climb = Climb(44, pinned_train=20)
-    chance = climb.base.copy()
+    scores = climb.base.copy()
     for case in 0, 1, 2, 3, 10:
-        chance = chance.copy()
-        chance[[case, case + 20]] = True
-        assert climb.attempt(chance).kept
+        scores = scores.copy()
+        scores[[case, case + 20]] = True
+        assert climb.attempt(scores).kept
     verdict = climb.search.verdict()
     assert not verdict.merge and verdict.gain.mean < 0.5 * 5 / 24 and "taken off" in verdict.method
 
@@ -218,7 +227,7 @@ def test_a_climb_is_finished_when_nothing_fails():
 
 def test_the_cost_story_on_fourteen_held_out_cases():
     climb = Climb(44, Rules("cost"), pinned_train=30, cost=0.046)
-    for chance, cost, kept in [
+    for scores, cost, kept in [
         (climb.base, 0.046, False),
         (climb.base, 0.019, True),
         (climb.base, 0.010, True),
@@ -226,7 +235,7 @@ def test_the_cost_story_on_fourteen_held_out_cases():
         (climb.fixing(0, 1), 0.019, False),
         (climb.fixing(0, 1), 0.011, True),
     ]:
-        assert climb.attempt(chance, cost=cost).kept == kept
+        assert climb.attempt(scores, cost=cost).kept == kept
     verdict = climb.search.verdict()
     assert verdict.cost_ratio.mean == pytest.approx(11 / 46) and verdict.gain.cases == 14
     assert "14 cases can" in verdict.method and "cannot rule out a loss" in verdict.method
