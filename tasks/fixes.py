@@ -65,8 +65,8 @@ class Fixes:
         if approved and grader:
             self._grader[grader.before] = diagnosis
         if approved and new:
-            fields = {"input": new.input, "expected": new.expected, "reason": diagnosis.reason}
-            self._cases.append((new, Correction(case=old.id, was=old.key, **fields)))
+            fix = Correction(case=old.id, was=old.key, input=new.input, expected=new.expected, reason=diagnosis.reason)
+            self._cases.append((new, fix))
         return finding.model_copy(update={"fix": said, "approved": approved})
 
     def make(self) -> None:

@@ -8,7 +8,7 @@ from evalclimb.reports.formats import interval, points
 from support import cost_story
 from support.proposers import is_proposal
 from support.provider import user_of
-from support.stories import cases_of, chart_text, copy_example, report_text, rounds_of
+from support.stories import cases_of, copy_example, plotted_path, report_text, rounds_of
 
 pytestmark = pytest.mark.slow
 
@@ -35,8 +35,8 @@ def test_an_audit_then_a_newer_model_then_a_cheaper_tier_then_a_better_prompt(tm
     assert "14 held-out cases" in headline and points(result.gain.mean) in headline
     assert interval(result.gain, points) in page
     assert "14 cases can" in page and "cannot rule out" in page
-    chart = chart_text(result, "against cost")
-    assert OPUS in chart and SONNET in chart
+    across = plotted_path(result, "against cost")
+    assert len(across) == 5 and across[0] > across[1] > across[2] > across[3]
 
     sent = "".join(user_of(request) for request in provider.requests if is_proposal(request))
     assert "A supervisor signs off" in sent
@@ -62,4 +62,4 @@ def test_a_latency_goal_passes_over_a_tier_that_is_fast_and_wrong(tmp_path, prov
     assert result.rounds[2].setup == "claude-haiku-5-5, low effort"
     assert result.details.latency_ratio.high < 1
     assert read_settings(path).app.api.setup == SONNET
-    assert SONNET in chart_text(result, "against latency")
+    assert len(plotted_path(result, "against latency")) == 3

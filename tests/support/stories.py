@@ -60,6 +60,8 @@ def report_text(result, tag="body"):
     return html.unescape(re.sub(r"<[^>]+>", "", inside))
 
 
-def chart_text(result, title):
+def plotted_path(result, title):
+    """How far to the right each point of a chart's line is."""
     charts = re.findall(r"<svg\b.*?</svg>", Path(result.report).read_text("utf-8"), re.S)
-    return html.unescape(next(chart for chart in charts if title in chart))
+    line = re.search(r'<polyline[^>]* points="([^"]*)"', next(chart for chart in charts if title in chart))[1]
+    return [float(point.split(",")[0]) for point in line.split()]
