@@ -83,6 +83,8 @@ class Interview:
                 watcher().say(str(error))
                 known = None
                 continue
+            if known is None and self.yes and name in ("source", "app"):
+                watcher().say(f"Taking {flag} {answer}.")
             self.progress.answers[name] = answer
             self.save()
             return value

@@ -34,6 +34,9 @@ def counts(draft: Draft) -> str:
 
 def introduce(page: Path, name: str, draft: Draft, commands: bool) -> None:
     write_review(page, name, draft)
+    if not draft.candidates:
+        watcher().say('\nThere are no cases yet. Write five to ten, each with: add "input" "expected answer"')
+        return
     watcher().say(f"\n{counts(draft)}")
     for warning in warnings(draft):
         watcher().say(f"Warning: {warning.message}")

@@ -48,6 +48,8 @@ def choose_sources(interview: Interview) -> SampleSettings | None:
     interview.progress.answers["source"] = shlex.join(paths) or "none"
     sources = [_with_columns(interview, path) for path in paths]
     if not sources:
+        if not options:
+            interview.forget("source")  # There was nothing to choose from, and next time there may be.
         return None
     asked = interview.given.retention or any(private for _, private in sources)
     if asked and interview.choose("retention", _RETENTION, "commit", "local", "none") == "none":

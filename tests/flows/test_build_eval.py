@@ -105,6 +105,7 @@ def test_yes_takes_no_models_answer_as_expected_and_makes_no_label(tmp_path, pro
     assert "/cases.jsonl" in (tmp_path / ".gitignore").read_text().split()
 
 
+@pytest.mark.slow
 def test_approval_lapses_when_the_cases_change_and_edits_carry_over(tmp_path, provider):
     (tmp_path / "prompt.md").write_text(PROMPT)
     (tmp_path / "mine.csv").write_text("a,b\none,x\ntwo,y\n")
@@ -122,6 +123,7 @@ def test_approval_lapses_when_the_cases_change_and_edits_carry_over(tmp_path, pr
     assert sorted(case["expected"] for case in lines(tmp_path / "cases.jsonl")) in (["x", "x", "z"], ["x", "y", "z"])
 
 
+@pytest.mark.slow
 def test_retention_can_forbid_the_logs(tmp_path, provider):
     answers = Answers(retention="none", synthesize=0, review="add hi billing; approve", baseline="no")
     assert build_eval(project(tmp_path), answers, yes=True).cases == 1
@@ -166,6 +168,7 @@ def test_the_pages_keep_text_as_text_and_give_commands_that_work(tmp_path, provi
         assert commands(page.input_value("#line")) == [["drop", "2"], ["expect", "3", 'say "a; b" \\ it\'s']]
 
 
+@pytest.mark.slow
 def test_with_no_key_the_logged_answers_can_still_be_accepted_at_the_grader(tmp_path, monkeypatch):
     for module in ("app_choice", "sourcing", "grader_choice"):
         monkeypatch.setattr(f"evalclimb.tasks.{module}.has_key", lambda session: False)

@@ -62,6 +62,7 @@ def test_new_traffic_joins_the_cases_only_on_approval(tmp_path, provider):
     assert pipeline(path).cached == ["sampling", "validation", "baseline"]
 
 
+@pytest.mark.slow
 def test_a_grader_that_passes_anything_stops_the_chain(tmp_path, provider):
     path = write_eval(tmp_path, tickets(10), grader={"type": "regex", "pattern": "."}, hillclimb=CLIMB)
     with pytest.raises(GateFailed, match="failed validation"):
