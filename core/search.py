@@ -26,7 +26,7 @@ RERUN_SAMPLE = 12
 FAILING = 0.8
 """On a noisy app, a case is failing when its expected score is under this share of what one pass implies."""
 PATIENCE = 3
-MOST_ROUNDS = 32
+MOST_ROUNDS = 28
 
 
 @dataclass(frozen=True)

@@ -76,9 +76,9 @@ def headline(runner: Runner) -> Rows:
 
 def no_patch_helps(runner: Runner) -> Rows:
     yield "Worlds", "Cases", "Rounds", "Climbs", "Wrong merge", "Off by", "Gain covered", "Article: wrong merge"
-    for name, worlds, count in ("all", KINDS, 100), (HARDEST, [HARDEST], 1000):
+    for name, worlds, count, budgets in ("all", KINDS, 100, (None, 50)), (HARDEST, [HARDEST], 1000, (50,)):
         for size in SIZES:
-            for rounds in None, 50:
+            for rounds in budgets:
                 ours, theirs = (
                     [climb for world in worlds for climb in runner.climbs(policy, world, size, count, rounds, False)]
                     for policy in ("evalclimb", "article")
@@ -102,8 +102,8 @@ def noise(runner: Runner) -> Rows:
     kinds = [KINDS[name] for name in ("plain", "deterministic", "continuous scores", "grouped cases", "noisy judge")]
     for size in SIZES:
         runs = [
-            [follows_advice(kind, size, seed, 0.08, breaks) for kind in kinds for seed in runner.seeds(200)]
-            for breaks in (0.2, 0.0, 0.5)
+            [follows_advice(kind, size, seed, 0.08, breaks) for kind in kinds for seed in runner.seeds(count)]
+            for breaks, count in ((0.2, 200), (0.0, 60), (0.5, 60))
         ]
         advised = f"{fmean(cases for _, cases, _ in runs[0]):,.0f}"
         yield size, f"{len(runs[0]):,}", advised, *(_share(merge for merge, *_ in some) for some in runs)
