@@ -1,5 +1,6 @@
 """The `evalclimb` command. Command modules import what they need inside the function, so that `--help` is instant."""
 
+import gc
 import os
 import signal
 import sys
@@ -72,4 +73,7 @@ def execute(arguments: Sequence[str]) -> int:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.exit(execute(sys.argv[1:]))
+    gc.set_threshold(100_000, 10, 10)  # Imports and trials make many objects and few cycles.
+    code = execute(sys.argv[1:])
+    gc.freeze()  # Nothing is gained by collecting on the way out.
+    sys.exit(code)

@@ -1,9 +1,11 @@
 """Notices, progress bars and questions, all on standard error."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Generator
 from contextlib import contextmanager, redirect_stdout
+from importlib import import_module
 from textwrap import TextWrapper
 
 from rich.console import Console
@@ -11,7 +13,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.prompt import Prompt
 from rich.text import Text
 
-from ..adapters.server import connection, ready
+from ..adapters.server import connection, is_temporary, ready
 from ..core.text import printable
 from ..tasks.watcher import Question, Watcher, watching
 
@@ -88,5 +90,8 @@ def running_flows() -> Generator[None]:
     with connection(), watching(Terminal()), redirect_stdout(sys.stderr):
         from .. import flows  # noqa: F401  # pyright: ignore[reportUnusedImport]  # While the server starts.
 
+        if is_temporary() and os.environ.get("ANTHROPIC_API_KEY"):  # The wait is long enough for these too.
+            for module in ("anthropic", "genai_prices.data"):
+                import_module(module)
         ready()
         yield

@@ -44,7 +44,11 @@ def announce(climb: Climb) -> None:
         f"{plural(len(session.cases), 'case')} ({counts}) × up to {plural(session.settings.repeats, 'repeat')} × "
         f"{session.baseline.api.setup or 'your app'}, for up to {plural(climb.most_rounds, 'round')}: about "
         f"{plural(trials, 'trial')}. {plan.describe(session.eval, session.baseline, expected)}"
-        + (" What the proposer's command spends is not metered." if settings.proposer.command else "")
+        + (
+            " The proposer's command is metered only where it uses ANTHROPIC_BASE_URL."
+            if settings.proposer.command
+            else ""
+        )
     )
     if settings.goal != "quality" and not {"model", "effort"} & {*settings.editable_settings}:
         watcher().say(

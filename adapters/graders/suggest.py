@@ -30,6 +30,7 @@ every input, seeing only that input, the answer and any notes. So each claim mus
 - state in full any rule or fact that it rests on, since the judge will not see the prompt;
 - ask only for what the prompt or the input asks for.
 An empty, evasive or off-topic answer must fail most of the claims, so say what an answer does more than what it avoids.
+Word a prohibition as "The answer deals with the request without ...", which still counts as one thing.
 
 {QUOTING}"""
 

@@ -35,6 +35,7 @@ class Claude:
         if not (key := self.client.api_key or "").isascii() or not key.isprintable():
             raise BadInput("ANTHROPIC_API_KEY has a line break or another stray character. Set it again.")
         self.host = url.netloc.decode()
+        self._messages_url = f"{url}v1/messages"  # Whole, so that the SDK does not join it anew for each call.
 
     async def reply(self, request: Json, body: bytes, headers: dict[str, str]) -> Json:
         """`body` is the request as JSON. Raises `TryAgain`, `CallFailed` or a `Problem`."""
@@ -43,7 +44,7 @@ class Claude:
                 return read_message(await self._stream(request, headers))
             # The raw bytes are all we need, and building the SDK's typed models would double the CPU per call.
             response = await self.client.post(
-                "/v1/messages", cast_to=httpx2.Response, content=body, options={"headers": headers}
+                self._messages_url, cast_to=httpx2.Response, content=body, options={"headers": headers}
             )
             return read_message(response.content)
         except anthropic.AnthropicError as error:
