@@ -44,6 +44,8 @@ async def messages(http: web.Request) -> web.Response:
         await asyncio.sleep(load.latency * (min(6, random.lognormvariate(-0.5, 1)) if load.uneven else 1))
     ticket = json.dumps(request["messages"])
     queue = next((queue for word, queue in QUEUES.items() if word in ticket), "other")
+    if "format" in request.get("output_config", {}):  # A judge's request.
+        queue = json.dumps({"claim_1": {"reason": "It does.", "holds": True}})
     load.spans.append((began, time.monotonic()))
     usage = {"input_tokens": 60 + len(ticket) // 4, "output_tokens": 3 + len(load.spans) % 5}
     message = {"id": "msg_1", "type": "message", "role": "assistant", "model": request["model"], "usage": usage}
