@@ -35,7 +35,8 @@ class Claude:
         if not (key := self.client.api_key or "").isascii() or not key.isprintable():
             raise BadInput("ANTHROPIC_API_KEY has a line break or another stray character. Set it again.")
         self.host = url.netloc.decode()
-        self._messages_url = f"{url}v1/messages"  # Whole, so that the SDK does not join it anew for each call.
+        # Whole, so that the SDK does not join it anew for each call.
+        self._messages_url = f"{str(url).rstrip('/')}/v1/messages"
 
     async def reply(self, request: Json, body: bytes, headers: dict[str, str]) -> Json:
         """`body` is the request as JSON. Raises `TryAgain`, `CallFailed` or a `Problem`."""
