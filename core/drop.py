@@ -26,22 +26,25 @@ def drop(earlier: Floats, later: Floats, clusters: Ints, min_drop: float, *, ris
 
     A whole run is taken to move by itself by at least a third of `min_drop`, and by more if the earlier runs do.
     """
-    shared = ~np.isnan(earlier).all(axis=0) & ~np.isnan(later).all(axis=0)
-    cases = int(shared.sum())
-    if not cases:
+    first, losses = len(earlier), np.vstack([earlier, later]) * (1 if rise else -1)
+    scored = ~np.isnan(losses)
+    shared = scored[:first].any(axis=0) & scored[first:].any(axis=0)
+    if not (cases := int(shared.sum())):
         return Drop(0.0, 1.0, 0)
-    losses = np.vstack([earlier, later])[:, shared] * (1 if rise else -1)
-    first = len(earlier)
-    size = float((np.nanmean(losses[first:], axis=0) - np.nanmean(losses[:first], axis=0)).mean())
+    losses, scored = np.where(scored, losses, 0.0)[:, shared], scored[:, shared].astype(np.float64)
 
-    values, seen = _by_cluster(losses - np.nanmean(losses, axis=0), clusters[shared])
+    def means(runs: slice) -> Floats:
+        return losses[runs].sum(axis=0) / scored[runs].sum(axis=0)
+
+    size = float((means(slice(first, None)) - means(slice(first))).mean())
+    values, seen = _by_cluster((losses - means(slice(None))) * scored, scored, clusters[shared])
     n, k = seen.sum(axis=0), seen[first:].sum(axis=0)
     weight = n / (k * (n - k))
     # The exact moments of a sum of k values drawn without replacement from n whose mean is zero.
     variance = float((weight * (values**2).sum(axis=0) / (n - 1)).sum())
     if variance < 1e-18:
         return Drop(size, 1.0, cases)
-    third = float((weight**2 * (n - 2 * k) * (values**3).sum(axis=0) / ((n - 1) * np.maximum(n - 2, 1))).sum())
+    third = float((weight**2 * (n - 2 * k) * (values**2 * values).sum(axis=0) / ((n - 1) * np.maximum(n - 2, 1))).sum())
     steps = np.ptp(values, axis=0) * weight
     total = float((weight * values[first:].sum(axis=0)).sum()) - float(steps[steps > 1e-9].min()) / 2
     assumed = 1 + (min_drop / 3 * cases) ** 2 * (1 / first + 1 / len(later)) / variance
@@ -54,12 +57,13 @@ def drop(earlier: Floats, later: Floats, clusters: Ints, min_drop: float, *, ris
     return Drop(size, _upper_tail(z, third / variance**1.5), cases)
 
 
-def _by_cluster(deviations: Floats, clusters: Ints) -> tuple[Floats, Floats]:
+def _by_cluster(deviations: Floats, scored: Floats, clusters: Ints) -> tuple[Floats, Floats]:
     """Cases of one group move together, so they are shuffled as one."""
-    _, numbers = np.unique(clusters, return_inverse=True)
-    values = np.array([np.bincount(numbers, row) for row in np.nan_to_num(deviations)], dtype=np.float64)
-    seen = np.array([np.bincount(numbers, row) > 0 for row in ~np.isnan(deviations)], dtype=np.float64)
-    return values, seen
+    order = np.argsort(clusters, kind="stable")
+    starts = np.flatnonzero(np.diff(clusters[order], prepend=-1))
+    if len(starts) == len(clusters):
+        return deviations, scored
+    return np.add.reduceat(deviations[:, order], starts, axis=1), np.maximum.reduceat(scored[:, order], starts, axis=1)
 
 
 def _shared_wobble(values: Floats, seen: Floats) -> float:

@@ -104,8 +104,10 @@ def sum_up_night(
     checks = [standing, health.plumbing(results), *health.must_pass(session.cases, results)]
     scored = [result for result in results if result.score is not None]
     cost = total_cost(result.cost_usd for result in scored)
+    # A baseline's check on noise advises about climbs, so a night leaves it out.
+    scored_run = sum_up(session, results, checks, noise).model_copy(update={"checks": checks})
     return NightlyResult(
-        **dict(sum_up(session, results, checks, noise)) | {"checks": checks},  # Its advice on noise is for climbs.
+        **dict(scored_run),
         night=night,
         flipped=flipped,
         cost_per_trial=cost / len(scored) if scored and cost is not None else None,
