@@ -1,0 +1,82 @@
+"""The examples in the docs are run, or where they need a server or a key, parsed."""
+
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from evalclimb.adapters.settings_file import parse_settings
+from evalclimb.cli.main import app, execute
+from evalclimb.flows import baseline, check
+from support.evals import MODEL, router, tickets, write_eval
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), *sorted(ROOT.glob("examples/*/README.md"))]
+
+
+def blocks(language, page=None):
+    pages = [ROOT / "docs" / page] if page else PAGES
+    return [text for path in pages for text in re.findall(rf"^```{language}\n(.*?)^```", path.read_text(), re.S | re.M)]
+
+
+def commands(page=None):
+    lines = (line for text in blocks("sh", page) for line in text.replace("\\\n", " ").splitlines())
+    plain = (re.sub(r" > \S+|\[--.*?\]", "", line) for line in lines if line.startswith("evalclimb "))
+    return [shlex.split(line, comments=True)[1:] for line in plain]
+
+
+@pytest.mark.parametrize("text", blocks("yaml"), ids=lambda text: text.split()[0])
+def test_yaml_examples_are_valid(tmp_path, text):
+    if isinstance(example := yaml.safe_load(text), list):
+        (tmp_path / "tools.yaml").write_text(text)
+        (tmp_path / "tools.py").write_text("def save_note(text): ...")
+        assert check(write_eval(tmp_path, tickets(5), app={"model": MODEL, "tools": "tools.yaml"})).cases == 5
+    else:
+        least = {"cases": "cases.jsonl", "app": {"model": MODEL}, "grader": {"type": "exact"}}
+        assert example.keys() <= parse_settings(json.dumps(least | example), "example").model_fields_set
+
+
+@pytest.mark.parametrize("arguments", commands(), ids=" ".join)
+def test_command_lines_parse(arguments):
+    command, _, _ = app.parse_args(arguments, exit_on_error=False)
+    assert command.__name__ == arguments[0].replace("-", "_")
+
+
+def test_python_and_sql_examples_run(tmp_path, provider, monkeypatch, capsys):
+    """The documented proposer and grader, in the documented Python session, and then the documented queries."""
+    monkeypatch.chdir(tmp_path)
+    provider.behave = lambda request: (
+        "shipping"
+        if "parcels go" in str(request["system"]) and "parcel" in str(request["messages"])
+        else router(request)
+    )
+    Path("propose.py").write_text(blocks("python", "hillclimb.md")[0])
+    Path("grade.py").write_text(blocks("python", "graders.md")[0])
+    climb = {"proposer": {"command": [sys.executable, "propose.py"]}}
+    cases = [case | {"tags": ["easy"]} for case in tickets(100)]
+    path = write_eval(tmp_path, cases, grader={"type": "python", "function": "grade.py:grade"}, hillclimb=climb)
+    exec(blocks("python", "commands.md")[0], {})
+    printed = capsys.readouterr().out
+    assert printed.startswith("40% (") and "Merge" in printed and "kept" in printed
+
+    for arguments in commands("store.md"):
+        assert execute([*arguments, "--json"]) == 0
+        assert json.loads(capsys.readouterr().out)
+    export = next(arguments for arguments in commands("graders.md") if arguments[0] == "sql")
+    run_id = baseline(path).run_id
+    assert execute([part.replace("RUN", run_id) for part in export]) == 0
+    assert len(json.loads(capsys.readouterr().out)) == 100
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", path.read_text(), re.M)
+            assert anchor in {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}, anchor
