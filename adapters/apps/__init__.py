@@ -8,6 +8,7 @@ from ...core.protocols import App
 from ...core.records import Eval, Variant
 from ...core.settings.app import ApiSettings
 from ...core.text import plural
+from ..environment import named_path
 from ..sandbox import isolation
 from .files import editable_files, expand, listed_files, name_in, on_disk, read_text
 from .model import ModelApp, Parts, check_cases
@@ -61,6 +62,10 @@ def unused_by_app(eval: Eval, modules: list[Path]) -> list[Path]:
     if app.tools or app.python or app.command:
         mentions = Mentions(" ".join([app.python or "", *(app.command or ()), on_disk(eval, app.tools or "") or ""]))
         used = {(eval.folder / name).resolve() for name in survey(eval).copied if is_code(name)} - unused
+        named = (
+            named_path(word, eval.folder) for word in (*(app.command or ()), (app.python or "").rpartition(":")[0])
+        )
+        used |= {path.resolve() for path in named if path and path.is_file() and is_code(path.name)}
         while used := used | {path for path in unused if mentions.has(path.stem)}:
             for path in used:
                 mentions.add(path.read_bytes())

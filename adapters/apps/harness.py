@@ -15,11 +15,11 @@ from ...core.records import Eval
 from ..environment import is_shared, named_path, project_root, project_venv
 from .entry import inside
 from .files import CACHES, MAX_TEXT, is_dependencies, is_hidden
-from .mentions import MANIFEST, Mentions
-from .project import LOG_FOLDERS, Layout, is_code, off_limits
+from .mentions import LOG, MANIFEST, Mentions
+from .project import Layout, is_code, off_limits
 
 _CONFIG = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".j2", ".jinja", ".md")
-_LOG = re.compile(rf"(^|/)({'|'.join(LOG_FOLDERS)}|\.?cache)/|\.(log(\.\d+)?|pid|tmp|swp)$|-(wal|shm|journal)$|~$")
+_TEXT = (*_CONFIG, ".txt", ".csv", ".tsv", ".jsonl", ".xml", ".html", ".prompt")
 _INCIDENTAL = re.compile(
     r".*(KEY|TOKEN|SECRET|PASSWORD|LOG|DEBUG|DELAY|SLEEP|PROXY|PATH|TERM).*|ANTHROPIC_BASE_URL|CI|USER|LANG|SHLVL|_"
 )
@@ -35,6 +35,7 @@ class Harness:
         self.outputs: list[str] = []
         """Files that the code names, taken to be its logs."""
         self._eval, self._editable = eval, editable
+        self._absolute: set[Path] = set()
         app = eval.settings.app
         self.mentions = Mentions("\n".join([app.python or "", *(app.command or ()), *app.env.values()]))
         proposer = {named_path(part, eval.folder) for part in eval.settings.hillclimb.proposer.command or ()}
@@ -65,6 +66,17 @@ class Harness:
                     self._take(path, code=True)
                 else:
                     self._take_unless_output(path.name, path, True)
+            self._take_absolute()
+
+    def _take_absolute(self) -> None:
+        """Code and text anywhere else on the machine, named by its whole path."""
+        eval = self._eval
+        given = {name: os.path.expandvars(value) for name, value in eval.settings.app.env.items()}
+        for path in set(self.mentions.inputs({**os.environ, **given})) - self._absolute:
+            self._absolute.add(path)
+            elsewhere = inside(eval, path) is None and not is_hidden(eval, path)
+            if elsewhere and (is_code(path.name) or path.name.endswith(_TEXT)):
+                self._take(path, code=is_code(path.name))
 
     def _names_outside(self, path: Path, folders: set[Path]) -> bool:
         has, folder = self.mentions.has, path.parent
@@ -77,7 +89,7 @@ class Harness:
 
     def _take_unless_output(self, name: str, path: Path, read: bool) -> None:
         """What a trial writes by a relative path stays in its workspace, so a file here that it names so is input."""
-        if name in self._editable or _LOG.search(name):
+        if name in self._editable or LOG.search(name):
             return
         reachable = inside(self._eval, path) is None or self.mentions.names_absolute(self._eval.folder, path)
         if reachable and self.mentions.writes(path):

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 MANIFEST = re.compile(
@@ -13,6 +14,9 @@ _WRITES = re.compile(
     rb"""|>>| > ?["$/]"""
 )
 _ASSIGNED = re.compile(rb"\s*(?:(?:const|let|var|export) +)?(\w+) *:?=")
+_QUOTED_FILE = re.compile(rb"""["'`]([^"'`\n\0]{1,300}\.\w{1,8})(?=["'`])""")
+LOG_FOLDERS = ("logs", "log", "tmp")
+LOG = re.compile(rf"(^|/)({'|'.join(LOG_FOLDERS)}|\.?cache)/|\.(log(\.\d+)?|pid|tmp|swp)$|-(wal|shm|journal)$|~$")
 _LISTS_FILES = set(b"glob rglob iglob listdir scandir iterdir walk readdir readdirSync ReadDir WalkDir".split())
 _UPWARDS = (b"../", b'".."', b"'..'", b".parent.parent", b".parents[")
 
@@ -30,6 +34,7 @@ class Mentions:
         self._given = os.fsencode(given)
         self._tokens: set[bytes] = set()
         self._writers: list[bytes] = []
+        self._quoted: set[bytes] = set()
         self.looks_up = False
         """It names something above its own folder."""
         self.reads_anything = False
@@ -43,6 +48,7 @@ class Mentions:
             words = set(b" ".join(names).translate(_WORDS).split())
             self.reads_anything |= not _LISTS_FILES.isdisjoint(words)
             self._tokens |= words
+            self._quoted.update(_QUOTED_FILE.findall(text))
             self.looks_up |= any(sign in text for sign in _UPWARDS)
             if _WRITES.search(text):
                 self._writers.append(text)
@@ -65,11 +71,28 @@ class Mentions:
         texts = (self._given, *self._writers)
         return any(os.fsencode(folder) in text for text in texts) or str(path) in os.environ.values()
 
-    def writes(self, path: Path) -> bool:
+    def inputs(self, variables: Mapping[str, str], folders: Sequence[Path] = ()) -> list[Path]:
+        """The files that it only reads, of those whose path it quotes or takes from one of these variables.
+
+        A relative path starts from one of `folders`.
+        """
+        named = [(os.fsdecode(text), "") for text in self._quoted]
+        named += [(value, name) for name, value in variables.items() if "." in value and self.has(name)]
+        found: dict[Path, bool] = {}
+        for text, variable in named:
+            for folder in [Path("/")] if text.startswith("/") else folders:
+                path = Path(os.path.normpath(folder / text))
+                if os.access(path, os.R_OK) and path.is_file():
+                    output = bool(LOG.search(path.name)) or self.writes(path, variable)
+                    found[path] = found.get(path, False) or output
+        return sorted(path for path, output in found.items() if not output)
+
+    def writes(self, path: Path, variable: str = "") -> bool:
         """The code writes files, and this one is named like a tally or is the target on a line that writes."""
         if self._writers and _TALLY.fullmatch(path.name):
             return True
-        named = re.compile(rb"(?<![\w.-])%s(?![\w.-])" % re.escape(os.fsencode(path.name)))
+        named = rb"(?<![\w.-])%s(?![\w.-])" % re.escape(os.fsencode(path.name))
+        named = re.compile(named + (rb"|\b%s\b" % re.escape(os.fsencode(variable)) if variable else b""))
         for text in filter(named.search, self._writers):
             lines = text.splitlines()
             variables = {found[1] for line in filter(named.search, lines) if (found := _ASSIGNED.match(line))}

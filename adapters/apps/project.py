@@ -11,6 +11,7 @@ from ...core.records import Eval
 from ..sandbox import answer_paths, git_folders
 from ..scratch import scratch_root
 from .files import CACHES, is_dependencies
+from .mentions import LOG_FOLDERS
 
 CODE = frozenset(
     [
@@ -56,7 +57,6 @@ CODE = frozenset(
     ]
 )
 DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
-LOG_FOLDERS = ("logs", "log", "tmp")
 _BUILT = ("vendor", "third_party", "target", "site-packages", ".next", ".tox", ".nox", ".gradle", ".yarn")
 _BULKY_FILES = 200
 _BULKY_BYTES = 8 * 2**20

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -18,7 +19,7 @@ from ..environment import find_program, without_secrets
 from ..processes import Finished, run_process
 from ..sandbox import Sandbox, answer_paths
 from ..scratch import remove, scratch_folder
-from .files import digests, own_paths, read_all
+from .files import data_digests, digests, imported_files, own_paths, read_all, scripts_in_place
 from .verdicts import ProgramGrader, read_mark, trial_data
 
 _turns = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
@@ -40,20 +41,39 @@ def _is_trials(path: Path, eval: Eval) -> bool:
     return bool(brought) and not any(file.is_file() and file.read_bytes() == text.encode() for file, text in brought)
 
 
+def _modules(files: Iterable[Path]) -> list[Path]:
+    return [module for file in files if file.suffix == ".py" for module in imported_files(file, [file.parent])]
+
+
 class Command(ProgramGrader):
     def __init__(self, settings: CommandSettings, eval: Eval) -> None:
-        self._settings, self._folder, self._hidden = settings, eval.folder, answer_paths(eval)
+        self._settings, self._folder = settings, eval.folder
+        scripts = scripts_in_place(settings, eval.folder)
+        in_place = read_all(scripts.values())
+        in_place |= read_all(_modules(in_place))
+        self._hidden = tuple(set(answer_paths(eval)) - {path.resolve() for path in in_place})
         self._env = with_venv(eval, without_secrets(eval.hidden))
         listed = {Path(os.path.normpath(eval.folder / name)) for name in settings.files}
-        self._own = [path for path in own_paths(settings, eval.folder) if path in listed or not _is_trials(path, eval)]
+        own = [path for path in own_paths(settings, eval.folder) if path not in in_place]
+        self._own = [path for path in own if path in listed or not _is_trials(path, eval)]
         for path in (*self._own, *([eval.folder / settings.output_file] if settings.output_file else ())):
             if eval.folder not in Path(os.path.normpath(path)).parents:
                 raise BadInput(f"The grader names {path}, which is not inside {eval.folder}. Name a path in there.")
         self._contents = read_all(self._own)
-        self._argv = [self._program(settings.command[0]), *settings.command[1:]]
+        # A module that the app uses too must come from the trial, or the user's version would be graded in its place.
+        answer = eval.folder / (settings.output_file or "")
+        self._helpers = read_all(
+            x
+            for x in _modules(self._contents)
+            if x.resolve() in eval.hidden and x != answer and x.is_relative_to(eval.folder)
+        )
+        program, *arguments = (str(scripts.get(word, word)) for word in settings.command)
+        self._argv = [self._program(program), *arguments]
         saved = f"with the answer saved as {settings.output_file}" if settings.output_file else "on the trial's result"
         description = f"The command `{shlex.join(settings.command)}` must succeed {saved}."
-        super().__init__(settings, description, digests(self._contents, eval.folder))
+        every = self._helpers | self._contents | in_place
+        data = data_digests(every, None) | data_digests(in_place, eval.folder)
+        super().__init__(settings, description, digests(every, eval.folder) | data)
 
     def _program(self, name: str) -> str:
         if name.startswith("./") and not (self._folder / name).exists():
@@ -62,6 +82,8 @@ class Command(ProgramGrader):
         return f"./{found.relative_to(self._folder)}" if found in self._contents else str(found)
 
     def _lay_out(self, folder: Path, answer: Answer) -> None:
+        for path, data in self._helpers.items():
+            _write(folder / path.relative_to(self._folder), data, runnable=False)
         files = dict(answer.files)
         if self._settings.output_file:
             files[self._settings.output_file] = unfenced(answer.output)

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from ...core.errors import BadInput
 from ...core.settings.grader import CommandSettings, OneGrader, PairwiseSettings, PythonSettings, SchemaSettings
-from ..apps.files import CACHES, is_dependencies
+from ..apps.files import CACHES, MAX_TEXT, is_dependencies
+from ..apps.mentions import Mentions
+from ..apps.project import is_code
 
 MOST_BYTES = 64 * 2**20
 
@@ -23,6 +25,7 @@ def own_paths(settings: OneGrader, folder: Path) -> list[Path]:
             words = [word.partition("::")[0] for word in settings.command]
             names = [*(word for word in words if _is_project_path(word, folder)), *settings.files]
             names = [name for name in names if name != settings.output_file]
+            names += scripts_in_place(settings, folder)
         case _:
             names = []
     return list(dict.fromkeys(Path(os.path.normpath(folder / name)) for name in names))
@@ -31,6 +34,33 @@ def own_paths(settings: OneGrader, folder: Path) -> list[Path]:
 def function_file(settings: PythonSettings) -> str:
     name = settings.function.rpartition(":")[0] or settings.function
     return name if name.endswith(".py") else name.replace(".", "/") + ".py"
+
+
+def scripts_in_place(settings: CommandSettings, folder: Path) -> dict[str, Path]:
+    """The words of a command that name a script by its absolute path, or outside the eval's folder. It runs there."""
+    paths = {word: Path(os.path.normpath(folder / word)) for word in settings.command if is_code(word)}
+    return {
+        word: path
+        for word, path in paths.items()
+        if (Path(word).is_absolute() or folder not in path.parents)
+        and os.access(path, os.R_OK)
+        and not any(map(is_dependencies, path.parents))
+    }
+
+
+def data_digests(contents: dict[Path, bytes], folder: Path | None) -> dict[str, str]:
+    """For the data that the grader's code names and only reads. With no `folder`, only absolute paths lead to any."""
+    mentions, code = Mentions(""), [path for path in contents if is_code(path.name)]
+    for path in code:
+        mentions.add(contents[path])
+    folders = [folder, *{path.parent for path in code}] if folder else []
+    found: dict[str, str] = {}
+    for path in mentions.inputs(os.environ, folders):
+        if path not in contents:
+            status = path.stat()
+            mark = f"{status.st_size} {status.st_mtime_ns}".encode() if status.st_size > MAX_TEXT else path.read_bytes()
+            found[os.path.relpath(path, folder) if folder else str(path)] = blake2b(mark).hexdigest()
+    return found
 
 
 def _is_project_path(word: str, folder: Path) -> bool:

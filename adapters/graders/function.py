@@ -11,7 +11,7 @@ from ...core.records import Answer, Case, Eval, Json, Mark
 from ...core.settings.grader import PythonSettings
 from ..environment import find_python
 from ..processes import Process, run_process
-from .files import digests, imported_files, own_paths, read_all
+from .files import data_digests, digests, imported_files, own_paths, read_all
 from .verdicts import ProgramGrader, read_mark, trial_data
 
 _WORKER = str(Path(__file__).with_name("function_worker.py"))
@@ -33,7 +33,8 @@ class Function(ProgramGrader):
         script, name = own[0], settings.function.rpartition(":")[2] if ":" in settings.function else "grade"
         contents = read_all(own)
         contents |= read_all(imported_files(script, [script.parent, eval.folder]))
-        super().__init__(settings, f"The function `{settings.function}` scores it.", digests(contents, eval.folder))
+        depends_on = digests(contents, eval.folder) | data_digests(contents, eval.folder)
+        super().__init__(settings, f"The function `{settings.function}` scores it.", depends_on)
         self._argv = [find_python(eval.folder), "-B", _WORKER, str(script), name]
         self._jobs = asyncio.Queue[Job]()
         self._workers: set[asyncio.Task[None]] = set()

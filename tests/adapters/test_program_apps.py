@@ -297,3 +297,21 @@ def test_a_module_that_only_the_grader_imports_is_hidden_too(tmp_path):
     }
     eval = make_eval(tmp_path, PYTHON, files, grader={"type": "python", "function": "grade.py:grade"})
     assert outputs(eval, ["x"]) == ['["app.py", "shared.py"]']
+
+
+@pytest.mark.parametrize("by_variable", [False, True])
+def test_the_harness_changes_with_a_file_elsewhere_that_the_app_only_reads(tmp_path, monkeypatch, by_variable):
+    facts, notes = tmp_path / "facts.txt", tmp_path / "notes.txt"
+    for name, path in (("READ_FROM", facts), ("WRITE_TO", notes)):
+        path.write_text("old")
+        monkeypatch.setenv(name, str(path))
+    read, written = (
+        ("os.environ['READ_FROM']", "os.environ['WRITE_TO']") if by_variable else (f"'{facts}'", f"'{notes}'")
+    )
+    source = f"import os\nout = {written}\ndef run(x):\n open(out, 'a').write(x)\n return open({read}).read()"
+    eval = make_eval(tmp_path / "eval", {"python": "app.py:run"}, {"app.py": source})
+    before = read_variant(eval).harness
+    notes.write_text("new")
+    assert read_variant(eval).harness == before
+    facts.write_text("new")
+    assert read_variant(eval).harness != before

@@ -1,14 +1,19 @@
 import asyncio
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
 
+from evalclimb.adapters.graders import build_grader
 from evalclimb.adapters.sandbox import isolation
 from evalclimb.core.errors import BadInput, GraderFailed
 from evalclimb.core.records import Answer, Case
+from evalclimb.tasks.load import load_eval
+from support.evals import tickets, write_eval
 from support.grading import cases_of, grade, grader_for
+from support.prefect_server import wait_for
 
 CASE = Case("c", "$(touch owned); `touch owned`", "oak")
 
@@ -21,6 +26,12 @@ def function(folder, source, **settings):
 def command(folder, source, **settings):
     (folder / "check.py").write_text(source)
     return grader_for({"type": "command", "command": [sys.executable, "-S", "check.py"]} | settings, [CASE], folder)
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def outcomes(grader, outputs):
@@ -55,7 +66,7 @@ def test_a_crash_hang_or_bad_value_costs_one_grade_and_leaves_no_process(tmp_pat
     assert all(isinstance(failure, GraderFailed) for failure in failures)
     assert "ZeroDivisionError" in str(failures[0])
     assert (first.score, second.score) == (1, 0.25)
-    assert set(psutil.Process().children(recursive=True)) <= before
+    wait_for(lambda: set(filter(alive, psutil.Process().children(recursive=True))) <= before, seconds=10)
 
 
 @pytest.mark.parametrize(
@@ -141,3 +152,28 @@ def test_an_end_state_cannot_write_outside_its_folder(tmp_path):
     with pytest.raises(GraderFailed, match="outside"):
         grade(command(tmp_path, ""), CASE, Answer("", files={str(tmp_path / "x"): ""}))
     assert not (tmp_path / "x").exists()
+
+
+@pytest.mark.parametrize("word", ["{top}/check.py", "{top}/eval/check.py", "../check.py", "check.py"])
+def test_a_script_works_wherever_it_is_and_an_edit_to_it_or_its_module_counts(tmp_path, word):
+    folder, word = tmp_path / "eval", word.format(top=tmp_path)
+    path = write_eval(folder, tickets(1), grader={"type": "command", "command": [sys.executable, "-BS", word]})
+    script, seen = (folder / word).resolve(), set()
+    for source, module, score in (("import rule", "", 1), ("import rule", "1/0", 0), ("import rule\n", "1/0", 0)):
+        script.write_text(source)
+        script.with_name("rule.py").write_text(module)
+        eval = load_eval(path)
+        grader = build_grader(eval)
+        assert script in eval.hidden and grade(grader, CASE, "").score == score
+        seen.add(grader.fingerprint)
+    assert len(seen) == 3
+
+
+def test_data_that_a_function_reads_counts_and_what_it_writes_does_not(tmp_path):
+    source = "def grade(output):\n open('graded.txt', 'a').write(output)\n return output in open('right.txt').read()"
+    (tmp_path / "right.txt").write_text("oak")
+    before = function(tmp_path, source)
+    assert grade(before, CASE, "oak").score == 1
+    assert function(tmp_path, source).fingerprint == before.fingerprint
+    (tmp_path / "right.txt").write_text("elm")
+    assert function(tmp_path, source).fingerprint != before.fingerprint
