@@ -1,10 +1,11 @@
 """The `json_schema` grader."""
 
 import json
+from collections.abc import Iterator
 from typing import Any, NoReturn, cast
 
-from jsonschema import Draft202012Validator, SchemaError, exceptions
-from jsonschema.validators import validator_for
+from jsonschema import Draft202012Validator, SchemaError, ValidationError, exceptions
+from jsonschema.validators import extend, validator_for  # pyright: ignore[reportUnknownVariableType]
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -14,10 +15,17 @@ from ..records import Answer, Case, Json, Mark
 from ..settings.grader import SchemaSettings
 from ..text import as_text, shorten
 from .base import CodeGrader, as_object, unfenced
+from .text import search
 
 
 def _not_json(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a JSON value")
+
+
+def _pattern(_validator: object, pattern: str, value: object, _schema: object) -> Iterator[ValidationError]:
+    """The `pattern` keyword, with a time limit."""
+    if isinstance(value, str) and search(pattern, value) is None:
+        yield ValidationError(f"{value!r} does not match {pattern!r}")
 
 
 def _check_references(part: Any, resolver: Any) -> None:
@@ -45,6 +53,7 @@ class Schema(CodeGrader):
                 "The grader's `schema` would accept anything. It must be a JSON Schema, not an example: "
                 "`{type: object, required: [queue], properties: {queue: {type: string}}}`."
             )
+        kind = cast("Any", extend)(kind, {"pattern": _pattern})
         # An empty registry, because the default one downloads any `$ref` that is a URL.
         self._validator = kind(schema, registry=Registry[Any](), format_checker=kind.FORMAT_CHECKER)
         _check_references(Resource[Any].from_contents(schema, DRAFT202012), None)

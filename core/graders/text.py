@@ -3,15 +3,19 @@
 import re
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 from unicodedata import normalize
 
-from ..errors import BadInput
+from ..errors import BadInput, GraderFailed
 from ..records import Answer, Case, Mark
 from ..settings.grader import ContainsSettings, ExactSettings, RegexSettings
 from ..text import as_text, shorten
 from .base import TextGrader, as_list, parse_json, require, structured, unfenced
 
+if TYPE_CHECKING:
+    import regex
+
+_PATTERN_SECONDS = 1.0
 LETTER = r"[^\W\u0e00-\u0e7f\u2e80-\u9fff\uac00-\ud7af]"
 """A word character of a script that puts spaces around its words."""
 
@@ -103,37 +107,56 @@ class Contains(TextGrader):
         return self.answer_of("\n".join(needed)) if self._per_case and needed else None
 
 
+@cache
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex  # Unlike `re`, it can give up.
+
+    return regex.compile(pattern)
+
+
+def _check_pattern(pattern: str, where: str) -> None:
+    import regex
+
+    try:
+        re.compile(pattern)
+        _compiled(pattern)
+    except (re.error, regex.error, OverflowError) as error:
+        raise BadInput(
+            f"{where}, {quoted(pattern)}, is not a regular expression: {error}. "
+            "Put a backslash before a bracket or other sign that stands for itself."
+        ) from None
+
+
+def search(pattern: str, text: str) -> str | None:
+    """The first match of a user's pattern. One that backtracks without end would otherwise hold up the whole run."""
+    try:
+        found = _compiled(pattern).search(text, timeout=_PATTERN_SECONDS)
+    except TimeoutError:
+        raise GraderFailed(
+            f"The pattern {quoted(pattern)} took over {_PATTERN_SECONDS:g} s on this output. "
+            "Rewrite any repeat inside a repeat, such as `(a+)+`, so that a text can match in only one way."
+        ) from None
+    return found[0] if found else None
+
+
 class Regex(TextGrader):
     def __init__(self, settings: RegexSettings, cases: Sequence[Case]) -> None:
         what = f"`{settings.pattern}`" if settings.pattern else "that the case gives"
         super().__init__(settings, f"The output must match the regular expression {what}.")
         self.field = settings.field
         self._pattern = settings.pattern
-        self._compiled: dict[str, re.Pattern[str]] = {}
         if settings.pattern:
-            self._compile(settings.pattern, "The grader's `pattern`")
+            _check_pattern(settings.pattern, "The grader's `pattern`")
             return
         require(cases, self.expected, "regex", "a pattern as its `expected`, unless the grader has `pattern`")
         for case in cases:
-            self._compile(as_text(self.expected(case)), f"The `expected` of case {case.id}")
-
-    def _compile(self, pattern: str, where: str) -> re.Pattern[str]:
-        if pattern not in self._compiled:
-            try:
-                self._compiled[pattern] = re.compile(pattern)
-            except (re.error, OverflowError) as error:
-                raise BadInput(
-                    f"{where}, {quoted(pattern)}, is not a regular expression: {error}. "
-                    "Put a backslash before a bracket or other sign that stands for itself."
-                ) from None
-        return self._compiled[pattern]
+            _check_pattern(as_text(self.expected(case)), f"The `expected` of case {case.id}")
 
     def compare(self, text: str, expected: Any) -> Mark:
         pattern = self._pattern or as_text(expected)
-        found = self._compile(pattern, "The pattern").search(text.strip())
-        if not found:
+        if (found := search(pattern, text.strip())) is None:
             return Mark(0, f"Nothing in the output matches {quoted(pattern)}.")
-        return Mark(1, f"{quoted(found[0])} matches {quoted(pattern)}.")
+        return Mark(1, f"{quoted(found)} matches {quoted(pattern)}.")
 
     def ideal(self, case: Case) -> Answer | None:
         return None

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from evalclimb.core.errors import BadInput
+from evalclimb.core.errors import BadInput, GraderFailed
 from evalclimb.core.records import Answer
 from support.grading import cases_of, grade, grader_for, mark_of
 
@@ -277,3 +277,18 @@ def test_no_output_crashes_a_code_grader(output):
     cases = cases_of("1", "9")
     grader = grader_for(["exact", "label", "number", "contains", "regex"], cases)
     assert grade(grader, cases[0], output).score in (0, 1)
+
+
+RUNAWAY = "^(a|a)+$"
+
+
+@pytest.mark.parametrize(
+    "grader",
+    [{"type": "regex", "pattern": RUNAWAY}, {"type": "json_schema", "schema": {"type": "string", "pattern": RUNAWAY}}],
+)
+def test_a_runaway_pattern_costs_one_grade(grader, monkeypatch):
+    monkeypatch.setattr("evalclimb.core.graders.text._PATTERN_SECONDS", 0.05)
+    quote = str if grader["type"] == "regex" else '"{}"'.format
+    assert [mark_of(grader, None, quote(text)).score for text in ("aa", "ab")] == [1, 0]
+    with pytest.raises(GraderFailed, match="took over"):
+        mark_of(grader, None, quote("a" * 60 + "!"))
