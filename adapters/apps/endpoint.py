@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import socket
 from collections.abc import AsyncGenerator, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
@@ -114,15 +114,21 @@ class Endpoint:
         line = self._lines.get(path[1:].partition("/")[0]) or self._lines.get(key.partition(_KEY_PREFIX)[2])
         if line is None:
             return _error(401, "This address serves one evalclimb trial, and that trial is not running.")
-        if method != "POST" or not path.endswith("/v1/messages"):
-            return _error(404, "During an eval, only POST /v1/messages is served.")
+        counter = getattr(line.model, "count_tokens", None) if path.endswith("/v1/messages/count_tokens") else None
+        if method != "POST" or not (counter or path.endswith("/v1/messages")):
+            return _error(404, "During an eval, only POST /v1/messages and /v1/messages/count_tokens are served.")
         if len(body) > _LARGEST_REQUEST:
             return _error(413, "The request is over 32 MB.")
-        self.used = True
+        passed = {name: headers[name] for name in _PASSED_ON if name in headers}
         try:
+            if counter:
+                count = await counter(self._to_count(body), passed)
+                line.outages.pop(body, None)
+                return 200, "application/json", orjson.dumps(count)
+            self.used = True
             request = self._request(body)
             stream = request.pop("stream", False)
-            if passed := {name: headers[name] for name in _PASSED_ON if name in headers}:
+            if passed:
                 request["extra_headers"] = passed
             call = await _send(line, request)
         except CallFailed as failure:
@@ -138,6 +144,14 @@ class Endpoint:
         if stream:
             return 200, "text/event-stream", event_stream(call.response)
         return 200, "application/json", orjson.dumps(call.response)
+
+    def _to_count(self, body: bytes) -> Json:
+        """Of the overrides, only the model changes a count."""
+        with suppress(ValueError, TypeError, KeyError):
+            request = cast("dict[str, Any]", {**orjson.loads(body)})
+            if isinstance(request["model"], str):
+                return request | {"model": self._api.model or request["model"]}
+        raise CallFailed("The body must be JSON with `model` and `messages`.", "app", 400)
 
     def _request(self, body: bytes) -> Json:
         try:

@@ -51,6 +51,19 @@ class Claude:
         except anthropic.AnthropicError as error:
             raise self.explain(error, request["model"]) from None
 
+    async def count_tokens(self, request: Json, headers: dict[str, str]) -> Json:
+        """It is free, and has a rate limit of its own, so the SDK's retries will do. Raises as `Model.send` does."""
+        url, options = f"{self._messages_url}/count_tokens", anthropic.RequestOptions(headers=headers, max_retries=5)
+        try:
+            return (await self.client.post(url, cast_to=httpx2.Response, body=request, options=options)).json()
+        except ValueError:
+            raise CallFailed("the token count is not JSON") from None
+        except anthropic.NotFoundError:  # Many gateways count no tokens, and the app may be ready for that.
+            raise CallFailed(f"{self.host} counts no tokens for {request['model']}.", "app", 404) from None
+        except anthropic.AnthropicError as error:
+            failure = self.explain(error, request["model"])
+            raise CallFailed(str(failure)) if isinstance(failure, TryAgain) else failure from None
+
     async def _stream(self, request: Json, headers: dict[str, str]) -> bytes:
         named = {name: request[name] for name in ("model", "max_tokens", "messages")}
         try:

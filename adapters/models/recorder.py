@@ -8,7 +8,8 @@ from typing import Protocol
 
 from ...core.errors import CallFailed
 from ...core.records import Call, Json, Usage
-from .gateway import Waiting
+from .gateway import Gateway, Waiting
+from .prices import is_local
 
 
 class Sender(Protocol):
@@ -41,6 +42,12 @@ class Recorder:
             raise
         self.calls.append(call)
         return call
+
+    async def count_tokens(self, request: Json, headers: dict[str, str]) -> Json:
+        """Costs nothing and answers nothing, so it is no call of the trial."""
+        if not isinstance(self._gateway, Gateway) or is_local(request["model"]):
+            raise CallFailed(f"Tokens cannot be counted for {request['model']}.", "app", 404)
+        return await self._gateway.claude.count_tokens(request, headers)
 
     @asynccontextmanager
     async def within(self, seconds: float) -> AsyncGenerator[None]:

@@ -64,6 +64,8 @@ class Provider:
         self.in_flight = self.most_in_flight = 0
         self.app = web.Application(client_max_size=1 << 28)
         self.app.router.add_post("/v1/messages", self._messages)
+        self.app.router.add_post("/v1/messages/count_tokens", self._count_tokens)
+        self.counted = []
         self.batches = {}
         self.batches_end = True
         self.drop_batch_reply = False
@@ -120,6 +122,10 @@ class Provider:
         if request.get("stream"):
             return web.Response(text="".join(_events(outcome)), content_type="text/event-stream")
         return web.json_response(outcome)
+
+    async def _count_tokens(self, http):
+        self.counted.append(await http.json())
+        return web.json_response({"input_tokens": len(user_of(self.counted[-1]).split())})
 
     async def _create_batch(self, http):
         lines, batch_id = [], f"msgbatch_{len(self.batches)}"
