@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.building import Answers
 from ..tasks.app_choice import choose_app
 from ..tasks.eval_files import blank_eval, keep_out_of_git, write_eval
@@ -15,10 +13,11 @@ from ..tasks.review import review_cases, settle_answers
 from ..tasks.session import open_session
 from ..tasks.sourcing import add_synthetic, choose_sources, draw_sample, offer_sample
 from .baseline import baseline
+from .discreet import discreet_flow
 from .validate_grader import validate_grader
 
 
-@flow(persist_result=False)
+@discreet_flow
 def build_eval(
     folder: str | Path = ".", answers: Answers | None = None, yes: bool = False, restart: bool = False
 ) -> BuildResult:

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..tasks.apply import restore_interrupted
 from ..tasks.browse import locate
 from ..tasks.chain import BaselineOnly, Chain, PipelineResult, why_no_climb
@@ -11,11 +9,12 @@ from ..tasks.resampling import sample_again
 from ..tasks.session import open_session
 from ..tasks.ui import deployed
 from .baseline import baseline
+from .discreet import discreet_flow
 from .hillclimb import hillclimb
 from .validate_grader import validate_grader
 
 
-@flow(persist_result=False)
+@discreet_flow
 def pipeline(
     eval_path: str | Path,
     apply: bool = True,
