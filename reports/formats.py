@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from datetime import datetime
+from pathlib import PurePath
 
 from ..core.results import Estimate
 
@@ -75,9 +76,14 @@ def preview(text: str, limit: int = 140) -> str:
     return line if len(line) <= limit and len(text) <= limit * 2 else line[: limit - 1] + "…"
 
 
+def in_project(path: str) -> str:
+    """A file of the store, by its path from the eval's folder. Reports get shared, and the rest names the user."""
+    return "/".join(PurePath(path).parts[-3:])
+
+
 def words(name: str) -> str:
     """`grader_error` is `Grader error`."""
     return name[:1].upper() + name[1:].replace("_", " ")
 
 
-FILTERS = (percent, points, spread, ratio, dollars, duration, count, moment, interval, preview, words)
+FILTERS = (percent, points, spread, ratio, dollars, duration, count, moment, interval, preview, in_project, words)

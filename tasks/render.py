@@ -8,6 +8,7 @@ from ..core.records import Case, Result, Side
 from ..core.results import BaselineResult, ClimbResult, RunResult
 from ..core.text import plural
 from ..core.validation import ValidationResult
+from ..reports.formats import interval, percent, points
 from ..reports.grading import write_ladder, write_validation
 from ..reports.runs import write_baseline, write_climb
 from ..storage.store import Store
@@ -30,9 +31,9 @@ def render_run(store: Store, result: RunResult, cases: Sequence[Case], results: 
 def headline(result: RunResult) -> str:
     if isinstance(result, ClimbResult):
         gain = result.gain
-        return f"{result.verdict}: {100 * gain.mean:+.1f} points ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+        return f"{result.verdict}: {points(gain.mean)} points ({interval(gain, points)})"
     if isinstance(result, ValidationResult | LadderResult):
         return result.headline
     assert isinstance(result, BaselineResult)
     score = result.score
-    return f"{score.mean:.1%} ({score.low:.1%} to {score.high:.1%}) on {plural(score.cases, 'case')}"
+    return f"{percent(score.mean)} ({interval(score)}) on {plural(score.cases, 'case')}"
