@@ -1,18 +1,22 @@
 """Compaction, and pruning by the user's retention setting."""
 
+import json
 import shutil
 from collections.abc import Collection
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from .files import locked
-from .runs import Run, list_runs
+from .runs import Run, list_runs, save_run
 from .schema import Table
 from .store import Store, source
 
 _PAID_FOR: tuple[Table, ...] = ("grades", "trials", "calls")
 """Grades go first, so that none is ever left without its trial."""
 _SHOWS_TRANSCRIPTS = ("index.html", "trials.jsonl", "transcripts", "calls")
+_CACHES = ("cache/*", "notes/marks-*/*.parquet", "notes/pipeline-validation-*.parquet")
+"""They may quote outputs, and what is missing from them is worked out again."""
 
 
 class Pruned(NamedTuple):
@@ -50,10 +54,19 @@ def prune(store: Store, eval_file: str, before: datetime) -> Pruned | None:
             values = (old if pool in old else None) if table == "calls" else expired.get(pool)
             store.parts.remove(table, pool, column, values or [])
     reports = sum(_remove_report(store, run_id) for run_id in old)
-    for cached in (store.root / "cache").glob("*"):
+    for run in runs:
+        if run.run_id in old:
+            _forget_disagreements(store, run)
+    for cached in (path for pattern in _CACHES for path in store.root.glob(pattern)):
         if cached.is_file() and cached.stat().st_mtime < before.replace(tzinfo=UTC).timestamp():
             cached.unlink()
     return Pruned(reports, sum(map(len, expired.values())))
+
+
+def _forget_disagreements(store: Store, run: Run) -> None:
+    """A grader's validation keeps whole outputs in its result. Its checks and figures stay."""
+    if run.result and '"disagreements"' in run.result and (result := json.loads(run.result)).get("disagreements"):
+        save_run(store, replace(run, result=json.dumps(result | {"disagreements": []})))
 
 
 def _in_progress(store: Store, run: Run) -> bool:

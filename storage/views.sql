@@ -13,8 +13,13 @@ CREATE VIEW attempts AS
 SELECT * EXCLUDE (calls), calls AS transcript FROM stored_trials;
 
 CREATE VIEW trials AS
-SELECT t.* EXCLUDE (replaces), g.score FROM attempts t
-LEFT JOIN (SELECT trial_id, arg_max_null(score, created) AS score FROM stored_grades GROUP BY trial_id) g USING (trial_id)
+SELECT t.* EXCLUDE (replaces)
+    REPLACE (if(g.error IS NULL, t.status, 'grader_error') AS status, coalesce(g.error, t.error) AS error), g.score
+FROM attempts t
+LEFT JOIN (
+    SELECT trial_id, arg_max_null(score, created) AS score, arg_max_null(error, created) AS error
+    FROM stored_grades GROUP BY trial_id
+) g USING (trial_id)
 WHERE trial_id NOT IN (SELECT replaces FROM stored_trials WHERE replaces IS NOT NULL);
 
 CREATE VIEW calls AS
