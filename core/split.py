@@ -11,8 +11,8 @@ from .similar import joined, near_duplicates
 from .text import as_text
 
 SIDES: tuple[Side, ...] = ("train", "test", "sealed")
-FEWEST_CASES = 10
-"""With fewer, not even a patch that fixes every held-out case could be told from luck."""
+FEWEST_CASES = 2
+"""One to learn from and one to check on. That a small eval proves little is for the noise check and verdict to say."""
 FEWEST_TO_SEAL = 40
 
 
@@ -29,8 +29,8 @@ def assign(cases: Sequence[Case], previous: Mapping[str, Side], seed: int) -> li
     """A side for each case. `previous` maps `Case.input_key` to the side that the case had before."""
     if len(cases) < FEWEST_CASES:
         raise BadInput(
-            f"{len(cases)} cases are too few to climb: some must be held out to check each patch. "
-            f"Add cases until there are at least {FEWEST_CASES}; 100 or more can prove a gain of a usual size."
+            "One case is too few to climb: some must be held out to check each patch. "
+            "Add cases; 100 or more can prove a gain of a usual size."
         )
     _check_pins(cases)
     sides: dict[int, Side] = {}

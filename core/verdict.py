@@ -16,6 +16,8 @@ from .text import plural
 
 NARROW = 1.5
 """A patch that passed the gate by fewer standard errors than this may owe its place to the test cases' luck."""
+FEWEST_TO_PROVE = 5
+"""With fewer held-out cases, chance alone makes all of them rise more than one time in twenty."""
 SETTLED = 1.3
 """Another repeat is run while the answer is within this many standard moves of changing."""
 
@@ -52,6 +54,7 @@ def decide(course: Course, lab: Lab, baseline: str, final: str, history: History
         lost_check(old, new, course.clusters),
         unscored_check(old, new),
         *_must_pass(course, ledger, baseline, final),
+        *_too_few(course),
     ]
     merge, summary = _advice(course, gain, old, new, guardrails)
     if rules.goal != "quality":
@@ -135,6 +138,13 @@ def _must_pass(course: Course, ledger: Ledger, baseline: str, final: str) -> lis
     old, new = ledger[baseline], ledger[final]
     ledger.fill([baseline, final], np.flatnonzero(course.must_pass & (new.mean < old.mean)), course.rules.repeats)
     return [must_pass_check(int((course.must_pass & broken(old, new)).sum()))]
+
+
+def _too_few(course: Course) -> list[Check]:
+    if (count := len(np.unique(course.clusters[course.held_out]))) >= FEWEST_TO_PROVE:
+        return []
+    message = f"With {plural(count, 'independent held-out case')}, any change could be luck. Add cases."
+    return [Check(name="size", status="fail", message=message)]
 
 
 def _quality_check(gain: Estimate, margin: float) -> Check:

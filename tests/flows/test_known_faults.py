@@ -1,0 +1,108 @@
+"""Faults that users meet in tools of this kind, each tried on a whole run."""
+
+import json
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from prefect.client.orchestration import get_client
+
+from evalclimb.core.errors import Unfinished
+from evalclimb.flows import baseline, hillclimb, pipeline, validate_grader
+from evalclimb.storage.store import now
+from evalclimb.tasks.browse import report
+from evalclimb.tasks.housekeeping import tidy
+from support.apps import write_files
+from support.evals import PROMPT, router, rows, tickets, write_eval
+from support.grading import block
+from support.provider import user_of
+
+PYTHON = {"python": "app.py:run"}
+RUBRIC = {"type": "rubric", "claims": ["It names a queue."]}
+FIX = f"open('prompt.md', 'w').write({PROMPT!r} + 'parcel -> shipping\\ncrash -> bugs\\nrefund -> returns')"
+CLIMB = {"proposer": {"command": [sys.executable, "-c", FIX]}, "rounds": 1}
+
+
+def cases(*inputs):
+    return [{"id": text, "input": text, "expected": text} for text in inputs]
+
+
+def test_three_repeats_of_an_app_that_counts_its_calls_give_three_outputs(tmp_path):
+    write_files(tmp_path, {"app.py": "calls = []\ndef run(x):\n calls.append(x)\n return str(len(calls))"})
+    baseline(path := write_eval(tmp_path, cases("a"), app=PYTHON, repeats=3, concurrency=1))
+    assert rows(path, "SELECT output FROM trials ORDER BY 1") == [("1",), ("2",), ("3",)]
+
+
+def test_a_case_that_raises_leaves_its_neighbours_their_own_results(tmp_path):
+    write_files(tmp_path, {"app.py": "def run(x): return {'a': 'a', 'c': 'wrong'}[x]"})
+    baseline(path := write_eval(tmp_path, cases("a", "b", "c"), app=PYTHON))
+    found = rows(path, "SELECT case_id, status, output, score FROM trials ORDER BY 1")
+    assert found == [("a", "ok", "a", 1), ("b", "error", "", None), ("c", "ok", "wrong", 0)]
+
+
+def test_a_judge_sees_an_object_as_json_and_its_junk_is_a_grader_error_in_sql_too(tmp_path, provider):
+    write_files(tmp_path, {"app.py": "def run(x): return {'queue': 'returns'}"})
+    provider.behave = lambda request: "Looks fine to me"
+    with pytest.raises(Unfinished, match="void"):
+        baseline(path := write_eval(tmp_path, cases("a"), app=PYTHON, grader=RUBRIC))
+    assert json.loads(block(provider.requests[0], "answer")) == {"queue": "returns"}
+    assert rows(path, "SELECT status, score, error LIKE '%no verdict%' FROM trials") == [("grader_error", None, True)]
+
+
+def test_the_first_train_case_and_the_first_test_case_both_run(tmp_path, provider):
+    provider.behave = user_of
+    oak, elm = cases("oak", "elm")
+    path = write_eval(tmp_path, [oak | {"split": "train"}, elm | {"split": "test"}], hillclimb=CLIMB)
+    assert hillclimb(path, yes=True).verdict == "do-not-merge"
+    assert rows(path, "SELECT DISTINCT case_id, output FROM trials ORDER BY 1") == [("elm", "elm"), ("oak", "oak")]
+
+
+def test_a_tiny_climb_proves_nothing_and_its_report_names_no_folder(tmp_path, provider):
+    provider.behave = router
+    failing = [case for case in tickets(10) if case["expected"] not in ("billing", "account")]
+    result = hillclimb(write_eval(tmp_path, failing, hillclimb=CLIMB), yes=True)
+    assert ([one.decision for one in result.rounds], result.verdict) == (["kept"], "do-not-merge")
+    assert "3 independent held-out cases" in result.details.summary
+    page = Path(result.report).read_text()
+    assert f".evalclimb/patches/{Path(result.patch).name}" in page and str(tmp_path) not in page
+
+
+def test_an_app_may_count_tokens(tmp_path, provider):
+    source = """
+        import json, os, urllib.request
+        def run(text):
+            body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+            url = os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages/count_tokens"
+            return json.load(urllib.request.urlopen(url, body))
+    """
+    write_files(tmp_path, {"app.py": source})
+    path = write_eval(tmp_path, [{"input": "oak and elm", "expected": {"input_tokens": 3}}], app=PYTHON)
+    result = baseline(path)
+    assert (result.score.mean, result.cost_usd, len(provider.counted)) == (1, 0, 1)
+
+
+def test_a_review_does_not_reach_prefect(tmp_path, provider):
+    pipeline(write_eval(tmp_path, cases("a"), hillclimb={"editable": []}), review="add my teal kettle")
+    with get_client(sync_client=True) as client:
+        given = [run.parameters for run in client.read_flow_runs(sort="START_TIME_DESC", limit=20)]
+    assert any(one.get("review") for one in given) and "kettle" not in json.dumps(given)
+
+
+def test_pruning_takes_the_outputs_that_validation_kept(tmp_path, monkeypatch):
+    label = {"id": "a", "output": "my teal kettle", "score": "pass"}
+    write_files(tmp_path, {"grade.py": "def grade(output): return output == 'a', output", "l.jsonl": json.dumps(label)})
+    grader = {"type": "python", "function": "grade.py:grade"}
+    path = write_eval(tmp_path, cases("a"), grader=grader, keep_transcripts_days=30)
+    result = validate_grader(path, tmp_path / "l.jsonl")
+
+    def stored():
+        files = [file for file in (tmp_path / ".evalclimb").rglob("*") if file.is_file()]
+        return str([pq.read_table(x).to_pylist() if x.suffix == ".parquet" else x.read_bytes() for x in files])
+
+    tidy(path)
+    assert "kettle" in stored()
+    monkeypatch.setattr("evalclimb.tasks.housekeeping.now", lambda: now() + timedelta(days=31))
+    tidy(path)
+    assert report(path, result.run_id).exists() and "kettle" not in stored()
