@@ -52,7 +52,7 @@ def drop(earlier: Floats, later: Floats, clusters: Ints, min_drop: float, *, ris
     z = total / math.sqrt(variance * wobble)
     if wobble > assumed and z > 0:
         # The shared part was measured on a few runs and may be larger, which is Student's allowance.
-        freedom = (first + 3) / 2 / (1 - 1 / wobble) ** 2
+        freedom = 8 / (1 - 1 / wobble) ** 2
         z = math.sqrt(freedom * math.log1p(z * z / freedom)) * (1 - 1 / (4 * freedom))
     return Drop(size, _upper_tail(z, third / variance**1.5), cases)
 
