@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from ..core.errors import Unfinished
+from ..core.privacy import claude_keys, without_keys
 from ..core.text import shorten
 from .sandbox import Sandbox, confine
 
@@ -109,6 +110,7 @@ class Process:
         warden = fork_of or Warden.plain()
         wrapper, rulesets = confine(sandbox, cwd) if sandbox else ([], [])
         self.running = True
+        self._keys = claude_keys(os.environ)
         self._loop = asyncio.get_running_loop()
         self._stdout, self._stderr, self._report, self._unsent = bytearray(), bytearray(), bytearray(), bytearray()
         self._overflowed = self._last_input = False
@@ -141,7 +143,7 @@ class Process:
         self._last_input = last
         self._send()
 
-    async def read_line(self) -> bytes | None:
+    async def read_line(self) -> str | None:
         """The next line of its output, or None once it has ended."""
         searched = 0
         while (end := self._stdout.find(b"\n", searched)) < 0:
@@ -150,7 +152,7 @@ class Process:
             searched = len(self._stdout)
             self._changed.clear()
             await self._changed.wait()
-        line = bytes(self._stdout[:end])
+        line = self._text(self._stdout[:end])
         del self._stdout[: end + 1]
         return line
 
@@ -172,8 +174,11 @@ class Process:
                         await self.wait()
             finally:
                 self._finish()
-        stdout, stderr = (data.decode(errors="replace") for data in (self._stdout, self._stderr))
+        stdout, stderr = self._text(self._stdout), self._text(self._stderr)
         return Finished(int(self._report or 137), stdout, stderr, timed_out, self._overflowed)
+
+    def _text(self, data: bytearray) -> str:
+        return without_keys(data.decode(errors="replace"), self._keys)
 
     def _send(self) -> None:
         if self._stdin not in self._open:

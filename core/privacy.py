@@ -1,4 +1,4 @@
-"""The last check on text that goes to Prefect, where more people can read it than can read the store."""
+"""The last checks on text that is stored, and on text that goes to Prefect, where more people can read it."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,9 +8,23 @@ from .records import Case
 
 _SHORTEST = 12
 """Shorter text, such as a label, gives no case away."""
+_SHORTEST_KEY = 16
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|AUTH|CREDENTIAL", re.IGNORECASE)
 _ESCAPED = re.compile(r"""[\r\n"'\\]""")
 """Text is compared in the pieces between these, since quoting it in JSON or a traceback changes them."""
+
+
+def claude_keys(environment: Mapping[str, str]) -> list[str]:
+    """A short one is a gateway's placeholder, and may be a word that an answer has good reason to hold."""
+    keys = (environment.get(name, "").strip() for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"))
+    return [key for key in keys if len(key) >= _SHORTEST_KEY]
+
+
+def without_keys(text: str, keys: Iterable[str]) -> str:
+    """A program that is not given the key can still read it from a file such as `.env`, and repeat it."""
+    for key in keys:
+        text = text.replace(key, "[key]")
+    return text
 
 
 def scrub(text: str, held_out: Iterable[Case], environment: Mapping[str, str]) -> str:

@@ -1,8 +1,10 @@
 """Buffers rows and writes them twice a second, so that a kill loses at most the last moment's work."""
 
+import os
 import threading
 from collections import defaultdict
 
+from ..core.privacy import claude_keys, without_keys
 from .parts import Parts, Row
 from .schema import Table
 
@@ -11,7 +13,7 @@ _INTERVAL = 0.5
 
 class Journal:
     def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+        self._parts, self._keys = parts, claude_keys(os.environ)
         self._pending: defaultdict[tuple[Table, str], list[Row]] = defaultdict(list)
         self._adding, self._writing = threading.Lock(), threading.Lock()
         self._closed = threading.Event()
@@ -21,6 +23,8 @@ class Journal:
         threading.Thread(target=self._tick, name="evalclimb-journal", daemon=True).start()
 
     def add(self, table: Table, pool: str, row: Row) -> None:
+        if self._keys:
+            row = {name: without_keys(x, self._keys) if isinstance(x, str) else x for name, x in row.items()}
         with self._adding:
             self._pending[table, pool].append(row)
 

@@ -223,7 +223,7 @@ async def _ask(place: Place, request: Json) -> Json:
     process.write(json.dumps(request).encode() + b"\n")
     line = await process.read_line()
     try:
-        reply: Json = json.loads(line or b"")
+        reply: Json = json.loads(line or "")
         place.spoilt |= reply["spoilt"]
     except (ValueError, LookupError, TypeError):
         finished = await process.stop()

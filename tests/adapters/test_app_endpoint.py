@@ -103,7 +103,7 @@ def test_a_problem_stops_the_run(eval):
 def test_the_app_never_gets_the_key(folder, monkeypatch):
     monkeypatch.setenv("COPY_OF_IT", f"Bearer {KEY}")
     [output] = outputs(make_eval(folder, APP, {"app.py": SDK}), ["environment"])
-    assert KEY not in output and "ANTHROPIC_API_KEY" in output
+    assert KEY not in output and "[key]" not in output and "ANTHROPIC_API_KEY" in output
 
 
 def test_an_override_that_reaches_no_call_is_refused(eval):
