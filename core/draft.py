@@ -180,7 +180,7 @@ def numbers(words: Sequence[str], count: int) -> list[int]:
     for word in " ".join(words).replace(",", " ").split():
         found = re.fullmatch(r"#?(\d{1,9})(?:-(\d{1,9}))?", word)
         if not found or not 1 <= int(found[1]) <= int(found[2] or found[1]) <= count:
-            raise BadInput(f"`{word}` is not the number of a case. They run from 1 to {count}.")
+            raise BadInput(f"That is not the number of a case. They run from 1 to {count}.", f"You gave `{word}`.")
         positions += range(int(found[1]) - 1, int(found[2] or found[1]))
     return positions
 
@@ -207,7 +207,7 @@ def revise(draft: Draft, line: str) -> tuple[Draft, bool]:
                 if all(one.input != text for one in cases):
                     cases.append(Candidate(text, expected=next(iter(answer), None), source="added in review"))
             case _:
-                raise BadInput(f"`{shlex.join([verb, *words])}` is not a command. These are:\n{REVIEW_HELP}")
+                raise BadInput("That is not a command:", f"  {shlex.join([verb, *words])}\nThese are:\n{REVIEW_HELP}")
     if all(one.dropped for one in cases) and approved:
         raise BadInput("There is no case to approve. `add` some, `keep` dropped ones, or name a file with --source.")
     return draft.with_candidates(cases), approved

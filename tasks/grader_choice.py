@@ -213,7 +213,7 @@ class _Marking:
                 proposal = suggest_grader(self.session.cases, [one.transcript.answer for one in graded])
                 progress.grader = _section(self.session, self.interview, " ".join(words), proposal, graded)
             case _:
-                raise BadInput(f"`{shlex.join([verb, *words])}` is not a command. These are:\n{GRADES_HELP}")
+                raise BadInput("That is not a command:", f"  {shlex.join([verb, *words])}\nThese are:\n{GRADES_HELP}")
         return False
 
     def _label(self, graded: Sequence[Graded], score: float | None = None) -> None:

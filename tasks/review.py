@@ -23,7 +23,7 @@ def converse(question: Question, given: str | None, yes: bool, obey: Callable[[s
         except BadInput as error:
             if yes or not watcher().attended:
                 raise
-            watcher().say(str(error))
+            watcher().say(f"{error}\n{error.detail}".strip())
 
 
 def counts(draft: Draft) -> str:
