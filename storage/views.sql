@@ -12,10 +12,22 @@ WHERE grade_id NOT IN (SELECT replaces FROM stored_grades WHERE replaces IS NOT 
 CREATE VIEW attempts AS
 SELECT * EXCLUDE (calls), calls AS transcript FROM stored_trials;
 
+CREATE VIEW case_versions AS
+SELECT * EXCLUDE (record) FROM stored_cases;
+
+CREATE VIEW cases AS
+SELECT c.* EXCLUDE (version), c.id AS case_id, s.split FROM case_versions c
+LEFT JOIN (SELECT input_key, arg_max(side, created) AS split FROM stored_splits GROUP BY input_key) s USING (input_key)
+WHERE version = (SELECT arg_max(cases, started) FROM stored_runs WHERE eval = getvariable('eval'));
+
+-- A case keeps its trials when its id changes, so they go by the id that it has now.
 CREATE VIEW trials AS
-SELECT t.* EXCLUDE (replaces)
-    REPLACE (if(g.error IS NULL, t.status, 'grader_error') AS status, coalesce(g.error, t.error) AS error), g.score
+SELECT t.* EXCLUDE (replaces) REPLACE (
+    if(g.error IS NULL, t.status, 'grader_error') AS status, coalesce(g.error, t.error) AS error,
+    coalesce(c.id, t.case_id) AS case_id
+), g.score
 FROM attempts t
+LEFT JOIN (SELECT input_key, min(id) AS id FROM cases GROUP BY input_key) c ON c.input_key = t.input_key
 LEFT JOIN (
     SELECT trial_id, arg_max_null(score, created) AS score, arg_max_null(error, created) AS error
     FROM stored_grades GROUP BY trial_id
@@ -33,14 +45,6 @@ SELECT run_id, role, label, trial_id, created, call.request->>'model' AS model, 
         UNION ALL SELECT run_id, role, label, NULL, created, calls FROM stored_calls
     )
 );
-
-CREATE VIEW case_versions AS
-SELECT * EXCLUDE (record) FROM stored_cases;
-
-CREATE VIEW cases AS
-SELECT c.* EXCLUDE (version), c.id AS case_id, s.split FROM case_versions c
-LEFT JOIN (SELECT input_key, arg_max(side, created) AS split FROM stored_splits GROUP BY input_key) s USING (input_key)
-WHERE version = (SELECT arg_max(cases, started) FROM stored_runs WHERE eval = getvariable('eval'));
 
 CREATE VIEW variants AS SELECT variant, files::JSON AS files, api::JSON AS api, harness FROM stored_variants;
 

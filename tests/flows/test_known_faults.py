@@ -9,15 +9,16 @@ import pyarrow.parquet as pq
 import pytest
 from prefect.client.orchestration import get_client
 
-from evalclimb.core.errors import Unfinished
-from evalclimb.flows import baseline, hillclimb, pipeline, validate_grader
+from evalclimb.core.building import Answers
+from evalclimb.core.errors import BadInput, Unfinished
+from evalclimb.flows import baseline, build_eval, hillclimb, pipeline, validate_grader
 from evalclimb.storage.store import now
 from evalclimb.tasks.browse import report
 from evalclimb.tasks.housekeeping import tidy
 from support.apps import write_files
 from support.evals import PROMPT, router, rows, tickets, write_eval
 from support.grading import block
-from support.provider import user_of
+from support.provider import KEY, user_of
 
 PYTHON = {"python": "app.py:run"}
 RUBRIC = {"type": "rubric", "claims": ["It names a queue."]}
@@ -27,6 +28,11 @@ CLIMB = {"proposer": {"command": [sys.executable, "-c", FIX]}, "rounds": 1}
 
 def cases(*inputs):
     return [{"id": text, "input": text, "expected": text} for text in inputs]
+
+
+def stored(folder):
+    files = [file for file in (folder / ".evalclimb").rglob("*") if file.is_file()]
+    return str([pq.read_table(x).to_pylist() if x.suffix == ".parquet" else x.read_bytes() for x in files])
 
 
 def test_three_repeats_of_an_app_that_counts_its_calls_give_three_outputs(tmp_path):
@@ -85,9 +91,14 @@ def test_an_app_may_count_tokens(tmp_path, provider):
 
 def test_a_review_does_not_reach_prefect(tmp_path, provider):
     pipeline(write_eval(tmp_path, cases("a"), hillclimb={"editable": []}), review="add my teal kettle")
+    write_files(tmp_path / "new", {"prompt.md": PROMPT, "cases.csv": "input,expected\noak,tree"})
+    with pytest.raises(BadInput, match="not a command") as mistyped:
+        build_eval(tmp_path / "new", Answers(review="add my teal kettle"), yes=True)
+    assert "kettle" in mistyped.value.detail
     with get_client(sync_client=True) as client:
-        given = [run.parameters for run in client.read_flow_runs(sort="START_TIME_DESC", limit=20)]
-    assert any(one.get("review") for one in given) and "kettle" not in json.dumps(given)
+        runs = client.read_flow_runs(sort="START_TIME_DESC", limit=20)
+    told = json.dumps([(run.parameters, run.state.message) for run in runs])
+    assert told.count("(not shown)") >= 2 and "not a command" in told and "kettle" not in told
 
 
 def test_pruning_takes_the_outputs_that_validation_kept(tmp_path, monkeypatch):
@@ -97,12 +108,27 @@ def test_pruning_takes_the_outputs_that_validation_kept(tmp_path, monkeypatch):
     path = write_eval(tmp_path, cases("a"), grader=grader, keep_transcripts_days=30)
     result = validate_grader(path, tmp_path / "l.jsonl")
 
-    def stored():
-        files = [file for file in (tmp_path / ".evalclimb").rglob("*") if file.is_file()]
-        return str([pq.read_table(x).to_pylist() if x.suffix == ".parquet" else x.read_bytes() for x in files])
-
     tidy(path)
-    assert "kettle" in stored()
+    assert "kettle" in stored(tmp_path)
     monkeypatch.setattr("evalclimb.tasks.housekeeping.now", lambda: now() + timedelta(days=31))
     tidy(path)
-    assert report(path, result.run_id).exists() and "kettle" not in stored()
+    assert report(path, result.run_id).exists() and "kettle" not in stored(tmp_path)
+
+
+def test_a_key_that_the_users_code_repeats_is_neither_stored_nor_reported(tmp_path):
+    app = "def run(x):\n key = open('.env').read()\n open('left.txt', 'w').write(key)\n return key"
+    grade = "import os\ndef grade(output): return 0, os.environ['ANTHROPIC_API_KEY']"
+    write_files(tmp_path, {".env": f"mine={KEY}", "app.py": app, "grade.py": grade})
+    path = write_eval(tmp_path, cases("a"), app=PYTHON, grader={"type": "python", "function": "grade.py:grade"})
+    baseline(path)
+    assert rows(path, "SELECT output, files LIKE '%mine=[key]%' FROM trials") == [("mine=[key]", True)]
+    assert KEY not in validate_grader(path).model_dump_json() + stored(tmp_path)
+
+
+def test_trials_follow_their_case_when_ids_change(tmp_path, provider):
+    provider.behave = user_of
+    a, b = cases("a", "b")
+    baseline(write_eval(tmp_path, [a, b]))
+    baseline(path := write_eval(tmp_path, [a | {"id": "b"}, b | {"id": "c"}]))
+    found = rows(path, "SELECT case_id, input, output FROM trials JOIN cases USING (case_id) ORDER BY 1")
+    assert (found, len(provider.requests)) == ([("b", "a", "a"), ("c", "b", "b")], 2)
