@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 MANIFEST = re.compile(
@@ -13,6 +13,8 @@ _WRITES = re.compile(
     rb"""["'][aw][b+]*["']|write_(text|bytes)|(write|append)File|WriteStream|FileHandler|O_APPEND|INSERT """
     rb"""|>>| > ?["$/]"""
 )
+_READS = re.compile(rb"(?i)read|load|open|parse|require|import|\bcat\b|<")
+_RECORDS = (".txt", ".json", ".jsonl", ".csv", ".tsv")
 _ASSIGNED = re.compile(rb"\s*(?:(?:const|let|var|export) +)?(\w+) *:?=")
 _QUOTED_FILE = re.compile(rb"""["'`]([^"'`\n\0]{1,300}\.\w{1,8})(?=["'`])""")
 LOG_FOLDERS = ("logs", "log", "tmp")
@@ -84,21 +86,30 @@ class Mentions:
                 path = Path(os.path.normpath(folder / text))
                 if os.access(path, os.R_OK) and path.is_file():
                     output = bool(LOG.search(path.name)) or self.writes(path, variable)
-                    found[path] = found.get(path, False) or output
+                    found[path] = found.get(path, False) or output or self._only_handed_on(path, variable)
         return sorted(path for path, output in found.items() if not output)
 
     def writes(self, path: Path, variable: str = "") -> bool:
         """The code writes files, and this one is named like a tally or is the target on a line that writes."""
         if self._writers and _TALLY.fullmatch(path.name):
             return True
-        named = rb"(?<![\w.-])%s(?![\w.-])" % re.escape(os.fsencode(path.name))
-        named = re.compile(named + (rb"|\b%s\b" % re.escape(os.fsencode(variable)) if variable else b""))
-        for text in filter(named.search, self._writers):
-            lines = text.splitlines()
-            variables = {found[1] for line in filter(named.search, lines) if (found := _ASSIGNED.match(line))}
+        for lines, names in self._uses(path, variable):
             for line in filter(_WRITES.search, lines):
                 # The name must come first: in `write(log, read(facts))`, only the log is written.
-                target = re.split(rb"\.write\(|\.write_|,", line.rpartition(b">")[2], maxsplit=1)[0]
-                if named.search(target) or not variables.isdisjoint(target.translate(_WORDS).split()):
+                if names(re.split(rb"\.write\(|\.write_|,", line.rpartition(b">")[2], maxsplit=1)[0]):
                     return True
         return False
+
+    def _only_handed_on(self, path: Path, variable: str) -> bool:
+        """Code that writes files names it, and no line reads it, as in `record(path, event)`."""
+        lines = [line for lines, names in self._uses(path, variable) for line in lines if names(line)]
+        return bool(lines) and path.suffix in _RECORDS and not any(map(_READS.search, lines))
+
+    def _uses(self, path: Path, variable: str) -> Iterator[tuple[list[bytes], Callable[[bytes], object]]]:
+        """The lines of each writer that names this file, and a test for its name or a variable that holds it."""
+        name = rb"(?<![\w.-])%s(?![\w.-])" % re.escape(os.fsencode(path.name))
+        named = re.compile(name + (rb"|\b%s\b" % re.escape(os.fsencode(variable)) if variable else b""))
+        for text in filter(named.search, self._writers):
+            lines = text.splitlines()
+            holders = {found[1] for line in filter(named.search, lines) if (found := _ASSIGNED.match(line))}
+            yield lines, re.compile(b"|".join([named.pattern, *(rb"\b%s\b" % x for x in holders)])).search

@@ -299,8 +299,9 @@ def test_a_module_that_only_the_grader_imports_is_hidden_too(tmp_path):
     assert outputs(eval, ["x"]) == ['["app.py", "shared.py"]']
 
 
+@pytest.mark.parametrize("write", ["open(out, 'a').write(x)", "note(out)"])
 @pytest.mark.parametrize("by_variable", [False, True])
-def test_the_harness_changes_with_a_file_elsewhere_that_the_app_only_reads(tmp_path, monkeypatch, by_variable):
+def test_the_harness_changes_with_a_file_elsewhere_that_the_app_only_reads(tmp_path, monkeypatch, by_variable, write):
     facts, notes = tmp_path / "facts.txt", tmp_path / "notes.txt"
     for name, path in (("READ_FROM", facts), ("WRITE_TO", notes)):
         path.write_text("old")
@@ -308,7 +309,8 @@ def test_the_harness_changes_with_a_file_elsewhere_that_the_app_only_reads(tmp_p
     read, written = (
         ("os.environ['READ_FROM']", "os.environ['WRITE_TO']") if by_variable else (f"'{facts}'", f"'{notes}'")
     )
-    source = f"import os\nout = {written}\ndef run(x):\n open(out, 'a').write(x)\n return open({read}).read()"
+    source = f"import os\nout = {written}\ndef run(x):\n {write}\n return open({read}).read()"
+    source += "\ndef note(path): open(path, 'a').write('x')"
     eval = make_eval(tmp_path / "eval", {"python": "app.py:run"}, {"app.py": source})
     before = read_variant(eval).harness
     notes.write_text("new")
