@@ -69,16 +69,15 @@ def show_baseline(result: BaselineResult) -> None:
 
 
 def show_climb(result: ClimbResult) -> None:
-    from ..reports.formats import interval, percent, points
+    from ..reports.formats import percent
 
-    details, gain = result.details, result.gain
+    details = result.details
     kept = sum(one.decision == "kept" for one in result.rounds)
     line(f"{kept} of {plural(len(result.rounds), 'round')} kept. {result.stopped}")
     line((f"Verdict: {result.verdict}", "bold green" if details.merge else "bold yellow"))
     line(details.summary)
     if kept:
-        scores = f"{percent(details.baseline.mean)} to {percent(details.final.mean)}"
-        line(f"On {gain.cases} held-out cases: {scores}, {points(gain.mean)} points ({interval(gain, points)}).")
+        line(f"Held-out score: {percent(details.baseline.mean)} before, {percent(details.final.mean)} after.")
     show_checks(
         check for check in [*details.guardrails, *result.checks] if check.status != "pass" and check.name != "noise"
     )

@@ -7,6 +7,8 @@ import time
 import pytest
 
 from evalclimb.cli.main import execute
+from evalclimb.cli.output import show_climb
+from evalclimb.flows import hillclimb
 from support.evals import COMMAND, cli, cli_json, router, rows, tickets, write_eval
 from support.proposers import append, scripted
 
@@ -105,3 +107,13 @@ def test_a_killed_run_resumes_and_pays_for_no_trial_twice(tmp_path, provider, ho
     assert rows(path, "SELECT count(*), count(DISTINCT (case_id, repeat)), count(DISTINCT run_id) FROM attempts") == [
         (9, 9, 1)
     ]
+
+
+def test_a_climb_prints_its_gain_once(tmp_path, provider, capsys):
+    provider.behave = scripted(append("parcel -> shipping\ncrash -> bugs\n"))
+    result = hillclimb(write_eval(tmp_path, tickets(100), hillclimb={"rounds": 1}))
+    capsys.readouterr()
+    show_climb(result)
+    said, verdict = capsys.readouterr().out, result.details
+    assert said.count(f"{100 * result.gain.mean:+.1f} points") == 1
+    assert f"Held-out score: {verdict.baseline.mean:.1%} before, {verdict.final.mean:.1%} after." in said
