@@ -1,5 +1,7 @@
 """What can go wrong. A `Problem` stops a run; the other errors cost one trial, grade or proposal."""
 
+from collections.abc import Generator
+from contextlib import contextmanager
 from typing import Literal
 
 Fault = Literal["app", "provider"]
@@ -28,6 +30,27 @@ class BadInput(Problem):
     """A file, setting, flag or key is wrong."""
 
     exit_code = 2
+
+
+class BadData(BadInput):
+    """A file of cases, logs or labels cannot be read. The message may quote it, with no cases yet to scrub by."""
+
+    def __init__(self, place: object, message: str) -> None:
+        super().__init__(message)
+        self.place = str(place)
+
+
+class Withheld(BadInput):
+    """Stands for `BadData` where Prefect can see it. The whole message is in `detail`."""
+
+
+@contextmanager
+def withholding() -> Generator[None]:
+    try:
+        yield
+    except BadData as error:
+        advice = "The cause may quote a case, so run the command in a terminal to see it."
+        raise Withheld(f"{error.place} cannot be read. {advice}", str(error)) from None
 
 
 class Unfinished(Problem):

@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.results import BaselineResult
 from ..tasks.baseline import run_baseline, sum_up
 from ..tasks.health import check_health, estimate_noise
 from ..tasks.publish import publish
 from ..tasks.session import open_session
+from .discreet import discreet_flow
 
 
-@flow(persist_result=False)
+@discreet_flow
 def baseline(eval_path: str | Path, fresh: bool = False) -> BaselineResult:
     """Score with its interval, health checks, noise estimate and report. `fresh` reuses no stored trial."""
     with open_session(eval_path, "baseline", fresh) as session:

@@ -1,9 +1,12 @@
-"""A flow whose parameters may hold the user's cases."""
+"""A flow that keeps the user's cases out of the parameters and the failure that Prefect records."""
 
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 from prefect import Flow
+
+from ..core.errors import BadInput, Withheld, withholding
+from ..tasks.ui import flow_run_id
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,6 +21,15 @@ class _Discreet(Flow[P, R]):
         withheld = {name: "(not shown)" for name in _TYPED_IN if parameters.get(name) is not None}
         return super().serialize_parameters(parameters | withheld)
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """The caller gets the whole message, unless it is a flow too, whose failure Prefect would record."""
+        try:
+            return cast("Any", super().__call__(*args, **kwargs))
+        except Withheld as error:
+            if flow_run_id():
+                raise
+            raise BadInput(error.detail) from None
+
 
 def discreet_flow(function: Callable[P, R]) -> Flow[P, R]:
-    return _Discreet(function, persist_result=False)
+    return _Discreet(withholding()(function), persist_result=False)

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.results import ClimbResult
 from ..tasks.announce import announce_start
 from ..tasks.apply import restore_interrupted
@@ -17,9 +15,10 @@ from ..tasks.surfaces import require_consent
 from ..tasks.triage import triage, triage_is_due
 from ..tasks.ui import deployed
 from ..tasks.verdict import conclude, give_verdict
+from .discreet import discreet_flow
 
 
-@flow(persist_result=False)
+@discreet_flow
 def hillclimb(
     eval_path: str | Path,
     apply: bool = True,

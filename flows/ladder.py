@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.ladder import LadderResult
 from ..core.settings.app import Effort
 from ..tasks.ladder import Ladder, announce, read_marks, run_pilot
 from ..tasks.publish import publish
 from ..tasks.session import open_session
+from .discreet import discreet_flow
 
 
-@flow(persist_result=False)
+@discreet_flow
 def ladder(
     eval_path: str | Path, models: list[str] | None = None, efforts: list[Effort] | None = None, yes: bool = False
 ) -> LadderResult:

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.regression import NightlyResult
 from ..tasks.alerts import arrange_alerts
 from ..tasks.baseline import run_baseline
@@ -12,9 +10,10 @@ from ..tasks.housekeeping import tidy
 from ..tasks.nightly import alerting, compare_with_history, night_of, spread_the_news, sum_up_night
 from ..tasks.publish import publish
 from ..tasks.session import open_session
+from .discreet import discreet_flow
 
 
-@flow(persist_result=False)
+@discreet_flow
 def nightly(eval_path: str | Path, accept: bool = False) -> NightlyResult:
     """Run every case afresh and compare with earlier nights. `accept` makes tonight's score the new level."""
     with open_session(eval_path, "nightly", night_of(eval_path)) as session, alerting(session):

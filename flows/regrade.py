@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.comparison import RegradeResult
 from ..tasks.baseline import sum_up
 from ..tasks.health import check_health, estimate_noise
 from ..tasks.publish import publish
 from ..tasks.regrade import as_regrade, choose_run, grade_stored
 from ..tasks.session import open_session
+from .discreet import discreet_flow
 
 
-@flow(persist_result=False)
+@discreet_flow
 def regrade(eval_path: str | Path, run: str | None = None) -> RegradeResult:
     """`run` is a run's id or part of it. By default, the last run that scored the app."""
     earlier = choose_run(str(eval_path), run)

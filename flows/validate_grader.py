@@ -2,16 +2,15 @@
 
 from pathlib import Path
 
-from prefect import flow
-
 from ..core.validation import ValidationResult
 from ..tasks.grading import grade_labels, run_probes
 from ..tasks.publish import publish
 from ..tasks.session import open_session
 from ..tasks.validation import announce, grade_again, sample_outputs, sum_up, swap_order
+from .discreet import discreet_flow
 
 
-@flow(persist_result=False)
+@discreet_flow
 def validate_grader(eval_path: str | Path, labels: str | Path | None = None) -> ValidationResult:
     """Probes, consistency, order bias, and agreement with `labels` (by default, labels.jsonl). See `passed`."""
     with open_session(eval_path, "validate-grader", labels and str(labels)) as session:

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from ..adapters.discovery import Project
 from ..core.building import Answers
 from ..core.draft import Draft
-from ..core.errors import BadInput
+from ..core.errors import BadInput, withholding
 from ..core.records import Json
 from ..core.settings.cases import SampleSettings
 from ..storage.store import Store
@@ -146,6 +146,7 @@ def picked(word: str, options: Sequence[tuple[str, str]]) -> str:
 
 def as_task(name: str, work: Callable[[], T]) -> T:
     """A step that runs before there is a session. Prefect sees neither its arguments nor its result."""
+    work = withholding()(work)
     return Task(work, name=name.replace(" ", "-"), task_run_name=name, cache_policy=NO_CACHE, persist_result=False)()
 
 

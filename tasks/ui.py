@@ -20,7 +20,7 @@ from prefect.exceptions import PrefectException
 from prefect.states import Cancelled
 
 from ..adapters.server import is_temporary
-from ..core.errors import Problem, Stopped, Unfinished
+from ..core.errors import Problem, Stopped, Unfinished, withholding
 from ..core.fingerprint import fingerprint
 from ..core.privacy import scrub
 from ..core.records import Case
@@ -111,7 +111,8 @@ class Board:
     def discreet(self) -> Generator[None]:
         """Prefect records the message of whatever is raised. One that quotes a held-out case moves to `detail`."""
         try:
-            yield
+            with withholding():
+                yield
         except Exception as error:
             told: list[str] = []
             link: BaseException | None = error

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TextIO
 
-from ...core.errors import BadInput
+from ...core.errors import BadData, BadInput
 from ...core.records import Json
 
 MB = 1 << 20
@@ -56,7 +56,7 @@ class Row:
         return None
 
     def error(self, message: str) -> BadInput:
-        return BadInput(f"{self.where}: {message}")
+        return BadData(self.where, f"{self.where}: {message}")
 
 
 def bad_line(path: Path, line: int, message: str) -> BadInput:

@@ -9,7 +9,7 @@ from typing import Any, cast
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ...core.errors import BadInput
+from ...core.errors import BadData, BadInput
 from ...core.records import Json
 from .base import MAX_DEPTH, MAX_UNPACKED, MB, Row
 
@@ -52,4 +52,4 @@ def parquet_rows(path: Path) -> Iterator[Row]:
     except UnicodeDecodeError:
         raise Row(path, number, {}).error("a cell holds binary data, not UTF-8 text. Leave that column out.") from None
     except (pa.ArrowException, ValueError, KeyError) as error:
-        raise BadInput(f"{path} is not a readable Parquet file ({error}).") from None
+        raise BadData(path, f"{path} is not a readable Parquet file ({error}).") from None

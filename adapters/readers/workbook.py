@@ -15,7 +15,7 @@ from xml.etree.ElementTree import ParseError
 
 import openpyxl
 
-from ...core.errors import BadInput
+from ...core.errors import BadData, BadInput
 from ...core.text import clean
 from .base import MAX_UNPACKED, MB, Row, bad_line
 from .tables import HEAD_ROWS, Cells, filled, find_header, known, table_rows
@@ -117,6 +117,6 @@ def workbook_rows(path: Path, wanted: frozenset[str], sheet: str | None) -> Iter
             with load(data_only=False) as written:
                 yield from table_rows(path, _grid(path, book[title], written[title]), wanted, advice)
     except _DAMAGE as error:
-        raise BadInput(
-            f"{path} is not a readable workbook ({error}). Save it again as .xlsx, with no password."
+        raise BadData(
+            path, f"{path} is not a readable workbook ({error}). Save it again as .xlsx, with no password."
         ) from None

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 import yaml
 
-from ...core.errors import BadInput
+from ...core.errors import BadData, BadInput
 from ...core.records import Json
 from .base import MAX_DEPTH, MAX_UNPACKED, MB, bad_line, open_text, syntax_hint
 from .documents import Located
@@ -123,4 +123,4 @@ def yaml_values(path: Path) -> Iterator[Located]:
             hint = "A colon in the file is followed by a no-break space: type a plain one."
         raise bad_line(path, line, f"this is not valid YAML ({error.problem}). {hint}") from None
     except yaml.YAMLError as error:
-        raise BadInput(f"{path} is not valid YAML: {str(error).splitlines()[0]}.") from None
+        raise BadData(path, f"{path} is not valid YAML: {str(error).splitlines()[0]}.") from None

@@ -132,3 +132,25 @@ def test_trials_follow_their_case_when_ids_change(tmp_path, provider):
     baseline(path := write_eval(tmp_path, [a | {"id": "b"}, b | {"id": "c"}]))
     found = rows(path, "SELECT case_id, input, output FROM trials JOIN cases USING (case_id) ORDER BY 1")
     assert (found, len(provider.requests)) == ([("b", "a", "a"), ("c", "b", "b")], 2)
+
+
+@pytest.mark.parametrize("flow", [baseline, hillclimb, pipeline])
+def test_an_unreadable_case_is_quoted_to_the_caller_and_not_to_prefect(tmp_path, flow, caplog):
+    path = write_eval(tmp_path, [{"input": "oak", "expected": "tree", "split": "my teal kettle"}])
+    with pytest.raises(BadInput, match="line 1: `split` is `my teal kettle`, but must be") as raised:
+        flow(path)
+    assert not raised.value.detail, "the command would print it twice"
+    with get_client(sync_client=True) as client:
+        (run,) = client.read_flow_runs(sort="START_TIME_DESC", limit=1)
+    assert "cases.jsonl, line 1 cannot be read" in run.state.message
+    assert "kettle" not in run.state.message + caplog.text
+
+
+def test_unreadable_data_is_withheld_from_a_step_and_from_an_outer_flow(tmp_path, provider):
+    path = write_eval(tmp_path, cases("a"), hillclimb={"editable": []})
+    write_files(tmp_path, {"labels.jsonl": json.dumps({"id": "a", "output": "x", "score": "my teal kettle"})})
+    with pytest.raises(BadInput, match="my teal kettle"):
+        pipeline(path)
+    with get_client(sync_client=True) as client:
+        told = [run.state.message for run in client.read_flow_runs(sort="START_TIME_DESC", limit=2)]
+    assert all("labels.jsonl, line 1 cannot be read" in one and "kettle" not in one for one in told)
