@@ -19,7 +19,7 @@ Status = Literal["ok", "truncated", "refused", "timeout", "error", "grader_error
 Role = Literal["app", "judge", "proposer", "triage", "synthesis"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Case:
     id: str
     input: Input
@@ -34,16 +34,23 @@ class Case:
     """What the trial's workspace starts with: relative path to text."""
     copy: int = 0
     """How many earlier cases have the same input, so that each copy gets trials of its own."""
+    _input_key: str = field(default="", init=False, repr=False, compare=False)
+    _key: str = field(default="", init=False, repr=False, compare=False)
+    """Worked out on first use. `cached_property` would need a dict for each case, which triples a large eval's size."""
 
-    @cached_property
+    @property
     def input_key(self) -> str:
         """What a trial depends on. A corrected `expected` keeps the trials and only needs new grades."""
-        return fingerprint(self.input, self.files, self.copy)
+        if not self._input_key:
+            object.__setattr__(self, "_input_key", fingerprint(self.input, self.files, self.copy))
+        return self._input_key
 
-    @cached_property
+    @property
     def key(self) -> str:
         """What a grade depends on."""
-        return fingerprint(self.input_key, self.expected)
+        if not self._key:
+            object.__setattr__(self, "_key", fingerprint(self.input_key, self.expected))
+        return self._key
 
     def as_row(self) -> Json:
         """As a line of a cases file has it, without the fields that are not set."""

@@ -5,8 +5,9 @@ A pool is a subfolder that holds the parts which are looked up together, so a lo
 
 import secrets
 import time
-from collections.abc import Generator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,11 +33,12 @@ class Parts:
     def append(self, table: Table, pool: str, rows: Sequence[Row]) -> None:
         self.put(table, f"{pool}/{_new_name()}", rows)
 
-    def put(self, table: Table, name: str, rows: Sequence[Row]) -> None:
+    def put(self, table: Table, name: str, rows: Iterable[Row]) -> None:
         """Write the one part with this name, in place of any earlier one."""
-        with replacing(self.path(table, name)) as file:
-            data = pa.Table.from_pylist(list(rows), SCHEMAS[table])
-            pq.write_table(data, file, compression="zstd", row_group_size=16 * _ROWS_PER_GROUP)  # pyright: ignore
+        schema, waiting = SCHEMAS[table], iter(rows)
+        with replacing(self.path(table, name)) as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+            while group := list(islice(waiting, 2 * _ROWS_PER_GROUP)):
+                writer.write_table(pa.Table.from_pylist(group, schema))
 
     def path(self, table: Table, name: str) -> Path:
         return self.root / table / f"{name}.parquet"

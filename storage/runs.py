@@ -19,6 +19,8 @@ from .parts import Row
 from .store import Store, now, to_json
 from .trials import RESULT_COLUMNS
 
+_CASE_FIELDS = [column.name for column in fields(Case) if column.init]
+
 
 @dataclass(frozen=True)
 class Run:
@@ -81,7 +83,7 @@ def begin_run(store: Store, run: Run) -> Generator[tuple[Run, bool]]:
 
 
 def save_results(store: Store, run_id: str, results: Iterable[Result]) -> None:
-    rows = [{"run_id": run_id} | {name: getattr(result, name) for name in RESULT_COLUMNS} for result in results]
+    rows = ({"run_id": run_id} | {name: getattr(result, name) for name in RESULT_COLUMNS} for result in results)
     store.parts.put("results", run_id, rows)
 
 
@@ -106,15 +108,15 @@ def save_cases(store: Store, cases: Sequence[Case]) -> str:
     """Keep this version of the cases, and return its fingerprint."""
     version = fingerprint([(c.id, c.key, c.tags, c.group, c.split, c.must_pass, c.source, c.why_hard) for c in cases])
     if not store.parts.path("cases", version).exists():
-        names = [column.name for column in fields(Case)]
-        rows: list[Row] = []
-        for case in cases:
-            record = {name: getattr(case, name) for name in names}
-            expected = None if case.expected is None else as_text(case.expected)
-            keys = {"version": version, "input_key": case.input_key, "case_key": case.key}
-            rows.append(record | keys | {"input": as_text(case.input), "expected": expected, "record": to_json(record)})
-        store.parts.put("cases", version, rows)
+        store.parts.put("cases", version, (_case_row(case, version) for case in cases))
     return version
+
+
+def _case_row(case: Case, version: str) -> Row:
+    record = {name: getattr(case, name) for name in _CASE_FIELDS}
+    expected = None if case.expected is None else as_text(case.expected)
+    keys = {"version": version, "input_key": case.input_key, "case_key": case.key}
+    return {**record, **keys, "input": as_text(case.input), "expected": expected, "record": to_json(record)}
 
 
 def load_cases(store: Store, version: str) -> list[Case]:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import fields
 from datetime import datetime
+from sys import intern
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -115,7 +116,7 @@ _LOOKUP = """
 WITH t AS NOT MATERIALIZED (SELECT *, fresh OR created > ? AS current FROM {trials}),
     g AS NOT MATERIALIZED (FROM {grades} WHERE grader = ?)
 SELECT w.number,
-    t.trial_id, g.grade_id, w.case_id, t.variant, t.repeat, t.fresh,
+    t.trial_id, g.grade_id, t.repeat, t.fresh,
     CASE WHEN g.error IS NULL THEN t.status ELSE 'grader_error' END, t.fault, g.score, g.extracted,
     t.cost_usd, t.seconds, t.input_tokens, t.output_tokens, t.served_model, coalesce(g.error, t.error),
     coalesce(g.cost_usd, 0),
@@ -146,15 +147,21 @@ def look_up(
             return {}
         wanted: dict[str, list[Any]] = {
             "number": list(cases),
-            "case_id": [case.id for case in cases.values()],
             "input_key": [case.input_key for case in cases.values()],
             "case_key": [case.key for case in cases.values()],
         }
         db.register("wanted", pa.table(wanted))  # pyright: ignore[reportUnknownMemberType]
         grades = source(db, "grades", store.parts.list("grades", pool.name))
         query = _LOOKUP.format(trials=source(db, "trials", trials), grades=grades)
-        rows = db.execute(query, [stale, grader]).fetchall()
-    return {(row[0], row[5]): Stored(Result(*row[1:-2]), *row[-2:]) for row in rows}
+        db.execute(query, [stale, grader])
+        found: dict[tuple[int, int], Stored] = {}
+        while rows := db.fetchmany(2048):
+            for number, trial_id, grade_id, repeat, fresh, *rest, settled, graded in rows:
+                # Statuses, labels and models repeat, and one copy of each keeps a large run small.
+                shared: list[Any] = [intern(value) if type(value) is str else value for value in rest]
+                result = Result(trial_id, grade_id, cases[number].id, pool.variant, repeat, fresh, *shared)
+                found[number, repeat] = Stored(result, settled, graded)
+    return found
 
 
 def trials_owner(store: Store, run_id: str) -> str:

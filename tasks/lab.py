@@ -7,6 +7,7 @@ from statistics import fmean
 
 import numpy as np
 
+from ..adapters.models.prices import is_local
 from ..core.errors import Unfinished
 from ..core.lab import Order, Outcomes
 from ..core.records import Result
@@ -39,7 +40,14 @@ class RealLab:
         results = collect(session, mixed, self.label)
         if self._unreliable is not None:
             _refuse_outage([result for result in results if result.case_id not in self._unreliable])
-        return [_outcomes([session.results[slot] for slot in order]) for order in slots]
+        return [self._outcomes(o.variant, order) for o, order in zip(orders, slots, strict=True)]
+
+    def _outcomes(self, variant: str, slots: Sequence[Slot]) -> Outcomes:
+        results = [self._session.results[slot] for slot in slots]
+        score, cost, seconds = np.array([(r.score, r.cost_usd, r.seconds) for r in results], float).reshape(-1, 3).T
+        if is_local(self._session.variants[variant].api.model or ""):
+            seconds = np.full(len(results), np.nan)  # It answers in batches, so a trial's time is mostly the others'.
+        return Outcomes(score, np.array([result.lost for result in results], bool), cost, seconds)
 
     def watch_for_outages(self) -> None:
         self._unreliable = {result.case_id for result in self._session.results.values() if _is_missing(result)}
@@ -65,8 +73,3 @@ def _refuse_outage(results: Sequence[Result]) -> None:
             "decide on. When it is back, run the same command again to resume.",
             f"The last error: {[*failed, *ungraded][-1].error}",
         )
-
-
-def _outcomes(results: Sequence[Result]) -> Outcomes:
-    numbers = np.array([(r.score, r.cost_usd, r.seconds) for r in results], dtype=float).reshape(-1, 3)
-    return Outcomes(numbers[:, 0], np.array([r.lost for r in results], dtype=bool), numbers[:, 1], numbers[:, 2])

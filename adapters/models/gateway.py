@@ -97,7 +97,7 @@ class Gateway:
                 throttle.succeeded()
                 return call
             except TryAgain as failure:
-                if failure.crowded:
+                if failure.crowded and not tries:  # A retry that is refused again says nothing new.
                     throttle.pushed_back(cuts)
                 strikes = 1 if failure.crowded and throttle.successes > successes else strikes + 1
                 tries, successes = tries + 1, throttle.successes

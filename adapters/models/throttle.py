@@ -35,13 +35,13 @@ class Throttle:
 
     def succeeded(self) -> None:
         self.successes += 1
-        self.limit = min(self.ceiling, self.limit + max(0.05, 1 / self.limit))
+        self.limit = min(self.ceiling, self.limit + max(0.1, 1 / self.limit))
 
     def pushed_back(self, cuts_when_sent: int) -> None:
         """Requests that were sent together are refused together, and count as one signal."""
         if cuts_when_sent == self.cuts:
             self.cuts += 1
-            self.limit = max(1.0, self.limit * 0.75)
+            self.limit = max(1.0, self.limit * 0.8)
 
     def _wake(self) -> None:
         free = int(self.limit) - self._active

@@ -22,7 +22,9 @@ def fill_year(store: Path) -> None:
         new_id = f"copy{night:03}-{run_id}"
         for path, frame in parts.items():
             changed = [pl.lit(new_id).alias(name) for name in frame.columns if name == "run_id"]
-            changed += [f"{night:03}" + pl.col(name) for name in frame.columns if name in ("trial_id", "grade_id")]
+            changed += [
+                (f"{night:03}" + pl.col(name)).alias(name) for name in frame.columns if name in ("trial_id", "grade_id")
+            ]
             changed += [
                 pl.col(name) - timedelta(days=night) for name in frame.columns if name in ("created", "started")
             ]

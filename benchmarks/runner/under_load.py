@@ -33,7 +33,7 @@ def uneven(on: Bench) -> str:
 def rate_limit(on: Bench) -> str:
     said: list[str] = []
     for per_second, seconds, concurrency in ((100, 0.2, 64), (20, 1.0, 64), (200, 0.05, 500)):
-        spans, refused = served(on, 30 * per_second, concurrency, latency=seconds, per_second=per_second)
+        spans, refused = served(on, 40 * per_second, concurrency, latency=seconds, per_second=per_second)
         used = len(spans) / (per_second * (spans[-1][0] - spans[0][0] + 1))
         said.append(f"{per_second} a second, {seconds} s, ceiling {concurrency}: {used:.0%} used, {refused} refusals")
     return "Under a rate limit, with no trial lost. " + "; ".join(said)
