@@ -3,21 +3,18 @@
 from pathlib import Path
 
 from ..core.regression import NightlyResult
-from ..tasks.alerts import arrange_alerts
 from ..tasks.baseline import run_baseline
 from ..tasks.health import estimate_noise
 from ..tasks.housekeeping import tidy
-from ..tasks.nightly import alerting, compare_with_history, night_of, spread_the_news, sum_up_night
+from ..tasks.nightly import alert_on_death, compare_with_history, open_night, spread_the_news, sum_up_night
 from ..tasks.publish import publish
-from ..tasks.session import open_session
 from .discreet import discreet_flow
 
 
 @discreet_flow
 def nightly(eval_path: str | Path, accept: bool = False) -> NightlyResult:
     """Run every case afresh and compare with earlier nights. `accept` makes tonight's score the new level."""
-    with open_session(eval_path, "nightly", night_of(eval_path)) as session, alerting(session):
-        arrange_alerts(session.eval)
+    with open_night(eval_path) as session:
         results = run_baseline(session, fresh=True)
         night, flipped = compare_with_history(session, results, accept)
         noise = estimate_noise(session, results)
@@ -26,3 +23,6 @@ def nightly(eval_path: str | Path, accept: bool = False) -> NightlyResult:
     if session.settings.keep_transcripts_days:
         tidy(eval_path)
     return result
+
+
+nightly.on_crashed(alert_on_death)

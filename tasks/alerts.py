@@ -1,6 +1,7 @@
 """Tells people about a night, through Prefect's automations and notification blocks."""
 
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, cast
 from uuid import UUID
 
@@ -10,7 +11,12 @@ from prefect.events import AutomationCore, EventTrigger, ResourceSpecification, 
 from prefect.exceptions import ObjectNotFound
 
 from ..adapters.server import is_temporary
+from ..adapters.settings_file import read_settings
+from ..core.errors import BadInput
 from ..core.records import Eval
+from ..core.settings.eval import EvalSettings
+from ..core.settings.nightly import NightlySettings
+from ..storage.store import FOLDER, Store
 from .triggers import emit, event_name, resource_id
 from .ui import SERVER_ERRORS, slug
 from .watcher import watcher
@@ -20,6 +26,8 @@ WORTH_TELLING = ("regression", "drift", "model_changed", "recovered", "outage", 
 
 def arrange_alerts(eval: Eval) -> None:
     """Make the eval's automation match `nightly.notify`. A missing block is said, and does not cost the night."""
+    with suppress(BadInput, OSError):  # A damaged store must not silence the alert that is about it.
+        Store(eval.folder).save_note(_note(eval.path), [eval.name, eval.settings.nightly.notify])
     if is_temporary():
         return
     name = f"evalclimb alerts for {slug(eval.name)}"
@@ -37,6 +45,22 @@ def arrange_alerts(eval: Eval) -> None:
     except SERVER_ERRORS:
         if eval.settings.nightly.notify:
             watcher().say("Prefect refused the automation for `nightly.notify`, so no alert may be sent.")
+
+
+def last_known(path: Path) -> Eval:
+    """Enough of an eval that cannot be read to alert about it. For broken settings, those last arranged stand in."""
+    with suppress(BadInput, OSError):
+        return Eval(path, read_settings(path), (), ())
+    name, notify = None, list[str]()
+    with suppress(BadInput, OSError):
+        if (path.parent / FOLDER).is_dir():
+            name, notify = Store(path.parent).note(_note(path)) or (name, notify)
+    known: dict[str, Any] = {"name": name, "nightly": NightlySettings(notify=notify)}
+    return Eval(path, EvalSettings.model_construct(**known), (), ())
+
+
+def _note(path: Path) -> str:
+    return f"alerts-{path.stem}"
 
 
 def _block_id(wanted: str) -> UUID | None:

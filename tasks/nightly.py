@@ -1,19 +1,21 @@
 """The steps of a nightly run."""
 
+import os
 from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from statistics import fmean
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
+from prefect.client.schemas.objects import FlowRun, State
 
-from ..adapters.settings_file import read_settings
 from ..core import health, regression
-from ..core.errors import Outage, Problem, Stopped
-from ..core.records import Result
+from ..core.errors import Outage, Problem, Stopped, withholding
+from ..core.privacy import scrub
+from ..core.records import Eval, Result
 from ..core.regression import Conditions, Flip, Night, NightlyResult, Tonight
 from ..core.results import Check, Noise
 from ..core.stats import cluster_numbers
@@ -22,28 +24,61 @@ from ..storage.history import Scores
 from ..storage.runs import list_runs, save_results, save_run
 from ..storage.store import now
 from ..storage.trials import mark_stale, total_cost
-from .alerts import alert
+from .alerts import alert, arrange_alerts, last_known
 from .baseline import sum_up
 from .browse import locate, open_store
 from .health import groups_of
-from .session import Session
+from .load import load_eval
+from .session import Session, open_session
 from .step import step
 from .trend import OUTAGE, past_nights, trend_path, write_trend_page
 
 _MOST_FLIPS = 200
 
 
-def night_of(eval_path: str | Path) -> str:
+def _night_of(eval: Eval) -> str:
     """A run resumes only one of the same night: last night's trials are no longer fresh."""
-    hours = 25 if read_settings(locate(eval_path)).batch else 12  # A batch is paid for, and may take a day.
-    last = list_runs(*open_store(eval_path), "nightly")[-1:]
+    hours = 25 if eval.settings.batch else 12  # A batch is paid for, and may take a day.
+    last = list_runs(*open_store(eval.path), "nightly")[-1:]
     resumable = (run for run in last if run.status == "unfinished" and now() - run.started < timedelta(hours=hours))
     return f"{next((run.started for run in resumable), now()):%F}"
 
 
 @contextmanager
-def alerting(session: Session) -> Generator[None]:
+def open_night(eval_path: str | Path) -> Generator[Session]:
     """A night that could not be scored must not pass for a quiet one. It stays unfinished, so a rerun resumes it."""
+    path, eval, run_id = locate(eval_path), None, None
+    try:
+        with withholding():
+            eval = load_eval(path)
+        with open_session(eval, "nightly", _night_of(eval)) as session, _outages(session):
+            run_id = session.run_id
+            arrange_alerts(eval)
+            yield session
+    except (Outage, Stopped):
+        raise
+    except Exception as error:
+        # Another kind of error is a fault of ours, and its message may hold anything.
+        cause = str(error) if isinstance(error, Problem) else f"it crashed with {type(error).__name__}."
+        _alert_failure(eval or last_known(path), cause, run_id)
+        raise
+
+
+def alert_on_death(flow: object, flow_run: FlowRun, state: State[Any]) -> None:
+    """Prefect calls this from `serve` or the worker when a run's process dies. Ctrl-C in a terminal is no news."""
+    if flow_run.deployment_id:
+        eval = last_known(locate(flow_run.parameters["eval_path"]))
+        _alert_failure(eval, "its process died. Prefect has the exit code.", None)
+
+
+def _alert_failure(eval: Eval, cause: str, run_id: str | None) -> None:
+    if run_id is None and eval.settings.nightly.notify:  # No night may have got far enough to do it.
+        arrange_alerts(eval)
+    alert(eval, "nightly_failed", scrub(f"The nightly run failed: {cause}", eval.cases, os.environ), {"run_id": run_id})
+
+
+@contextmanager
+def _outages(session: Session) -> Generator[None]:
     try:
         yield
     except Outage as outage:
@@ -52,11 +87,6 @@ def alerting(session: Session) -> Generator[None]:
         summary = str(outage) if str(outage).startswith("Outage") else f"Outage, not a regression: {outage}"
         alert(session.eval, "outage", summary, {"run_id": session.run_id})
         raise Outage(summary, outage.detail) from None
-    except Problem as problem:
-        if not isinstance(problem, Stopped):
-            summary = session.board.scrub(f"The nightly run failed: {problem}")
-            alert(session.eval, "nightly_failed", summary, {"run_id": session.run_id})
-        raise
 
 
 @step("compare with earlier nights")

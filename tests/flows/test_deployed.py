@@ -81,6 +81,18 @@ def everything_in(home):
         return "\n".join(database.iterdump())
 
 
+def add_webhook(api, url):
+    kind = api.get("/block_types/slug/custom-webhook")["id"]
+    (schema,) = api.post("/block_schemas/filter", {"block_schemas": {"block_type_id": {"any_": [kind]}}})
+    data = {"name": "team", "url": url, "json_data": {"text": "{{body}}"}}
+    block = {"name": "team", "data": data, "block_type_id": kind, "block_schema_id": schema["id"]}
+    api.post("/block_documents/", block)
+
+
+def is_running(process, run):
+    return process.status() != psutil.STATUS_ZOMBIE and process.environ().get("PREFECT__FLOW_RUN_ID") == run
+
+
 def oracle(request):
     return next(TOPICS[word] for word in user_of(request).split() if word in TOPICS)
 
@@ -101,11 +113,7 @@ def test_deploy_schedule_regression_event_climb_patch(tmp_path, monkeypatch):
         env |= {"PREFECT_WORKER_QUERY_SECONDS": "1", "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "ERROR"}
         api, pool = Api(variables), ["--pool", "evalclimb", "--type", "process", "--install-policy", "never"]
         with process(PREFECT, "worker", "start", *pool, env=env):
-            kind = api.get("/block_types/slug/custom-webhook")["id"]
-            (schema,) = api.post("/block_schemas/filter", {"block_schemas": {"block_type_id": {"any_": [kind]}}})
-            data = {"name": "team", "url": f"{provider.url}/alerts", "json_data": {"text": "{{body}}"}}
-            block = {"name": "team", "data": data, "block_type_id": kind, "block_schema_id": schema["id"]}
-            api.post("/block_documents/", block)
+            add_webhook(api, f"{provider.url}/alerts")
             wait_for(lambda: api.post("/work_pools/filter"))
             subprocess.run(
                 [PREFECT, "deploy", "--all", "--no-prompt"],
@@ -244,3 +252,27 @@ def test_the_prefect_yaml_for_a_users_repository_deploys(tmp_path):
     assert night["parameters"] == {"eval_path": "eval.yaml"}
     assert night["schedules"][0]["schedule"]["cron"] == "30 1 * * *"
     assert night["pull_steps"] == [{"prefect.deployments.steps.set_working_directory": {"directory": str(path.parent)}}]
+
+
+def test_a_nightly_whose_process_is_killed_alerts(tmp_path):
+    provider, alerts = Provider(), []
+
+    async def hook(request):
+        alerts.append(await request.json())
+        return web.json_response({})
+
+    async def hanging(request):
+        await asyncio.sleep(600)
+
+    provider.app.router.add_post("/alerts", hook)
+    provider.behave = hanging
+    path = write_eval(tmp_path / "desk", tickets(5), nightly={"notify": "custom-webhook/team"})
+    with provider, serving(no_server(tmp_path / "home") | {"ANTHROPIC_BASE_URL": provider.url}, path) as (_, api, _):
+        add_webhook(api, f"{provider.url}/alerts")
+        run = api.start(wait_for(lambda: api.http.get("/deployments/name/nightly/desk").json().get("id")))
+        wait_for(lambda: provider.requests)
+        (child,) = (one for one in psutil.Process().children(recursive=True) if is_running(one, run))
+        child.kill()
+        assert api.settled(run)["type"] == "CRASHED"
+        wait_for(lambda: alerts)
+    assert [one["text"] for one in alerts] == ["The nightly run failed: its process died. Prefect has the exit code."]

@@ -1,12 +1,14 @@
 import json
+import sys
 from datetime import timedelta
 from pathlib import Path
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
 
 from evalclimb.cli.main import execute
-from evalclimb.core.errors import Outage
+from evalclimb.core.errors import BadInput, Outage
 from evalclimb.flows import baseline, nightly, regrade, report, runs, tidy
 from evalclimb.storage.store import now
 from evalclimb.tasks.gates import apply_gates
@@ -146,3 +148,28 @@ def test_the_trend_page_keeps_text_as_text(tmp_path, provider):
         provider.behave = behave
         last = nightly(path)
     check_page(Path(last.trend), shows=[f"{HOSTILE} t2", "Regression: 20.0 points below"])
+
+
+def test_a_night_that_crashes_or_cannot_be_read_alerts_once(tmp_path, provider, monkeypatch):
+    sent = []
+    block = SimpleNamespace(notify=lambda body, subject: sent.append((subject, body)))
+    monkeypatch.setattr("evalclimb.tasks.alerts.Block", SimpleNamespace(load={"slack-webhook/team": block}.get))
+    monkeypatch.setattr("evalclimb.tasks.alerts.is_temporary", lambda: True)
+    settings = {"name": "desk", "nightly": {"notify": "slack-webhook/team"}}
+
+    path = write_eval(tmp_path, [{"input": "oak", "split": "my teal kettle"}], **settings)
+    with pytest.raises(BadInput, match="my teal kettle"):
+        nightly(path)
+
+    write_eval(tmp_path, tickets(5), **settings)
+    monkeypatch.setattr(sys.modules["evalclimb.flows.nightly"], "run_baseline", lambda *_, **__: {}["my teal kettle"])
+    with pytest.raises(KeyError):
+        nightly(path)
+
+    path.write_text("cases: [")
+    with pytest.raises(BadInput, match="YAML"):
+        nightly(path)
+
+    causes = ("cases.jsonl, line 1 cannot be read", "crashed with KeyError", "not valid UTF-8 YAML")
+    for (subject, body), cause in zip(sent, causes, strict=True):
+        assert subject == "evalclimb: desk" and cause in body and "kettle" not in body
