@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from ..core.errors import BadInput
-from .options import AllowUnsandboxed, ApproveFixes, AsJson, EvalPath, Yes
+from .options import AllowUnsandboxed, ApproveFixes, AsJson, EvalPath, PatchOnly, Yes
 from .output import line, show, show_baseline, show_checks, show_climb
 
 if TYPE_CHECKING:
@@ -132,7 +132,7 @@ def pipeline(
     eval: EvalPath,
     /,
     *,
-    patch_only: Annotated[bool, Parameter(help="Leave your files alone, and only save the patch.")] = False,
+    patch_only: PatchOnly = False,
     review: Review = None,
     approve_fixes: ApproveFixes = False,
     allow_unsandboxed: AllowUnsandboxed = False,

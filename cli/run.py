@@ -5,7 +5,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from .gates import NO_GATES, GateOptions, show_gated
-from .options import AllowUnsandboxed, ApproveFixes, AsJson, EvalPath, Yes
+from .options import AllowUnsandboxed, ApproveFixes, AsJson, EvalPath, PatchOnly, Yes
 from .output import show, show_baseline, show_climb
 
 
@@ -32,7 +32,7 @@ def hillclimb(
     eval: EvalPath,
     /,
     *,
-    patch_only: Annotated[bool, Parameter(help="Leave your files alone, and only save the patch.")] = False,
+    patch_only: PatchOnly = False,
     approve_fixes: ApproveFixes = False,
     allow_unsandboxed: AllowUnsandboxed = False,
     json: AsJson = False,
