@@ -24,7 +24,7 @@ def announce_round(session: Session, round: Round) -> None:
     session.board.post(f"round-{round.number:02}", f"Round {round.number}: {round.decision}", round_markdown(shown))
 
 
-def announce(session: Session, result: RunResult, headline: str) -> None:
+def announce_result(session: Session, result: RunResult, headline: str) -> None:
     board, where = session.board, f"Report: {code(result.report)}"
     if isinstance(result, ClimbResult):
         summary = session.store.patch_path(result.run_id).with_suffix(".md")

@@ -17,8 +17,8 @@ from ..core.validation import ValidationResult
 from ..storage.runs import load_variant
 from ..storage.trials import stale_before, total_cost
 from .apply import apply_changes, changes_of
-from .handover import finish_chain
 from .interview import as_cached
+from .publish import finish_chain
 from .render import headline
 from .session import VERSION, Session
 from .surfaces import read_references

@@ -1,20 +1,18 @@
 """The end of `build-eval`: the baseline, and what the user is left with."""
 
-from dataclasses import replace
-
 from pydantic import BaseModel
 
 from ..adapters.apps import read_variant
 from ..core.draft import SourceSummary, warnings
 from ..core.records import Json
-from ..core.results import BaselineResult, Check, RunResult
+from ..core.results import BaselineResult, Check
 from ..core.validation import ValidationResult
 from ..reports.review import write_review
-from ..storage.runs import save_run
 from ..storage.trials import spent, total_cost
 from . import plan
 from .interview import Interview, Progress
 from .load import load_eval
+from .publish import finish_chain
 from .render import headline
 from .session import Session
 from .watcher import watcher
@@ -42,17 +40,6 @@ def wants_baseline(interview: Interview) -> bool:
         expected = plan.forecast(eval, variant, len(eval.cases) * eval.settings.repeats)
         watcher().say(f"{plan.size(eval, variant)}. {plan.describe(eval, variant, expected)}")
     return interview.choose("baseline", "Validate the grader and run the baseline?", "yes", "no") == "yes"
-
-
-def finish_chain(session: Session, last: RunResult | None, summary: str) -> None:
-    """Close a run that chained others. It holds only its own spend, so that the store's total counts nothing twice."""
-    session.journal.flush()
-    done = {
-        "headline": summary,
-        "cost_usd": spent(session.store, session.run_id),
-        "result": last and last.model_dump_json(),
-    }
-    save_run(session.store, replace(session.run, status="finished", **done))
 
 
 def hand_over(

@@ -9,7 +9,7 @@ from ..core.health import served_models
 from ..core.results import Provenance, RunResult
 from ..storage.runs import save_results, save_run
 from ..storage.trials import spent
-from .announce import announce
+from .announce import announce_result
 from .render import headline, render_run
 from .session import VERSION, Session
 from .step import step
@@ -44,13 +44,20 @@ def common_fields(session: Session, notes: Sequence[str] = ()) -> dict[str, Any]
 def publish(session: Session, result: R) -> R:
     """Write the report, and mark the run finished."""
     render_run(session.store, result, session.cases, list(session.results.values()))
-    return finish(session, result, headline(result))
-
-
-def finish(session: Session, result: R, headline: str) -> R:
-    """After this the run is history: the same command starts a new one."""
     save_results(session.store, session.run_id, session.results.values())
-    done = {"headline": headline, "cost_usd": result.cost_usd, "result": result.model_dump_json()}
-    save_run(session.store, replace(session.run, status="finished", **done))
-    announce(session, result, headline)
+    summary = headline(result)
+    _finish(session, result, summary, result.cost_usd)
+    announce_result(session, result, summary)
     return result
+
+
+def finish_chain(session: Session, last: RunResult | None, summary: str) -> None:
+    """Close a run that chained others. It holds only its own spend, so that the store's total counts nothing twice."""
+    session.journal.flush()
+    _finish(session, last, summary, spent(session.store, session.run_id))
+
+
+def _finish(session: Session, result: RunResult | None, summary: str, cost: float | None) -> None:
+    """After this the run is history: the same command starts a new one."""
+    stored = result and result.model_dump_json()
+    save_run(session.store, replace(session.run, status="finished", headline=summary, cost_usd=cost, result=stored))
