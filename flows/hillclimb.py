@@ -7,7 +7,7 @@ from ..tasks.announce import announce_start
 from ..tasks.apply import restore_interrupted
 from ..tasks.climb import Climb
 from ..tasks.load import load_eval
-from ..tasks.preflight import announce, measure_start, split_cases, warn
+from ..tasks.preflight import measure_start, split_cases, tell_plan, warn
 from ..tasks.propose import ask_for_patch
 from ..tasks.publish import publish
 from ..tasks.session import open_session
@@ -35,7 +35,7 @@ def hillclimb(
     require_consent(eval, allow_unsandboxed)
     with open_session(eval, "hillclimb", eval.settings.hillclimb.model_dump(exclude={"rounds"})) as session:
         climb = Climb(session, split_cases(session))
-        announce(climb)
+        tell_plan(climb)
         measure_start(climb)
         announce_start(session, climb.start, climb.checks)
         warn(climb, yes)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..core.ladder import LadderResult
 from ..core.settings.app import Effort
-from ..tasks.ladder import Ladder, announce, read_marks, run_pilot
+from ..tasks.ladder import Ladder, read_marks, run_pilot, tell_plan
 from ..tasks.publish import publish
 from ..tasks.session import open_session
 from .discreet import discreet_flow
@@ -17,7 +17,7 @@ def ladder(
     """By default, the newest Haiku, Sonnet and Opus at low, medium and high effort."""
     with open_session(eval_path, "ladder", [models, efforts]) as session:
         steps = Ladder(session, models, efforts)
-        announce(steps, yes)
+        tell_plan(steps, yes)
         run_pilot(steps)
         results = steps.run("ladder")
         return publish(session, read_marks(session, results, steps.skipped))

@@ -6,7 +6,7 @@ from ..core.validation import ValidationResult
 from ..tasks.grading import grade_labels, run_probes
 from ..tasks.publish import publish
 from ..tasks.session import open_session
-from ..tasks.validation import announce, grade_again, sample_outputs, sum_up, swap_order
+from ..tasks.validation import grade_again, sample_outputs, sum_up, swap_order, tell_plan
 from .discreet import discreet_flow
 
 
@@ -14,7 +14,7 @@ from .discreet import discreet_flow
 def validate_grader(eval_path: str | Path, labels: str | Path | None = None) -> ValidationResult:
     """Probes, consistency, order bias, and agreement with `labels` (by default, labels.jsonl). See `passed`."""
     with open_session(eval_path, "validate-grader", labels and str(labels)) as session:
-        scored, orphans = announce(session, Path(labels).expanduser() if labels else None)
+        scored, orphans = tell_plan(session, Path(labels).expanduser() if labels else None)
         probed = run_probes(session)
         labelled = grade_labels(session, scored)
         outputs = sample_outputs(session, labelled, *probed)

@@ -68,7 +68,7 @@ class Ladder:
         return {variant.id: results[variant.id] for variant in self.variants}
 
 
-def announce(steps: Ladder, yes: bool) -> None:
+def tell_plan(steps: Ladder, yes: bool) -> None:
     """Say what the ladder will take and what it leaves out. At a terminal the user may stop here."""
     session = steps.session
     for one in steps.skipped:

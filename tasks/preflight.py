@@ -31,7 +31,7 @@ def split_cases(session: Session) -> list[Side]:
     return sides
 
 
-def announce(climb: Climb) -> None:
+def tell_plan(climb: Climb) -> None:
     """Say what the climb may take, and stop here if a model that it needs cannot be used."""
     session, settings = climb.session, climb.session.settings.hillclimb
     proposer = settings.proposer.model or settings.proposer.glossary

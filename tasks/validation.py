@@ -32,7 +32,7 @@ class Graded(NamedTuple):
     mark: Mark | str
 
 
-def announce(session: Session, path: Path | None) -> tuple[list[UserLabel], int]:
+def tell_plan(session: Session, path: Path | None) -> tuple[list[UserLabel], int]:
     """Read the labels and say what the checks will take. Returns the labels, and how many have lost their case."""
     labels, orphans = user_labels(session, path)
     if path and not labels:
