@@ -23,7 +23,7 @@ Trials = dict[str, list[Result]]
 """By `Case.input_key`."""
 
 
-class Side(NamedTuple):
+class _Scored(NamedTuple):
     run: Run
     pool: Pool
     cases: dict[str, Case]
@@ -51,7 +51,7 @@ def compare(eval_path: str | Path, run_a: str, run_b: str) -> Comparison:
     return result.model_copy(update={"report": str(write_comparison(page, result))})
 
 
-def _load(store: Store, run: Run) -> Side:
+def _load(store: Store, run: Run) -> _Scored:
     pool = pool_of_run(store, run)
     if run.result is None:
         raise BadInput(f"Run {run.run_id} has not finished. Run `evalclimb {run.kind} {run.eval}` to resume it.")
@@ -62,10 +62,12 @@ def _load(store: Store, run: Run) -> Side:
     trials = defaultdict[str, list[Result]](list)
     for result in results:
         trials[cases[result.case_id].input_key].append(result)
-    return Side(run, pool, {case.input_key: case for case in cases.values()}, dict(trials))
+    return _Scored(run, pool, {case.input_key: case for case in cases.values()}, dict(trials))
 
 
-def _under_todays_grader(store: Store, eval_path: str | Path, sides: Sequence[Side]) -> tuple[list[Case], list[Trials]]:
+def _under_todays_grader(
+    store: Store, eval_path: str | Path, sides: Sequence[_Scored]
+) -> tuple[list[Case], list[Trials]]:
     from ..adapters.graders import build_grader
     from .load import load_eval
 
@@ -87,7 +89,7 @@ class _NoModel:
         raise AssertionError("a code grader called a model")
 
 
-def _regrade(store: Store, side: Side, grader: BaseGrader, cases: Sequence[Case]) -> Trials | None:
+def _regrade(store: Store, side: _Scored, grader: BaseGrader, cases: Sequence[Case]) -> Trials | None:
     """None when that would take more than code: `compare` never spends."""
     stored = look_up(store, side.pool, grader.fingerprint, dict(enumerate(cases)))
     held = {one.result.trial_id: one.result for one in stored.values()}
