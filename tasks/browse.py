@@ -7,7 +7,7 @@ from ..adapters.settings_file import read_settings
 from ..core.errors import BadInput
 from ..core.results import BaselineResult, ClimbResult
 from ..storage import views
-from ..storage.runs import find_run, list_runs, load_cases, load_results
+from ..storage.runs import Run, find_run, list_runs, load_cases, load_results
 from ..storage.store import FOLDER, Store
 
 if TYPE_CHECKING:
@@ -26,6 +26,13 @@ def open_store(eval_path: str | Path) -> tuple[Store, str]:
     if not (path.is_file() and (path.parent / FOLDER).is_dir()):
         read_settings(path)
     return Store(path.parent), path.name
+
+
+def require_result(run: Run) -> str:
+    """A finished run's result, as JSON."""
+    if run.result is None:
+        raise BadInput(f"Run {run.run_id} has not finished. Run `evalclimb {run.kind} {run.eval}` to resume it.")
+    return run.result
 
 
 def runs(eval_path: str | Path) -> list[dict[str, Any]]:
@@ -57,8 +64,6 @@ def report(eval_path: str | Path, run: str | None = None) -> Path:
 
     store, name = open_store(eval_path)
     found = find_run(store, name, run)
-    if found.result is None:
-        raise BadInput(f"Run {found.run_id} has not finished. Run `evalclimb {found.kind} {name}` to resume it.")
     shapes = {"hillclimb": ClimbResult, "validate-grader": ValidationResult, "ladder": LadderResult}
-    result = shapes.get(found.kind, BaselineResult).model_validate_json(found.result)
+    result = shapes.get(found.kind, BaselineResult).model_validate_json(require_result(found))
     return render_run(store, result, load_cases(store, found.cases), load_results(store, found.run_id))

@@ -16,7 +16,7 @@ from ..reports.grading import write_comparison
 from ..storage.runs import Run, find_run, load_cases, load_results
 from ..storage.store import Store
 from ..storage.trials import Pool, look_up, transcripts
-from .browse import open_store
+from .browse import open_store, require_result
 from .scored_runs import pool_of_run
 
 Trials = dict[str, list[Result]]
@@ -53,8 +53,7 @@ def compare(eval_path: str | Path, run_a: str, run_b: str) -> Comparison:
 
 def _load(store: Store, run: Run) -> _Scored:
     pool = pool_of_run(store, run)
-    if run.result is None:
-        raise BadInput(f"Run {run.run_id} has not finished. Run `evalclimb {run.kind} {run.eval}` to resume it.")
+    require_result(run)
     cases = {case.id: case for case in load_cases(store, run.cases)}
     results = load_results(store, run.run_id)
     if run.kind == "hillclimb":
