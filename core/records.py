@@ -92,7 +92,7 @@ class Eval:
 
     @property
     def name(self) -> str:
-        return self.settings.name or self.folder.name
+        return self.settings.name_at(self.path)
 
 
 @dataclass(frozen=True, slots=True)

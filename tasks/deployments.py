@@ -17,10 +17,6 @@ _ALONE = {"limit": 1, "collision_strategy": "CANCEL_NEW"}
 """Runs that pile up, as after a laptop's sleep, would each pay for the same answer."""
 
 
-def eval_name(path: Path, settings: EvalSettings) -> str:
-    return settings.name or path.parent.name
-
-
 def deployments(name: str, eval_path: str, settings: EvalSettings) -> list[dict[str, Any]]:
     """In the shape of `prefect.yaml`."""
 
@@ -74,7 +70,7 @@ def write_prefect_yaml(eval_path: str | Path) -> Path:
     """Write a `prefect.yaml` that deploys this eval's flows to a work pool. It goes beside the eval."""
     path = locate(eval_path)
     settings = read_settings(path)
-    target, name = path.with_name("prefect.yaml"), eval_name(path, settings)
+    target, name = path.with_name("prefect.yaml"), settings.name_at(path)
     content = {
         "name": slug(name),
         "deployments": [one | {"work_pool": {"name": WORK_POOL}} for one in deployments(name, path.name, settings)],

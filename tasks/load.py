@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ..adapters.apps import unused_by_app, usable_repeats
 from ..adapters.graders import grader_files, grader_helpers
+from ..adapters.graders.labels import LABELS_FILE
 from ..adapters.readers.cases import read_cases
 from ..adapters.settings_file import read_settings
 from ..core.records import Case, Eval
@@ -24,7 +25,7 @@ def load_eval(path: str | Path) -> Eval:
 
 def eval_of(path: Path, settings: EvalSettings, cases: Sequence[Case]) -> Eval:
     folder, sample = path.parent, settings.cases.sample
-    answers = [folder / name for name in (path.name, settings.cases.path, FOLDER, CORRECTIONS, "labels.jsonl")]
+    answers = [folder / name for name in (path.name, settings.cases.path, FOLDER, CORRECTIONS, LABELS_FILE)]
     sources = ((folder / source.path).resolve() for source in (sample.sources if sample else ()))
     answers += [source for source in sources if not folder.is_relative_to(source)]
     hidden = (file.resolve() for file in (*answers, *grader_files(settings.grader, folder)))

@@ -87,7 +87,7 @@ def _review(
     path: Path, settings: EvalSettings, cases: list[Case], draft: Draft, page: Path, given: str | None, yes: bool
 ) -> Draft | None:
     """The cases to add, or None for not now. An eval that has cases keeps to them unless the user says otherwise."""
-    name, approved = settings.name or path.parent.name, False
+    name, approved = settings.name_at(path), False
     introduce(page, name, draft, commands=watcher().attended and not yes)
 
     def obey(line: str) -> bool:

@@ -1,5 +1,6 @@
 """The top level of `eval.yaml`."""
 
+from pathlib import Path
 from typing import Self
 
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
@@ -40,6 +41,10 @@ class EvalSettings(Section):
     dask: DaskSettings | None = None
     keep_transcripts_days: PositiveFloat | None = None
     """By default, nothing is ever deleted."""
+
+    def name_at(self, path: Path) -> str:
+        """The name of the eval whose settings are in this file."""
+        return self.name or path.parent.name
 
     @model_validator(mode="after")
     def _batch_needs_claude(self) -> Self:
