@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import PositiveInt, field_validator, model_validator
 
-from .base import Command, Section
+from .base import Command, FileSection, Section
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
@@ -27,18 +27,12 @@ class ApiSettings(Section):
         return ", ".join(filter(None, [self.model, self.effort and f"{self.effort} effort"]))
 
 
-class Recording(Section):
+class Recording(FileSection):
     """A file of outputs that the app gave earlier, and which of its columns are which."""
 
-    path: str
     id: str | None = None
     input: str | None = None
     output: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_path(cls, data: Any) -> Any:
-        return {"path": data} if isinstance(data, str) else data
 
 
 _PROMPTING = ("system_prompt", "user_prompt", "instructions", "skills", "tools", "max_turns", "output_schema")

@@ -22,3 +22,14 @@ class Section(BaseModel):
                 hint = f"Did you mean `{near[0]}`?" if near else f"The keys here are: {', '.join(known)}."
                 raise ValueError(f"unknown key `{key}`. {hint}")
         return cast("Any", data)
+
+
+class FileSection(Section):
+    """A section that may be written as its path alone."""
+
+    path: str
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_path(cls, data: Any) -> Any:
+        return {"path": data} if isinstance(data, str) else data

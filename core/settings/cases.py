@@ -1,16 +1,15 @@
 """The `cases` section."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from .base import Section
+from .base import FileSection, Section
 
 
-class Source(Section):
+class Source(FileSection):
     """A file, and which of its columns are which."""
 
-    path: str
     input: str | list[str] | None = None
     """Several columns make an object."""
     expected: str | None = None
@@ -18,11 +17,6 @@ class Source(Section):
     tags: str | None = None
     group: str | None = None
     sheet: str | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _bare_path(cls, data: Any) -> Any:
-        return {"path": data} if isinstance(data, str) else data
 
     @property
     def columns(self) -> list[str]:
