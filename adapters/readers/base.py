@@ -13,6 +13,7 @@ from ...core.records import Json
 
 MB = 1 << 20
 MAX_DEPTH = 64
+TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep, which is the limit."
 MAX_RECORD = 128 * MB
 """One JSON value or one cell, in characters."""
 MAX_UNPACKED = 512 * MB

@@ -11,10 +11,9 @@ from typing import Any, TextIO, cast
 from ...core.errors import BadInput
 from ...core.records import Json
 from ...core.text import clean
-from .base import MAX_DEPTH, MAX_RECORD, MB, bad_line, open_text, syntax_hint
+from .base import MAX_DEPTH, MAX_RECORD, MB, TOO_DEEP, bad_line, open_text, syntax_hint
 from .documents import Located
 
-_TOO_DEEP = f"this is nested more than {MAX_DEPTH} levels deep, which is the limit."
 _GAP = re.compile(r"[\s,\ufeff]*")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -45,7 +44,7 @@ def _checked(value: Any, depth: int = 0) -> Any:
     if isinstance(value, str):
         return clean(value)
     if depth >= MAX_DEPTH and isinstance(value, dict | list):
-        raise ValueError(_TOO_DEEP)
+        raise ValueError(TOO_DEEP)
     if isinstance(value, dict):
         return {clean(key): _checked(item, depth + 1) for key, item in cast("Json", value).items()}
     return [_checked(item, depth + 1) for item in cast("list[Any]", value)] if isinstance(value, list) else value
@@ -55,7 +54,7 @@ def _decode(text: str, start: int) -> tuple[Any, int]:
     try:
         value, end = _DECODER.raw_decode(text, start)
     except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        raise ValueError(TOO_DEEP) from None
     deep = end - start > 2 * MAX_DEPTH and text.count("{", start, end) + text.count("[", start, end) > MAX_DEPTH
     return _checked(value) if deep or _SURROGATE.search(text, start, end) else value, end
 

@@ -10,7 +10,7 @@ import yaml
 
 from ...core.errors import BadData, BadInput
 from ...core.records import Json
-from .base import MAX_DEPTH, MAX_UNPACKED, MB, bad_line, open_text, syntax_hint
+from .base import MAX_DEPTH, MAX_UNPACKED, MB, TOO_DEEP, bad_line, open_text, syntax_hint
 from .documents import Located
 
 MAX_YAML = 64 * MB
@@ -74,7 +74,7 @@ class _Builder:
         self.size += size
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
-            raise self.fail(event, f"this is nested more than {MAX_DEPTH} levels deep, which is the limit.")
+            raise self.fail(event, TOO_DEEP)
         if self.size > MAX_UNPACKED:
             raise self.fail(event, f"with its aliases the file expands past the limit of {MAX_UNPACKED // MB} MB.")
 
