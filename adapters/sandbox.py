@@ -15,6 +15,7 @@ from ..core.errors import BadInput
 from ..core.records import Eval
 from .environment import is_shared
 from .scratch import scratch_root
+from .server.address import prefect_home
 
 SETTING = "EVALCLIMB_ISOLATION"
 _DEVICES = ("shm", "dri", "kfd", "accel", "nvidia*")
@@ -61,7 +62,7 @@ def isolation() -> str | None:
 
 def answer_paths(eval: Eval) -> tuple[Path, ...]:
     """All that may hold answers: the eval's own files, the git history around them and Prefect's records."""
-    prefect = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser().resolve()
+    prefect = prefect_home().resolve()
     holds_the_app = eval.folder.resolve().is_relative_to(prefect)
     paths = [
         *eval.hidden,
