@@ -4,11 +4,22 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
+from pathlib import Path
+from typing import TypeVar
 
+from pydantic import BaseModel
+
+from ...core.errors import ProposalFailed
 from ...core.evidence import Example
+from ...core.graders.base import unfenced
 from ...core.records import Call, Json
+from ...core.requests import apply
+from ...core.settings.app import ApiSettings
 from ...core.text import as_text, shorten
 
+R = TypeVar("R", bound=BaseModel)
+
+NOT_AS_ASKED = "The reply is not the JSON that was asked for."
 FIELD_CHARS = 4000
 _LABEL_CHARS = 60
 
@@ -87,3 +98,21 @@ def unusable(call: Call) -> str | None:
     if call.status == "truncated":
         return "The reply was cut off at `max_tokens`. Make a smaller edit, or raise `proposer.max_tokens`."
     return None if call.status == "ok" else f"The reply ended with `{call.response.get('stop_reason')}`."
+
+
+def json_request(api: ApiSettings, prompt_file: str, brief: str, schema: Json) -> Json:
+    request: Json = {
+        "system": Path(__file__).with_name(prompt_file).read_text("utf-8"),
+        "messages": [{"role": "user", "content": brief}],
+        "output_config": {"format": {"type": "json_schema", "schema": schema}},
+    }
+    return apply(api, request)
+
+
+def json_reply(call: Call, shape: type[R]) -> R:
+    if why := unusable(call):
+        raise ProposalFailed(why)
+    try:
+        return shape.model_validate_json(unfenced(call.text))
+    except ValueError:
+        raise ProposalFailed(NOT_AS_ASKED) from None

@@ -1,19 +1,25 @@
 """Asks Claude for one change that goes to the root of the most common train failure."""
 
 import json
-from pathlib import Path
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from ...core.errors import ProposalFailed
 from ...core.evidence import Evidence, Proposal
-from ...core.graders.base import unfenced
 from ...core.protocols import Model
 from ...core.records import Json
-from ...core.requests import apply
 from ...core.settings.app import ApiSettings
 from ...core.text import shorten
-from .briefing import failure_table, spread, strict_object, tagged, unusable, within
+from .briefing import (
+    NOT_AS_ASKED,
+    failure_table,
+    json_reply,
+    json_request,
+    spread,
+    strict_object,
+    tagged,
+    within,
+)
 
 _FAILURE_CHARS, _PASS_CHARS, _MOST_PASSES = 60_000, 10_000, 15
 _FULL_DIFFS = 6
@@ -49,22 +55,14 @@ class ClaudeProposer:
         self._api = api
 
     def request(self, evidence: Evidence) -> Json:
-        request: Json = {
-            "system": Path(__file__).with_name("propose.md").read_text("utf-8"),
-            "messages": [{"role": "user", "content": _brief(evidence)}],
-            "output_config": {"format": {"type": "json_schema", "schema": _SCHEMA}},
-        }
-        return apply(self._api, request)
+        return json_request(self._api, "propose.md", _brief(evidence), _SCHEMA)
 
     async def propose(self, evidence: Evidence, model: Model) -> Proposal | None:
-        call = await model.send(self.request(evidence))
-        if why := unusable(call):
-            raise ProposalFailed(why)
+        reply = json_reply(await model.send(self.request(evidence)), _Reply)
         try:
-            reply = _Reply.model_validate_json(unfenced(call.text))
             settings = {setting.name: json.loads(setting.value_json) for setting in reply.settings}
-        except (ValidationError, ValueError):
-            raise ProposalFailed("The reply is not the JSON that was asked for.") from None
+        except ValueError:
+            raise ProposalFailed(NOT_AS_ASKED) from None
         if not reply.edits and not settings:
             return None
         return Proposal(files=_edited(evidence.files, reply.edits), settings=settings, rationale=reply.rationale)

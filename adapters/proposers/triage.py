@@ -1,20 +1,16 @@
 """Asks Claude whose fault each train failure is, and for a fix where it is the eval's."""
 
 import json
-from pathlib import Path
 from typing import get_args
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from ...core.errors import ProposalFailed
 from ...core.evidence import Evidence
-from ...core.graders.base import unfenced
 from ...core.protocols import Model
 from ...core.records import Json
-from ...core.requests import apply
 from ...core.results import Cause
 from ...core.settings.app import ApiSettings
-from .briefing import spread, strict_object, tagged, unusable, within
+from .briefing import json_reply, json_request, spread, strict_object, tagged, within
 
 _CASES_PER_CALL, _FAILURE_CHARS, _PASS_CHARS = 40, 100_000, 10_000
 
@@ -57,20 +53,9 @@ def triage_requests(api: ApiSettings, evidence: Evidence, grader_settings: objec
             tagged("failures", "\n".join(lines)),
             f"Give a finding for each of the {len(lines)} failures.",
         ]
-        request: Json = {
-            "system": Path(__file__).with_name("triage.md").read_text("utf-8"),
-            "messages": [{"role": "user", "content": "\n\n".join(brief)}],
-            "output_config": {"format": {"type": "json_schema", "schema": _SCHEMA}},
-        }
-        requests.append(apply(api, request))
+        requests.append(json_request(api, "triage.md", "\n\n".join(brief), _SCHEMA))
     return requests
 
 
 async def diagnose(request: Json, model: Model) -> list[Diagnosis]:
-    call = await model.send(request)
-    if why := unusable(call):
-        raise ProposalFailed(why)
-    try:
-        return _Reply.model_validate_json(unfenced(call.text)).findings
-    except ValidationError:
-        raise ProposalFailed("The reply is not the JSON that was asked for.") from None
+    return json_reply(await model.send(request), _Reply).findings
