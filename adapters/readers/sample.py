@@ -15,7 +15,7 @@ from .importers import Importer
 _MOST_PROMPTS = 200
 
 
-def sample_sources(settings: SampleSettings, folder: Path, seed: int = 0, earlier: str = "") -> Draft:
+def sample_sources(settings: SampleSettings, folder: Path, earlier: str = "") -> Draft:
     """`earlier` is the text of cases that exist, so that their placeholders are not given to other values."""
     pools: dict[Origin, Pool] = {}
     systems, models = Counter[str](), Counter[str]()
@@ -30,7 +30,7 @@ def sample_sources(settings: SampleSettings, folder: Path, seed: int = 0, earlie
                     seen[value] += 1
             one.system = one.model = None
             if one.origin not in pools:
-                pools[one.origin] = Pool(settings.size, seed)
+                pools[one.origin] = Pool(settings.size, seed=0)
             pools[one.origin].add(one)
         if source.expected and not answered:
             raise BadInput(f"{source.path} has nothing under `{source.expected}`. Check the column's name.")
