@@ -26,6 +26,10 @@ def count_statuses(results: Sequence[Result]) -> dict[Status, int]:
     return {status: counts[status] for status in get_args(Status)}
 
 
+def groups_of(cases: Sequence[Case]) -> list[str | None]:
+    return [case.group for case in cases]
+
+
 def score_grid(cases: Sequence[Case], results: Sequence[Result]) -> Floats:
     """Cases by repeats, with NaN where there is no score."""
     row = {case.id: number for number, case in enumerate(cases)}

@@ -95,7 +95,7 @@ def setups(base: ApiSettings, model: str, efforts: Sequence[Effort]) -> list[tup
 
 
 def measure(api: ApiSettings, cases: Sequence[Case], results: Sequence[Result]) -> Rung:
-    grid, groups = health.score_grid(cases, results), [case.group for case in cases]
+    grid, groups = health.score_grid(cases, results), health.groups_of(cases)
     means, answered = health.case_means(grid), [r for r in results if r.score is not None]
     costs, wobble = [result.cost_usd for result in answered], noise.wobble(grid)
     counts = np.isfinite(grid).sum(axis=1)

@@ -6,7 +6,7 @@ from pathlib import Path
 from ..adapters.settings_file import read_settings
 from ..core.drop import drop
 from ..core.errors import BadInput, Unfinished
-from ..core.health import require_scores
+from ..core.health import groups_of, require_scores
 from ..core.records import Case, Result
 from ..core.regression import NightlyResult
 from ..core.results import BaselineResult, Check
@@ -75,7 +75,7 @@ def _no_regression(store: Store, path: Path, result: BaselineResult, cases: Sequ
         and not (run.kind == "nightly" and NightlyResult.model_validate_json(run.result or "").night.low)
     )
     scores = Scores(store, runs, cases, result.provenance.repeats)
-    clusters = cluster_numbers([case.group for case in cases], len(cases))
+    clusters = cluster_numbers(groups_of(cases), len(cases))
     last, least = next(earlier, None), read_settings(path).nightly.min_drop
     change = last and drop(scores(last.run_id)[None], scores(result.run_id)[None], clusters, least)
     if not (last and change and change.cases):

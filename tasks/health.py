@@ -17,12 +17,8 @@ from .step import step
 _GRADED_TWICE = 20
 
 
-def groups_of(cases: Sequence[Case]) -> list[str | int]:
-    return [case.group or number for number, case in enumerate(cases)]
-
-
 def score_of(cases: Sequence[Case], results: Sequence[Result]) -> Estimate:
-    return stats.estimate(health.case_means(health.score_grid(cases, results)), groups_of(cases))
+    return stats.estimate(health.case_means(health.score_grid(cases, results)), health.groups_of(cases))
 
 
 def check_health(session: Session, results: Sequence[Result]) -> list[Check]:
@@ -81,7 +77,7 @@ def grade_twice(session: Session, sample: Sequence[Result]) -> Check:
 def estimate_noise(session: Session, results: Sequence[Result]) -> Noise:
     """How far the score moves by chance, and the smallest gain that a climb could prove."""
     grid = health.score_grid(session.cases, results)
-    return noise.measure(grid, groups_of(session.cases), session.settings.hillclimb.min_gain)
+    return noise.measure(grid, health.groups_of(session.cases), session.settings.hillclimb.min_gain)
 
 
 def noise_check(measured: Noise) -> Check:

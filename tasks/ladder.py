@@ -107,7 +107,7 @@ def run_pilot(steps: Ladder) -> None:
 def read_marks(session: Session, results: dict[str, list[Result]], skipped: list[Skipped]) -> LadderResult:
     """Do stronger setups score higher, is there headroom, can every case be passed, and is the variance low?"""
     rungs = [ladder.measure(session.variants[variant].api, session.cases, row) for variant, row in results.items()]
-    every, groups = [result for row in results.values() for result in row], [case.group for case in session.cases]
+    every, groups = [result for row in results.values() for result in row], health.groups_of(session.cases)
     unsolved = _always_failing(session, every)
     checks = [
         ladder.models_check(rungs, groups),

@@ -27,7 +27,6 @@ from ..storage.trials import mark_stale, total_cost
 from .alerts import alert, arrange_alerts, last_known
 from .baseline import sum_up
 from .browse import locate, open_store
-from .health import groups_of
 from .load import load_eval
 from .session import Session, open_session
 from .step import step
@@ -104,7 +103,7 @@ def compare_with_history(session: Session, results: Sequence[Result], accept: bo
         setup=session.baseline.api.setup,
         served_models=health.served_models(results),
     )
-    clusters = cluster_numbers(groups_of(session.cases), len(session.cases))
+    clusters = cluster_numbers(health.groups_of(session.cases), len(session.cases))
     unscored = regression.unscored_share(results)
     tonight = Tonight(session.run_id, conditions, scores, clusters, settings.nightly.min_drop, unscored, accept)
     night = regression.judge(tonight, history)
