@@ -77,6 +77,7 @@ def _gain_tick(gain: float) -> str:
 
 
 SCORE = Axis("Score", _score_tick, within=(0, 1))
+WHOLE_SCORE = SCORE._replace(include=(0, 1))
 GAIN = Axis("Gain in points", _gain_tick, within=(-1, 1))
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from ..core.comparison import Comparison
 from ..core.ladder import LadderResult, setup_of
 from ..core.validation import ValidationResult
-from .charts import SCORE, Axis, Point, Series, chart, ranges
+from .charts import SCORE, WHOLE_SCORE, Axis, Point, Series, chart, ranges
 from .formats import count, dollars, duration, interval, percent, spread
 from .render import write_page
 
@@ -15,7 +15,6 @@ _SECTIONS = {
     "consistency": "Where it changed its mind",
     "order": "Where the order changed the verdict",
 }
-_WHOLE = SCORE._replace(include=(0, 1))
 _MOST_PROBES = 30
 """A lax code grader fails hundreds of probes in the same way."""
 
@@ -35,7 +34,7 @@ def write_validation(folder: Path, result: ValidationResult) -> Path:
         if (found := [one for one in result.disagreements if one.check == name])
     ]
     measured = [(name, share) for name, share in shares if share]
-    view = ranges(measured, _WHOLE) if measured else None
+    view = ranges(measured, WHOLE_SCORE) if measured else None
     return write_page(folder / "index.html", "validation.html", result=result, shares=view, sections=sections)
 
 
@@ -54,7 +53,7 @@ def write_ladder(folder: Path, result: LadderResult) -> Path:
         "ladder.html",
         result=result,
         chart=chart("Score against tokens spent", series, x=across, y=SCORE._replace(include=(1,))),
-        scores=ranges([(setup_of(cell), cell.score) for cell in cells], _WHOLE),
+        scores=ranges([(setup_of(cell), cell.score) for cell in cells], WHOLE_SCORE),
         extra={
             "Tokens": [count(cell.output_tokens) for cell in cells],
             "Cost": [dollars(cell.cost_usd) for cell in cells],
@@ -66,6 +65,6 @@ def write_ladder(folder: Path, result: LadderResult) -> Path:
 
 
 def write_comparison(path: Path, result: Comparison) -> Path:
-    scores = ranges([(f"A: {result.run_a}", result.a), (f"B: {result.run_b}", result.b)], _WHOLE)
+    scores = ranges([(f"A: {result.run_a}", result.a), (f"B: {result.run_b}", result.b)], WHOLE_SCORE)
     worse, better = [c for c in result.changes if c.b < c.a], [c for c in reversed(result.changes) if c.b > c.a]
     return write_page(path, "comparison.html", result=result, scores=scores, worse=worse, better=better)

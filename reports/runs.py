@@ -11,7 +11,7 @@ from ..core.records import Call, Case, Result, Role, Side, Transcript
 from ..core.results import BaselineResult, ClimbResult
 from . import headlines, progress
 from .breakdown import by_tag, confusion, find_labels
-from .charts import SCORE, ranges
+from .charts import WHOLE_SCORE, ranges
 from .grid import FIRST_ROWS, Standing, baseline_standings, climb_score, climb_standings, grid
 from .render import write_page
 from .transcripts import Context, Key, key, write_calls, write_transcripts
@@ -78,7 +78,7 @@ def write_climb(
             "climb.html",
             result=result,
             changes=headlines.verdict_changes(result),
-            scores=ranges(headlines.verdict_scores(result), SCORE._replace(include=(0, 1))),
+            scores=ranges(headlines.verdict_scores(result), WHOLE_SCORE),
             scores_heading=headlines.verdict_scope(result),
             examples=_examples(result, results, links),
             split=headlines.split_facts(result),
