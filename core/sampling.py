@@ -64,7 +64,7 @@ class Entry:
     size: int
 
 
-class Pool:
+class Reservoir:
     """The lowest-ranked inputs of one origin, a few more for each rare tag, and exact counts of everything seen."""
 
     def __init__(self, size: int, seed: int) -> None:
@@ -196,7 +196,7 @@ class Drawn:
     """The share of each tag, kind and answer in the traffic, or in all the sources if none of them is traffic."""
 
 
-def draw(pools: dict[Origin, Pool], size: int, redact: bool) -> Drawn:
+def draw(pools: dict[Origin, Reservoir], size: int, redact: bool) -> Drawn:
     """The candidates are not redacted yet: `redact` only says that personal details do not tell two inputs apart."""
     turns: list[tuple[float, Entry]] = []
     categories, duplicates = Counter[Facet](), 0

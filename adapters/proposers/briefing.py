@@ -94,7 +94,7 @@ def strict_object(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
-def unusable(call: Call) -> str | None:
+def _unusable(call: Call) -> str | None:
     if call.status == "truncated":
         return "The reply was cut off at `max_tokens`. Make a smaller edit, or raise `proposer.max_tokens`."
     return None if call.status == "ok" else f"The reply ended with `{call.response.get('stop_reason')}`."
@@ -110,7 +110,7 @@ def json_request(api: ApiSettings, prompt_file: str, brief: str, schema: Json) -
 
 
 def json_reply(call: Call, shape: type[R]) -> R:
-    if why := unusable(call):
+    if why := _unusable(call):
         raise ProposalFailed(why)
     try:
         return shape.model_validate_json(unfenced(call.text))

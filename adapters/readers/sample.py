@@ -8,7 +8,7 @@ from ...core.draft import Draft, Share, SourceSummary
 from ...core.errors import BadInput
 from ...core.fingerprint import fingerprint
 from ...core.redact import Redactor
-from ...core.sampling import Pool, draw, redacted
+from ...core.sampling import Reservoir, draw, redacted
 from ...core.settings.cases import SampleSettings
 from .importers import Importer
 
@@ -17,7 +17,7 @@ _MOST_PROMPTS = 200
 
 def sample_sources(settings: SampleSettings, folder: Path, earlier: str = "") -> Draft:
     """`earlier` is the text of cases that exist, so that their placeholders are not given to other values."""
-    pools: dict[Origin, Pool] = {}
+    pools: dict[Origin, Reservoir] = {}
     systems, models = Counter[str](), Counter[str]()
     prompted, summaries = 0, list[SourceSummary]()
     for source in settings.sources:
@@ -30,7 +30,7 @@ def sample_sources(settings: SampleSettings, folder: Path, earlier: str = "") ->
                     seen[value] += 1
             one.system = one.model = None
             if one.origin not in pools:
-                pools[one.origin] = Pool(settings.size, seed=0)
+                pools[one.origin] = Reservoir(settings.size, seed=0)
             pools[one.origin].add(one)
         if source.expected and not answered:
             raise BadInput(f"{source.path} has nothing under `{source.expected}`. Check the column's name.")
