@@ -95,11 +95,12 @@ def _selection(course: Course, history: History, change: Floats) -> tuple[float,
     doubt = max(float((change * _discounts(course, history))[seen].mean()), 0.0)
     # Part of a noisy app's luck was in its trials, and fresh ones have shed it. The lower end assumes that none was.
     removed = doubt / (1 + 2 * history.pull)
+    # After many tries the correction is large, and so is its own error. The lower end allows for that.
+    errors = min(0.03 * max(history.near_misses - 6, 0), 0.5)
     if any(win.saving for win in history.wins):
         # The loose gate passes a variant at the margin half of the time, which doubles the share of very lucky ones.
-        error = math.sqrt(mean_variance(change[seen], course.clusters[seen])[0])
-        doubt += 0.7 * error * len(course.test) / len(course.held_out)
-    return removed, doubt
+        errors += 0.7 * len(course.test) / len(course.held_out)
+    return removed, doubt + errors * math.sqrt(mean_variance(change[seen], course.clusters[seen])[0])
 
 
 def _discounts(course: Course, history: History) -> Floats:
