@@ -26,7 +26,7 @@ def test_no_merge_when_no_patch_helps(size, each):
 
 
 def test_lucky_flips_on_the_test_cases_do_not_make_a_merge():
-    """Without the correction for selection, about one climb in seven says merge here, and overstates by 5 points."""
+    """Without the correction for selection, about one climb in six says merge here, and overstates by 5 points."""
     climbs = [ours(World(hopeless(KINDS["flips both ways"]), 150, seed), 50) for seed in range(200)]
     assert fmean(climb.merge for climb in climbs) <= 0.045
     assert abs(fmean(climb.said_gain for climb in climbs)) <= 0.015
