@@ -90,7 +90,8 @@ class Parts:
         with replacing(merged) as file, pq.ParquetWriter(file, SCHEMAS[table], compression="zstd") as writer:
             held: list[pa.RecordBatch] = []
             for part in parts:
-                rows = pq.ParquetFile(part).read()  # pyright: ignore[reportUnknownMemberType]
+                # Each reading thread would keep buffers of its own.
+                rows = pq.ParquetFile(part).read(use_threads=False)  # pyright: ignore[reportUnknownMemberType]
                 held += (rows if kept is None else rows.filter(kept)).to_batches()
                 if sum(map(len, held)) >= _ROWS_PER_GROUP or part is parts[-1]:
                     writer.write_table(pa.Table.from_batches(held, SCHEMAS[table]))

@@ -160,7 +160,9 @@ class Climb:
             return
         own = sum(finding.cause == "app" for finding in event.findings)
         fixed = sum(finding.approved for finding in event.findings)
-        reason = f"{lead}, so no edit. Of {plural(len(event.findings), 'train failure')}, the app is at fault in {own}."
+        read = self.session.settings.hillclimb.triage_model
+        found = f"the app is at fault in {own}" if read else f"statuses and repeats excuse {len(event.findings) - own}"
+        reason = f"{lead}, so no edit. Of {plural(len(event.findings), 'train failure')}, {found}."
         reason += f" Fixes were approved for {plural(fixed, 'case')}, and every variant was graded again." * event.fixed
         self._add(Round(number=len(self.rounds) + 1, decision="triage", reason=reason, findings=event.findings))
 

@@ -1,6 +1,7 @@
 """The start of a climb: the split, the estimate, the baseline and its checks."""
 
 from ..adapters.models.prices import is_local
+from ..adapters.proposers import build_proposer
 from ..core import split
 from ..core.capabilities import capabilities
 from ..core.errors import Unfinished
@@ -54,6 +55,7 @@ def tell_plan(climb: Climb) -> None:
         watcher().say(
             "To let the climb try other models and efforts, add `model` and `effort` to `hillclimb.editable`."
         )
+    build_proposer(session.eval)
     session.prepare(session.baseline.api.model, proposer, settings.triage_model, *walked)
 
 

@@ -36,7 +36,7 @@ class Budget:
             if not self._in_flight:
                 left = max(0.0, self._granted - self._spent - self.keep_back)
                 raise BudgetSpent(
-                    f"The budget of ${self.limit:g} is spent: ${left:.4f} is free, and the next request could cost "
+                    f"The budget of ${self.limit:g} has ${left:.4f} left, and the next request could cost "
                     f"${amount:.4f}. Raise `budget_usd` and run the same command again; finished trials are kept."
                 )
             self._settled.clear()
