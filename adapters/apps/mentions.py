@@ -103,7 +103,8 @@ class Mentions:
     def _only_handed_on(self, path: Path, variable: str) -> bool:
         """Code that writes files names it, and no line reads it, as in `record(path, event)`."""
         lines = [line for lines, names in self._uses(path, variable) for line in lines if names(line)]
-        return bool(lines) and path.suffix in _RECORDS and not any(map(_READS.search, lines))
+        code = (line.replace(os.fsencode(path), b"") for line in lines)  # A folder may be called `downloads`.
+        return bool(lines) and path.suffix in _RECORDS and not any(map(_READS.search, code))
 
     def _uses(self, path: Path, variable: str) -> Iterator[tuple[list[bytes], Callable[[bytes], object]]]:
         """The lines of each writer that names this file, and a test for its name or a variable that holds it."""
