@@ -1,6 +1,13 @@
 """Turning values into text that can be stored, sent and shown."""
 
 import json
+from datetime import datetime
+
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def to_json(value: object) -> str:
+    return clean(_compact(value))
 
 
 def clean(text: str) -> str:
@@ -19,6 +26,11 @@ def shorten(text: str, limit: int) -> str:
         return text
     half = limit // 2
     return f"{text[:half]} [... {len(text) - 2 * half:,} characters left out ...] {text[-half:]}"
+
+
+def iso(moment: datetime) -> str:
+    """Of a time in UTC."""
+    return f"{moment:%Y-%m-%dT%H:%M:%S}Z"
 
 
 def plural(count: int, noun: str) -> str:

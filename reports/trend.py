@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..core.regression import NightlyResult
 from ..core.results import Check
+from ..core.text import iso
 from . import headlines
 from .charts import SCORE, Axis, Chart, Point, Series, chart
 from .formats import dollars, duration, moment, percent, points, words
@@ -31,7 +32,7 @@ def write_trend(
 ) -> Path:
     """`nights` is oldest first. `reports` holds the runs whose own report has not been pruned."""
     nights = nights[-_SHOWN_NIGHTS:]
-    rows = [_row(one) for one in nights] + [Row(f"{at:%Y-%m-%dT%H:%M:%S}Z", "outage", "warn", None) for at in outages]
+    rows = [_row(one) for one in nights] + [Row(iso(at), "outage", "warn", None) for at in outages]
     rows = sorted(rows, key=lambda row: row.started)[::-1][:_SHOWN_NIGHTS]
     draft = write_page(
         path.with_name(f".{path.name}"),

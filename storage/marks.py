@@ -4,8 +4,9 @@ import json
 from dataclasses import astuple
 
 from ..core.records import Mark
+from ..core.text import to_json
 from .journal import Journal
-from .store import Store, source, to_json
+from .store import Store, source
 
 
 def keep_mark(journal: Journal, grader: str, key: str, mark: Mark) -> None:

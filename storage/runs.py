@@ -13,10 +13,10 @@ from ..core.fingerprint import fingerprint
 from ..core.records import Case, Result, Side, Variant
 from ..core.results import Round
 from ..core.settings.app import ApiSettings
-from ..core.text import as_text
+from ..core.text import as_text, to_json
 from .files import locked
 from .parts import Row
-from .store import Store, now, to_json
+from .store import Store, now
 from .trials import RESULT_COLUMNS
 
 _CASE_FIELDS = [column.name for column in fields(Case) if column.init]

@@ -11,18 +11,12 @@ from typing import Any
 import duckdb
 
 from ..core.errors import BadInput
-from ..core.text import clean
+from ..core.text import to_json
 from .files import write_whole
 from .parts import Parts
 from .schema import FORMAT, SCHEMAS, Table
 
 FOLDER = ".evalclimb"
-
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-
-
-def to_json(value: object) -> str:
-    return clean(_encode(value))
 
 
 def now() -> datetime:

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from ..core.records import Answer, Call, Case, Json, Mark, Result, Role, Transcript, Usage
-from ..core.text import clean
+from ..core.text import clean, to_json
 from .parts import Row
-from .store import Store, now, source, to_json
+from .store import Store, now, source
 
 RESULT_COLUMNS = [column.name for column in fields(Result)]
 

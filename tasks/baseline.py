@@ -9,14 +9,14 @@ from . import plan
 from .health import noise_check, score_of
 from .publish import common_fields
 from .session import Session
-from .trials import collect, every_slot, pending, pool_of
+from .trials import collect, count_to_run, every_slot, pool_of
 from .watcher import watcher
 
 
 def run_baseline(session: Session, fresh: bool) -> list[Result]:
     """Say what it will take, then get every repeat of every case."""
     slots = every_slot(session, pool_of(session, session.baseline.id, fresh))
-    to_run = sum(job.answer is None for job in pending(session, slots))
+    to_run = count_to_run(session, slots)
     reused = f", {len(slots) - to_run:,} of them stored already" if to_run < len(slots) else ""
     expected = plan.describe(session.eval, session.baseline, plan.forecast(session.eval, session.baseline, to_run))
     watcher().say(f"{plan.size(session.eval, session.baseline)}{reused}. {expected if to_run else ''}".strip())

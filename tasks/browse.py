@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ..adapters.settings_file import read_settings
 from ..core.errors import BadInput
 from ..core.results import BaselineResult, ClimbResult
+from ..core.text import iso
 from ..storage import views
 from ..storage.runs import Run, find_run, list_runs, load_cases, load_results
 from ..storage.store import FOLDER, Store
@@ -43,7 +44,7 @@ def runs(eval_path: str | Path) -> list[dict[str, Any]]:
             "run_id": run.run_id,
             "kind": run.kind,
             "status": run.status,
-            "started": f"{run.started:%Y-%m-%dT%H:%M:%S}Z",
+            "started": iso(run.started),
             "headline": run.headline,
             "cost_usd": run.cost_usd,
         }

@@ -18,7 +18,7 @@ from . import plan
 from .publish import common_fields
 from .session import Session
 from .step import step
-from .trials import Slot, collect, every_slot, pending, pool_of
+from .trials import Slot, collect, count_to_run, every_slot, pool_of
 from .watcher import confirm, watcher
 
 _PILOT = 8
@@ -73,7 +73,7 @@ def tell_plan(steps: Ladder, yes: bool) -> None:
     session = steps.session
     for one in steps.skipped:
         watcher().say(f"Skipping {ladder.setup_of(one)}: {one.reason}")
-    to_run = [sum(job.answer is None for job in pending(session, steps.slots(variant))) for variant in steps.variants]
+    to_run = [count_to_run(session, steps.slots(variant)) for variant in steps.variants]
     each = [plan.forecast(session.eval, variant, count) for variant, count in zip(steps.variants, to_run, strict=True)]
     known = all(one.usd is not None for one in each)
     total = plan.Forecast(sum(one.usd or 0 for one in each) if known else None, sum(one.seconds for one in each))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from ..adapters.apps import app_notes
 from ..core.health import served_models
 from ..core.results import Provenance, RunResult
+from ..core.text import iso
 from ..storage.runs import save_results, save_run
 from ..storage.trials import spent
 from .announce import announce_result
@@ -22,7 +23,7 @@ def common_fields(session: Session, notes: Sequence[str] = ()) -> dict[str, Any]
     session.journal.flush()
     provenance = Provenance(
         eval=session.eval.name,
-        started=f"{session.run.started:%Y-%m-%dT%H:%M:%S}Z",
+        started=iso(session.run.started),
         seconds=session.seconds,
         cases=session.run.cases,
         grader=session.grader.fingerprint,

@@ -11,7 +11,7 @@ from ..adapters.settings_file import read_settings
 from ..core.building import Sampling
 from ..core.candidates import Candidate
 from ..core.draft import Draft, commands, identity, revise, unwrapped
-from ..core.errors import BadInput
+from ..core.errors import BadData, BadInput
 from ..core.records import Case
 from ..core.settings.cases import SampleSettings
 from ..core.settings.eval import EvalSettings
@@ -118,4 +118,4 @@ def _require_fit(path: Path, settings: EvalSettings, cases: list[Case], draft: D
         build_grader(eval_of(path, settings, [*cases, *as_cases(draft.rows, Path("the new cases"))]))
     except BadInput as error:
         fix = "Check the suggested answers on the page, and then say `accept; approve`." if draft.unreviewed else ""
-        raise BadInput(f"The grader cannot grade the new cases. {error} {fix}".strip()) from None
+        raise BadData("A new case", f"The grader cannot grade the new cases. {error} {fix}".strip()) from None

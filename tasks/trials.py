@@ -25,8 +25,8 @@ def pool_of(session: Session, variant_id: str, fresh: bool = False) -> Pool:
     return Pool(variant_id, session.run_id if fresh else None)
 
 
-def every_slot(session: Session, pool: Pool, repeats: int | None = None) -> list[Slot]:
-    return [Slot(pool, n, r) for r in range(repeats or session.settings.repeats) for n in range(len(session.cases))]
+def every_slot(session: Session, pool: Pool) -> list[Slot]:
+    return [Slot(pool, n, r) for r in range(session.settings.repeats) for n in range(len(session.cases))]
 
 
 def stored(session: Session, slots: Sequence[Slot]) -> dict[tuple[Pool, int, int], Stored]:
@@ -93,3 +93,9 @@ def pending(session: Session, slots: Sequence[Slot]) -> list[Job]:
         Job(slot.pool, session.cases[slot.case], slot.repeat, trial, trial and answers.get(trial.result.trial_id))
         for slot, trial in todo
     ]
+
+
+def count_to_run(session: Session, slots: Sequence[Slot]) -> int:
+    """How many of these trials would call the app."""
+    held = stored(session, slots)
+    return sum(not ((trial := held.get(slot)) and trial.settled) for slot in slots)

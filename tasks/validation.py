@@ -19,7 +19,7 @@ from .grading import Item, grade_all, user_labels
 from .publish import common_fields
 from .session import Session
 from .step import step
-from .trials import Slot, collect, pending, pool_of
+from .trials import Slot, collect, count_to_run, pool_of
 from .watcher import watcher
 
 _TRIALS = 20
@@ -58,7 +58,7 @@ def sample_outputs(
     chosen = {case.id: case for case in spread_sample(session.cases, _TRIALS)}
     pool = pool_of(session, session.baseline.id)
     slots = [Slot(pool, number, 0) for number, case in enumerate(session.cases) if case.id in chosen]
-    if missing := sum(job.answer is None for job in pending(session, slots)):
+    if missing := count_to_run(session, slots):
         watcher().say(f"There are no labelled outputs to grade, so the app runs on {plural(missing, 'case')}.")
     results = [r for r in collect(session, slots, "sample") if r.score is not None or r.status == "grader_error"]
     stored = sorted(transcripts(session.store, session.run_id, results), key=lambda one: one.result.case_id)

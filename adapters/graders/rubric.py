@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from ...core.errors import BadInput, GraderFailed
+from ...core.errors import BadData, GraderFailed
 from ...core.graders.base import BaseGrader, Expense, as_list, as_object, require
 from ...core.protocols import Model
 from ...core.records import Answer, Case, Mark
@@ -77,7 +77,7 @@ class Rubric(BaseGrader):
         require(cases, self._gradable, "rubric", needs)
         for claim in {claim for case in cases for claim in self._claims(case)}:
             if is_scale(claim):
-                raise BadInput(f"The claim `{shorten(claim, 120)}` asks for a rating. {NO_SCALES}")
+                raise BadData("A claim", f"The claim `{shorten(claim, 120)}` asks for a rating. {NO_SCALES}")
         self._system = with_context(INSTRUCTIONS, settings)
         scoring = "Every claim must hold" if settings.require_all else "The score is the share of claims that hold"
         claims = "".join(f"\n- {claim}" for claim in settings.claims)

@@ -17,7 +17,7 @@ import httpx2
 from ...core.errors import CallFailed, Problem, TryAgain, Unfinished
 from ...core.fingerprint import fingerprint
 from ...core.records import Call, Json
-from ...core.text import clean, plural, shorten
+from ...core.text import clean, plural, shorten, to_json
 from .claude import read_message
 from .gateway import Gateway, Waiting
 from .prices import usage_of
@@ -67,7 +67,7 @@ class Batcher:
         self._earlier = self._earlier or asyncio.ensure_future(self._collect_earlier())
         if result := (await asyncio.shield(self._earlier)).pop(name, None):
             return self._as_call(request, result, started)  # The process that sent it still holds its claim.
-        body = clean(json.dumps({"custom_id": name, "params": request}, ensure_ascii=False)).encode()
+        body = to_json({"custom_id": name, "params": request}).encode()
         waiter, budget = _Waiter(name, body, asyncio.get_running_loop().create_future()), gateway.budget
         reserved = gateway.worst_cost(request, len(body), batch=True) if budget else 0.0
         if budget:

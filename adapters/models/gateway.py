@@ -1,7 +1,6 @@
 """The one way out to any model: budget, throttle, retries and prices."""
 
 import asyncio
-import json
 import random
 import time
 from collections import defaultdict
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING
 from ...core.errors import BadInput, CallFailed, Problem, TryAgain
 from ...core.records import Call, Json
 from ...core.settings.eval import EvalSettings
-from ...core.text import clean
+from ...core.text import to_json
 from .budget import Budget
 from .prices import Prices, is_local, usage_of
 from .throttle import Throttle
@@ -30,8 +29,6 @@ _STRIKES = 6
 """Failed tries in a row before a call fails. A rate limit is no strike while other calls get through."""
 _MOST_TRIES = 200
 _LONGEST_WAIT = 60.0
-
-_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 class Gateway:
@@ -76,7 +73,7 @@ class Gateway:
             started = time.perf_counter()
             response = await self.local(model).reply(request)
             return Call(request, response, usage_of(response), 0.0, time.perf_counter() - started)
-        throttle, body = self._throttles[model], clean(_encode(request)).encode()
+        throttle, body = self._throttles[model], to_json(request).encode()
         if not throttle.try_enter():
             with waiting():
                 await throttle.enter()

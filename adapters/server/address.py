@@ -35,7 +35,7 @@ class Address:
         return {
             "PREFECT_API_URL": f"{self.url}/api",
             "PREFECT_API_AUTH_STRING": self.secret,
-            "PREFECT_CLIENT_MAX_RETRIES": "2",  # on loopback, a server that is gone stays gone
+            "PREFECT_CLIENT_MAX_RETRIES": "3",  # on loopback, a server that is gone stays gone
             "PREFECT_CLIENT_CSRF_SUPPORT_ENABLED": "false",
             "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
             "no_proxy": bypass,  # a company proxy can neither reach this server nor be shown its secret

@@ -1,5 +1,6 @@
 """The temporary server, as a command and a Python user meet it."""
 
+import asyncio
 import json
 import os
 import signal
@@ -12,6 +13,8 @@ from contextlib import closing
 import httpx
 import psutil
 import pytest
+from prefect import flow, get_client
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from evalclimb.adapters.server.address import Address, announce, announced
 from support.evals import cli, tickets, write_eval
@@ -89,3 +92,12 @@ def test_the_note_of_serve_is_private_and_dies_with_it(tmp_path):
     assert announced(tmp_path) == address and note.stat().st_mode & 0o077 == 0
     note.write_text(json.dumps(json.loads(note.read_text()) | {"started": 1.0}))
     assert announced(tmp_path) is None
+
+
+def test_runs_that_start_at_once_take_turns_and_need_no_retry():
+    async def create_many():
+        async with get_client() as client:
+            return await asyncio.gather(*(client.create_flow_run(flow(lambda: None, name="one")) for _ in range(30)))
+
+    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+        assert len({run.id for run in asyncio.run(create_many())}) == 30
