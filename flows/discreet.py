@@ -1,6 +1,7 @@
 """A flow that keeps the user's cases out of the parameters and the failure that Prefect records."""
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
 from prefect import Flow
@@ -32,4 +33,9 @@ class _Discreet(Flow[P, R]):
 
 
 def discreet_flow(function: Callable[P, R]) -> Flow[P, R]:
-    return _Discreet(withholding()(function), persist_result=False)
+    @wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+        with withholding():  # As a decorator it would hold a generator, and Dask could not send the flow.
+            return function(*args, **kwargs)
+
+    return _Discreet(guarded, persist_result=False)

@@ -14,7 +14,7 @@ from prefect.settings import get_current_settings
 
 Asgi = Callable[[Any, Any, Any], Awaitable[None]]
 
-_CREATES = ("/api/flow_runs/", "/api/task_runs/")
+_CREATES = ("/flow_runs/", "/task_runs/", "/flows/", "/artifacts/", "/create_flow_run", "/resume")
 _creating = ContextVar("creating", default=False)
 
 
@@ -31,10 +31,10 @@ def take_turns() -> None:
 
 
 def marking_creates(app: Asgi) -> Asgi:
-    """The requests that create runs take the write lock from the start, and so wait for it."""
+    """The requests that create or resume runs take the write lock from the start, and so wait for it."""
 
     async def marked(scope: Any, receive: Any, send: Any) -> None:
-        token = _creating.set(scope.get("path") in _CREATES)
+        token = _creating.set(scope.get("path", "").endswith(_CREATES))
         try:
             await app(scope, receive, send)
         finally:
