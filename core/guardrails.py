@@ -42,13 +42,14 @@ class Price:
             return False
         return times.high < 1 and times.mean <= 1 - self.real_saving
 
-    def check(self, old: Tally, new: Tally, clusters: Ints) -> Check:
+    def check(self, old: Tally, new: Tally, clusters: Ints) -> Check | None:
+        """None where there is nothing to compare, as with a free model."""
         times, rise = self.ratio(old, new, clusters), self.rise(old, new)
         name = self.name.capitalize()
         if times is None and rise > self.harmless_rise:
             return Check(name=self.name, status="fail", message=f"{name} per trial rose from nothing to {rise:.3g}.")
         if times is None:
-            return Check(name=self.name, status="pass", message=f"The baseline has no known {self.name} to compare.")
+            return None
         message = f"{name} per trial is {times.mean:.2f} times the baseline's."
         if times.low > TOO_MANY_TIMES and rise > self.harmless_rise:
             return Check(name=self.name, status="fail", message=f"{message} The limit is {TOO_MANY_TIMES:g} times.")
@@ -68,7 +69,8 @@ def known_mean(values: Floats) -> float | None:
 
 
 def price_checks(goal: Goal, baseline: Tally, new: Tally, clusters: Ints) -> list[Check]:
-    return [price.check(baseline, new, clusters) for name, price in PRICES.items() if name != goal]
+    checks = (price.check(baseline, new, clusters) for name, price in PRICES.items() if name != goal)
+    return [check for check in checks if check]
 
 
 def lost_check(old: Tally, new: Tally, clusters: Ints) -> Check:

@@ -163,7 +163,7 @@ def _advice(course: Course, gain: Estimate, old: Tally, new: Tally, guardrails: 
         return False, f"Do not merge: the score moved by {change}, but {failed.message[0].lower()}{failed.message[1:]}"
     if goal == "quality":
         if gain.low > 0:
-            return True, f"Merge: the score rose by {change}."
+            return True, f"Merge: the score rose by {change.removeprefix('+')}."
         return False, f"Do not merge: the change of {change} is {'a loss' if gain.high < 0 else 'within noise'}."
     times = PRICES[goal].ratio(old, new, course.clusters)
     if times is None or not PRICES[goal].saves(old, new, course.clusters):
@@ -185,8 +185,10 @@ def _method(course: Course, repeats: int, removed: float, noise: Noise) -> str:
     )
     same = np.zeros(course.size)
     tightest = paired(course.only(same, course.held_out), same, course.clusters).high
+    # The forecast assumes a patch that breaks little. For 80% power a gain must be 1.43 times the real half-width.
+    provable = min(1.0, max(noise.detectable_gain, 1.43 * (gain.mean - gain.low)))
     limits = (
-        f"{plural(held, 'case')} can reliably prove a gain of about {100 * noise.detectable_gain:.0f} points or more, "
+        f"{plural(held, 'case')} can reliably prove a gain of about {100 * provable:.0f} points or more, "
         f"and may miss a smaller real one. Even when no case changes, they cannot rule out a loss of up to "
         f"{100 * tightest:.1f} points."
     )
