@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from sys import intern
 from typing import Any, NamedTuple, cast
 
 from .records import Case, Side
@@ -40,22 +42,37 @@ def strings(value: Any) -> Iterator[str]:
         yield str(value)
 
 
-def _runs(text: Words) -> set[Words]:
-    length = 2 * _RUN if sum(len(word) == 1 and not word.isascii() for word in text) > len(text) / 2 else _RUN
-    runs = (text[start : start + length] for start in range(len(text) - length + 1))
-    return {run for run in runs if sum(word not in COMMON_WORDS for word in run) >= 3}
+def _runs(text: Words, length: int) -> Iterator[Words]:
+    return zip(*(islice(text, start, None) for start in range(length)), strict=False)
 
 
-class _Text:
-    """Answers whether a run of words occurs in some files."""
+def _is_unspaced(text: Words) -> bool:
+    """As in Chinese, where each character is taken for a word, and a quotation needs twice as many."""
+    return sum(len(word) == 1 and not word.isascii() for word in text) > len(text) / 2
 
-    def __init__(self, texts: Iterable[str]) -> None:
-        split = [words(text) for text in texts]
-        self._joined = " | ".join(f" {' '.join(text)} " for text in split)
-        self._pairs = {text[start : start + 2] for text in split for start in range(len(text))}
 
-    def __contains__(self, run: Words) -> bool:
-        return (len(run) < 2 or run[:2] in self._pairs) and f" {' '.join(run)} " in self._joined
+class _Added:
+    """The wording that some files have gained. A patch is small and the cases are many, so the patch is indexed."""
+
+    def __init__(self, before: Iterable[str], after: Iterable[str]) -> None:
+        old, new = [words(text) for text in before], [words(text) for text in after]
+        self._old, self._new = (" | ".join(f" {' '.join(text)} " for text in texts) for texts in (old, new))
+        self._starts = {text[start : start + 2] for text in new for start in range(len(text))}
+        self._runs: dict[int, set[Words]] = {}
+        for length in (_RUN, 2 * _RUN):
+            runs = {run for text in new for run in _runs(text, length)}.difference(*(_runs(t, length) for t in old))
+            telling = (run for run in runs if sum(word not in COMMON_WORDS for word in run) >= 3)
+            self._runs[length] = {run for run in telling if _is_unspaced(run) == (length > _RUN)}
+
+    def holds(self, text: Words) -> bool:
+        if len(text) > 1 and text[:2] not in self._starts:
+            return False
+        return (spaced := f" {' '.join(text)} ") in self._new and spaced not in self._old
+
+    def pieces_of(self, text: Words) -> set[Words]:
+        """The whole text if it was added, and each run of its words that was."""
+        found = {run for length, runs in self._runs.items() if runs for run in runs.intersection(_runs(text, length))}
+        return found | {text} if self.holds(text) else found
 
 
 class Paste(NamedTuple):
@@ -66,41 +83,46 @@ class Paste(NamedTuple):
 
 class PasteFinder:
     def __init__(self, cases: Sequence[Case], sides: Sequence[Side]) -> None:
-        self._cases = list(zip(cases, sides, strict=True))
-        self._inputs = [[words(text) for text in strings([case.input, dict(case.files)])] for case in cases]
-        self._answers = [[words(text) for text in strings(case.expected)] for case in cases]
-        pieces = (
-            {p for t in (*i, *a) for p in (t, *_runs(t))} for i, a in zip(self._inputs, self._answers, strict=True)
-        )
-        self._seen = Counter(piece for case in pieces for piece in case)
+        def split(value: Any) -> list[Words]:
+            return [tuple(map(intern, words(text))) for text in strings(value)]
+
+        self._cases: list[tuple[Case, Side]] = list(zip(cases, sides, strict=True))
+        self._inputs = [split([case.input, dict(case.files)]) for case in cases]
+        self._answers = [split(case.expected) for case in cases]
         self._labels = len({tuple(answer) for answer in self._answers}) <= 0.6 * len(cases)
+
+    def _matches(self, added: _Added) -> tuple[list[tuple[int, str, Words, Words]], Counter[Words]]:
+        """Each piece of a case that was added, with the case's number, part and text; and each piece's count."""
+        matches = [
+            (number, part, text, piece)
+            for part, parts in (("text", self._inputs), ("answer", self._answers))
+            for number, texts in enumerate(parts)
+            for text in texts
+            for piece in added.pieces_of(text)
+        ]
+        return matches, Counter(piece for _, piece in {(number, piece) for number, _, _, piece in matches})
 
     def find(self, before: Iterable[str], after: Iterable[str]) -> Paste | None:
         """The first case that `after` quotes and `before` does not, train cases first."""
-        old, new = _Text(before), _Text(after)
+        matches, cases_with = self._matches(_Added(before, after))
         found: list[Paste] = []
         figures: dict[Words, Paste] = {}
-        for (case, side), inputs, answers in zip(self._cases, self._inputs, self._answers, strict=True):
+        for number, part, text, piece in matches:
+            paste, whole = Paste(*self._cases[number], part), piece == text
+            if whole and part == "answer" and self._labels:
+                continue
             # The proposer never saw a held-out case, so a short match there is more likely to be chance.
-            shortest = 3 if side == "train" else 5
-            for part, texts in (("text", inputs), ("answer", answers)):
-                wholes = [t for t in texts if len(t) >= shortest and not (part == "answer" and self._labels)]
-                if part == "text" and len(texts) == 1 and any(t in new and t not in old for t in wholes):
-                    found.append(Paste(case, side, part))
-                for piece in {*wholes, *(run for text in texts for run in _runs(text))}:
-                    if self._seen[piece] < _SHARED and piece in new and piece not in old:
-                        found.append(Paste(case, side, part))
-            for answer in answers if side == "train" and not self._labels else ():
-                if len(text := "".join(answer)) > 2 and re.search(r"\d", text) and answer in new and answer not in old:
-                    figures[answer] = Paste(case, side, "answer")
+            long_enough = len(piece) >= (3 if paste.side == "train" else 5)
+            entire_input = whole and part == "text" and len(self._inputs[number]) == 1
+            if long_enough and (entire_input or cases_with[piece] < _SHARED):
+                found.append(paste)
+            if whole and (part, paste.side) == ("answer", "train") and re.search(r"(?=.*\d)...", "".join(text)):
+                figures[text] = paste
         # One round number may be a rule's own. A long one, or a table of them, is not.
         found += (paste for answer, paste in figures.items() if len(figures) >= 3 or len("".join(answer)) >= 6)
         return min(found, key=lambda paste: paste.side != "train", default=None)
 
     def shared_wording(self, before: Iterable[str], after: Iterable[str]) -> int:
         """How many cases share the most common run of words that the patch took from the eval."""
-        old, new = _Text(before), _Text(after)
-        counts = (
-            n for run, n in self._seen.items() if n >= _SHARED and len(run) >= _RUN and run in new and run not in old
-        )
-        return max(counts, default=0)
+        _, cases_with = self._matches(_Added(before, after))
+        return max((count for run, count in cases_with.items() if count >= _SHARED and len(run) >= _RUN), default=0)

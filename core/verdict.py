@@ -63,7 +63,7 @@ def decide(course: Course, lab: Lab, baseline: str, final: str, history: History
     return Verdict(
         merge=merge,
         summary=summary,
-        method=_method(course, repeats, removed, noise) + lost,
+        method=_method(course, gain, repeats, removed, noise) + lost,
         gain=gain,
         baseline=before,
         final=after,
@@ -174,7 +174,7 @@ def _advice(course: Course, gain: Estimate, old: Tally, new: Tally, guardrails: 
     return False, f"Do not merge: {saving}, but the score's change of {change} does not rule out {limit}."
 
 
-def _method(course: Course, repeats: int, removed: float, noise: Noise) -> str:
+def _method(course: Course, gain: Estimate, repeats: int, removed: float, noise: Noise) -> str:
     test, sealed, held = len(course.test), len(course.sealed), len(course.held_out)
     cases = f"{plural(sealed, 'sealed case')} and " if sealed else ""
     used = f"Both variants ran afresh on {cases}{plural(test, 'test case')}, with {plural(repeats, 'repeat')}."

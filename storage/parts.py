@@ -39,6 +39,7 @@ class Parts:
         with replacing(self.path(table, name)) as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
             while group := list(islice(waiting, 2 * _ROWS_PER_GROUP)):
                 writer.write_table(pa.Table.from_pylist(group, schema))
+        pa.default_memory_pool().release_unused()
 
     def path(self, table: Table, name: str) -> Path:
         return self.root / table / f"{name}.parquet"
@@ -96,6 +97,7 @@ class Parts:
                 if sum(map(len, held)) >= _ROWS_PER_GROUP or part is parts[-1]:
                     writer.write_table(pa.Table.from_batches(held, SCHEMAS[table]))
                     held = []
+                    pa.default_memory_pool().release_unused()
         self._sweep(merged.parent)
 
     def _sweep(self, folder: Path) -> None:

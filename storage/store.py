@@ -26,7 +26,9 @@ def now() -> datetime:
 
 def connect() -> duckdb.DuckDBPyConnection:
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    return duckdb.connect(config={**offline, "python_enable_replacements": False, "temp_directory": ""})
+    lean = {"enable_external_file_cache": False, "temp_directory": ""}  # The system caches the parts already.
+    lean |= {"allocator_flush_threshold": "4MB", "allocator_bulk_deallocation_flush_threshold": "4MB"}
+    return duckdb.connect(config={**offline, **lean, "python_enable_replacements": False})
 
 
 def source(db: duckdb.DuckDBPyConnection, table: Table, paths: Sequence[Path]) -> str:

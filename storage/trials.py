@@ -16,6 +16,8 @@ from .parts import Row
 from .store import Store, now, source
 
 RESULT_COLUMNS = [column.name for column in fields(Result)]
+_JOINED_AT_ONCE = 12_000
+"""A join holds one side in memory, so a large run's transcripts are read in several passes."""
 
 
 class Pool(NamedTuple):
@@ -175,18 +177,24 @@ def save_trials_owner(store: Store, run_id: str, owner: str) -> None:
 
 def transcripts(store: Store, run_id: str, results: Sequence[Result]) -> Iterator[Transcript]:
     """Stream the transcripts of a run's results, in no set order. One that was pruned comes back empty."""
-    waiting = {result.trial_id: result for result in results}
     owner = trials_owner(store, run_id)
+    for start in range(0, len(results), _JOINED_AT_ONCE):
+        yield from _transcripts(store, owner, results[start : start + _JOINED_AT_ONCE])
+
+
+def _transcripts(store: Store, owner: str, results: Sequence[Result]) -> Iterator[Transcript]:
+    waiting = {result.trial_id: result for result in results}
     pools = {Pool(result.variant, owner if result.fresh else None).name for result in results}
     with store.cursor() as db:
-        ids = {"trial_id": list(waiting), "grade_id": [result.grade_id for result in waiting.values()]}
+        ids = {"trial_id": list(waiting), "grade_id": [result.grade_id or "" for result in waiting.values()]}
         db.register("wanted", pa.table(ids))  # pyright: ignore[reportUnknownMemberType]
         for pool in sorted(pools):
             trials, grades = (source(db, table, store.parts.list(table, pool)) for table in ("trials", "grades"))
             db.execute(f"""
                 SELECT t.trial_id, t.output, t.status, t.error, t.fault, t.tool_calls, t.files, t.calls,
                     g.reason, g.calls
-                FROM {trials} t JOIN (FROM wanted LEFT JOIN {grades} USING (trial_id, grade_id)) g USING (trial_id)
+                FROM {trials} t JOIN wanted w USING (trial_id)
+                LEFT JOIN (FROM {grades} SEMI JOIN wanted USING (grade_id)) g ON g.grade_id = w.grade_id
             """)
             while rows := db.fetchmany(512):
                 for trial_id, output, status, error, fault, tools, files, calls, reason, judged in rows:

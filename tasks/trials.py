@@ -34,7 +34,7 @@ def stored(session: Session, slots: Sequence[Slot]) -> dict[tuple[Pool, int, int
     for pool in {slot.pool for slot in slots}:
         cases = {slot.case: session.cases[slot.case] for slot in slots if slot.pool == pool}
         held = look_up(session.store, pool, session.grader.fingerprint, cases, current=session.run.kind != "regrade")
-        found |= {(pool, *place): trial for place, trial in held.items()}
+        found.update((slot, held[slot[1:]]) for slot in slots if slot.pool == pool and slot[1:] in held)
     return found
 
 
@@ -48,7 +48,7 @@ def collect(session: Session, slots: Sequence[Slot], label: str) -> list[Result]
                     locks.enter_context(session.store.parts.filling(pool))
             run_trials(session, missing, label)
             found = stored(session, missing)
-        session.results |= {slot: found[slot].result for slot in missing}
+        session.results.update((slot, found[slot].result) for slot in missing)
     return [session.results[slot] for slot in slots]
 
 
