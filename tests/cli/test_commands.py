@@ -115,5 +115,5 @@ def test_a_climb_prints_its_gain_once(tmp_path, provider, capsys):
     capsys.readouterr()
     show_climb(result)
     said, verdict = capsys.readouterr().out, result.details
-    assert said.count(f"{100 * result.gain.mean:+.1f} points") == 1
+    assert said.count(f"{100 * result.gain.mean:.1f} points") == 1
     assert f"Held-out score: {verdict.baseline.mean:.1%} before, {verdict.final.mean:.1%} after." in said

@@ -89,14 +89,20 @@ def test_an_app_may_count_tokens(tmp_path, provider):
     assert (result.score.mean, result.cost_usd, len(provider.counted)) == (1, 0, 1)
 
 
+def runs_in(folder):
+    """Other tests share the server."""
+    with get_client(sync_client=True) as client:
+        runs = client.read_flow_runs(sort="START_TIME_DESC", limit=200)
+    return [run for run in runs if f"{folder}/" in json.dumps(run.parameters)]
+
+
 def test_a_review_does_not_reach_prefect(tmp_path, provider):
     pipeline(write_eval(tmp_path, cases("a"), hillclimb={"editable": []}), review="add my teal kettle")
     write_files(tmp_path / "new", {"prompt.md": PROMPT, "cases.csv": "input,expected\noak,tree"})
     with pytest.raises(BadInput, match="not a command") as mistyped:
         build_eval(tmp_path / "new", Answers(review="add my teal kettle"), yes=True)
     assert "kettle" in mistyped.value.detail
-    with get_client(sync_client=True) as client:
-        runs = client.read_flow_runs(sort="START_TIME_DESC", limit=20)
+    runs = runs_in(tmp_path)
     told = json.dumps([(run.parameters, run.state.message) for run in runs])
     assert told.count("(not shown)") >= 2 and "not a command" in told and "kettle" not in told
 
@@ -140,8 +146,7 @@ def test_an_unreadable_case_is_quoted_to_the_caller_and_not_to_prefect(tmp_path,
     with pytest.raises(BadInput, match="line 1: `split` is `my teal kettle`, but must be") as raised:
         flow(path)
     assert not raised.value.detail, "the command would print it twice"
-    with get_client(sync_client=True) as client:
-        (run,) = client.read_flow_runs(sort="START_TIME_DESC", limit=1)
+    (run,) = runs_in(tmp_path)
     assert "cases.jsonl, line 1 cannot be read" in run.state.message
     assert "kettle" not in run.state.message + caplog.text
 
@@ -151,6 +156,6 @@ def test_unreadable_data_is_withheld_from_a_step_and_from_an_outer_flow(tmp_path
     write_files(tmp_path, {"labels.jsonl": json.dumps({"id": "a", "output": "x", "score": "my teal kettle"})})
     with pytest.raises(BadInput, match="my teal kettle"):
         pipeline(path)
-    with get_client(sync_client=True) as client:
-        told = [run.state.message for run in client.read_flow_runs(sort="START_TIME_DESC", limit=2)]
+    told = [run.state.message for run in runs_in(tmp_path)]
+    assert len(told) == 2
     assert all("labels.jsonl, line 1 cannot be read" in one and "kettle" not in one for one in told)
