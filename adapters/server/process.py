@@ -72,12 +72,12 @@ async def _serve(listener: socket.socket, standing: bool, parent: "Parent") -> N
     import uvicorn
     from prefect.server.api.server import create_app
 
-    from .sqlite import marking_creates, take_turns
+    from .sqlite import marking_writes, take_turns
 
     take_turns()
     parent.patient = True  # from here on there is a database to leave in order
     await _migrate()
-    app = marking_creates(create_app(ephemeral=not standing))
+    app = marking_writes(create_app(ephemeral=not standing))
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1))
     serving = asyncio.create_task(server.serve([listener]))
     gc.freeze()

@@ -1,7 +1,7 @@
 """Lets several runs start at once on a server that keeps its records in SQLite.
 
-Prefect creates a run in a transaction that reads before it writes. SQLite cannot make such a transaction wait its turn,
-so beside any other writer it fails at once, and the client sleeps for seconds or gives up.
+Prefect's API, when it creates a run for example, reads before it writes. SQLite cannot make such a transaction
+wait its turn, so beside any other writer it fails at once, and the client sleeps for seconds or gives up.
 """
 
 from collections.abc import Awaitable, Callable
@@ -14,13 +14,12 @@ from prefect.settings import get_current_settings
 
 Asgi = Callable[[Any, Any, Any], Awaitable[None]]
 
-_CREATES = ("/flow_runs/", "/task_runs/", "/flows/", "/artifacts/", "/create_flow_run", "/resume")
-_creating = ContextVar("creating", default=False)
+_writing = ContextVar("writing", default=False)
 
 
 class _TakingTurns(AioSqliteConfiguration):
     def begin_transaction(self, session: Any, with_for_update: bool = False) -> Any:
-        return super().begin_transaction(session, with_for_update or _creating.get())
+        return super().begin_transaction(session, with_for_update or _writing.get())
 
 
 def take_turns() -> None:
@@ -30,14 +29,14 @@ def take_turns() -> None:
         set_database_config(_TakingTurns(connection_url=url.get_secret_value()))
 
 
-def marking_creates(app: Asgi) -> Asgi:
-    """The requests that create or resume runs take the write lock from the start, and so wait for it."""
+def marking_writes(app: Asgi) -> Asgi:
+    """A transaction in a request that may write takes the write lock from the start, and so waits for it."""
 
     async def marked(scope: Any, receive: Any, send: Any) -> None:
-        token = _creating.set(scope.get("path", "").endswith(_CREATES))
+        token = _writing.set(scope.get("method", "GET") != "GET")
         try:
             await app(scope, receive, send)
         finally:
-            _creating.reset(token)
+            _writing.reset(token)
 
     return marked
