@@ -22,6 +22,9 @@ from .trials import spent
 _CASE_FIELDS = [column.name for column in fields(Case) if column.init]
 _TRIAL_FIELDS = [column.name for column in fields(Trial)]
 
+PARTIAL = "partial"
+"""The kind of a baseline on a part of the cases. Nothing is ever held against such a run."""
+
 
 @dataclass(frozen=True)
 class Run:
@@ -191,6 +194,16 @@ def save_splits(store: Store, splits: Mapping[str, Split]) -> None:
     created = now()
     if rows := [{"input_key": key, "side": split, "created": created} for key, split in splits.items()]:
         store.parts.append("splits", "all", rows)
+
+
+def load_reads(store: Store) -> set[str]:
+    """The `Case.input_key` of every case that the user has asked to see while it was not in train."""
+    return {key for (key,) in store.rows("SELECT input_key FROM {reads}")}
+
+
+def save_reads(store: Store, input_keys: Iterable[str]) -> None:
+    if new := sorted(set(input_keys) - load_reads(store)):
+        store.parts.append("reads", "all", [{"input_key": key, "created": now()} for key in new])
 
 
 def format_1_uses(store: Store) -> dict[str, list[int]]:

@@ -9,7 +9,9 @@ import pyarrow as pa
 
 FORMAT = 2
 
-Table = Literal["trials", "grades", "calls", "results", "runs", "rounds", "variants", "cases", "splits", "notes"]
+Table = Literal[
+    "trials", "grades", "calls", "results", "runs", "rounds", "variants", "cases", "splits", "reads", "notes"
+]
 
 _TEXT, _INT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _JSON = pa.large_string()
@@ -56,6 +58,7 @@ SCHEMAS: dict[Table, pa.Schema] = {
         source=_TEXT, why_hard=_TEXT, group=_TEXT, record=_JSON,
     ),
     "splits": _columns(input_key=_TEXT, side=_TEXT, created=_TIME),
+    "reads": _columns(input_key=_TEXT, created=_TIME),
     "notes": _columns(note=_JSON),
 }  # fmt: skip
 

@@ -26,7 +26,10 @@ SELECT * EXCLUDE (record) FROM stored_cases;
 CREATE VIEW cases AS
 SELECT c.* EXCLUDE (version), c.id AS case_id, s.split FROM case_versions c
 LEFT JOIN (SELECT input_key, arg_max(side, created) AS split FROM stored_splits GROUP BY input_key) s USING (input_key)
-WHERE version = (SELECT arg_max(cases, (coalesce(position, 0), started)) FROM stored_runs WHERE eval = getvariable('eval'));
+WHERE version = (
+    SELECT arg_max(cases, (kind != 'partial', coalesce(position, 0), started)) FROM stored_runs
+    WHERE eval = getvariable('eval')
+);
 
 -- A case keeps its trials when its id changes, so they go by the id that it has now.
 CREATE VIEW trials AS

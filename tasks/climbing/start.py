@@ -2,7 +2,6 @@
 
 from evalclimb.apps import edits_code
 from evalclimb.apps.isolation.sandbox import isolation
-from evalclimb.climb import split
 from evalclimb.climb.proposers import build_proposer
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import BadInput, Unfinished
@@ -14,9 +13,9 @@ from evalclimb.providers import has_prefix
 from evalclimb.providers.capabilities import capabilities
 from evalclimb.stats.health import require_scores
 
-from ...storage.runs import load_splits, save_splits
 from ..announce import announce_start
 from ..health import health_checks, noise_check
+from ..offline.splits import deal
 from ..runtime import forecast
 from ..runtime.console import Question, current_console
 from ..runtime.orchestration.step import step
@@ -49,13 +48,7 @@ def split_cases(run_id: str) -> Ref[list[Split]]:
 
 
 def _deal(run: OpenRun) -> None:
-    """The store remembers each case's split, so no case ever changes its own."""
-    with run.store.lock("splits"):
-        known, cases = load_splits(run.store), run.eval.cases
-        splits = split.assign(cases, known, run.eval.settings.seed)
-        dealt: dict[str, Split] = {case.input_key: one for case, one in zip(cases, splits, strict=True)}
-        save_splits(run.store, {key: one for key, one in dealt.items() if known.get(key) != one})
-    run.store.notes.splits(run.id).write({case.id: dealt[case.input_key] for case in cases})
+    run.store.notes.splits(run.id).write(deal(run.store, run.eval))
 
 
 def _tell_plan(climb: Climb) -> None:
