@@ -28,6 +28,7 @@ def hillclimb(
     eval: EvalPath,
     /,
     *,
+    hint: Annotated[str | None, Parameter(help="Words for the proposer, such as where to look first.")] = None,
     patch_only: PatchOnly = False,
     approve_fixes: ApproveFixes = False,
     allow_unsandboxed: AllowUnsandboxed = False,
@@ -35,5 +36,5 @@ def hillclimb(
 ) -> None:
     """Improve the app one patch at a time against held-out cases, and say whether to merge."""
     with common.flows() as flows:
-        result = flows.hillclimb(eval, not patch_only, common.yes, approve_fixes, allow_unsandboxed)
+        result = flows.hillclimb(eval, not patch_only, common.yes, approve_fixes, allow_unsandboxed, hint)
     common.show(result, show_climb)

@@ -5,6 +5,7 @@ from evalclimb.core.results import ClimbResult
 from evalclimb.loading import EvalSource, load_eval
 
 from ..tasks.climbing.conclude import report_climb
+from ..tasks.climbing.evidence import with_hint
 from ..tasks.climbing.rounds import play_round
 from ..tasks.climbing.start import estimate_verdict_noise, measure_start, require_consent, split_cases
 from ..tasks.climbing.triage import triage
@@ -22,11 +23,16 @@ def hillclimb(
     yes: bool = False,
     approve_fixes: bool = False,
     allow_unsandboxed: bool = False,
+    hint: str | None = None,
 ) -> ClimbResult:
-    """The climb and its verdict. With `apply` off, the user's files are left alone and only the patch is saved."""
+    """The climb and its verdict. With `apply` off, the user's files are left alone and only the patch is saved.
+
+    `hint` is for the proposer, and takes the place of `hillclimb.hint`.
+    """
     if not deployed():  # A schedule, an event or the Run button never touches the working tree.
         restore_interrupted(eval_path)
-    return climb_steps(load_eval(eval_path), apply and not deployed(), yes, approve_fixes, allow_unsandboxed)
+    eval = with_hint(load_eval(eval_path), hint)
+    return climb_steps(eval, apply and not deployed(), yes, approve_fixes, allow_unsandboxed)
 
 
 def climb_steps(

@@ -141,7 +141,7 @@ def _kept(rounds: Sequence[Round]) -> list[str]:
 def round_markdown(round: Round) -> str:
     return document(
         f"### Round {round.number}: {round.decision}",
-        prose(round.reason),
+        prose(round.public_reason),
         _facts([*headlines.gain_facts(round), *(("**Flag**", prose(flag)) for flag in round.flags)]),
         round.rationale and block(round.rationale),
         round.diff and block(round.diff, "diff"),

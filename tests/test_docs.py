@@ -60,7 +60,7 @@ def test_python_and_sql_examples_run(tmp_path, provider, monkeypatch, capsys):
         if "parcels go" in str(request["system"]) and "parcel" in str(request["messages"])
         else router(request)
     )
-    Path("propose.py").write_text(blocks("python", "hillclimb.md")[0])
+    Path("propose.py").write_text(blocks("python", "proposers.md")[0])
     Path("grade.py").write_text(blocks("python", "program-graders.md")[0])
     climb = {"proposer": {"command": [sys.executable, "propose.py"]}}
     cases = [case | {"tags": ["easy"]} for case in tickets(100)]

@@ -7,7 +7,6 @@ stored trials. So replaying the history resumes a killed run, and grades every v
 from collections.abc import Sequence
 
 from evalclimb.climb.history import Proposed, Triaged
-from evalclimb.climb.pasting import PasteFinder
 from evalclimb.climb.search.design import Rules
 from evalclimb.climb.search.search import Judgement, Search
 from evalclimb.climb.state import ClimbState, SearchStep
@@ -32,7 +31,7 @@ class Climb:
         self.run, self.settings = run, eval.settings.hillclimb
         self.splits: list[Split] = [splits[case.id] for case in eval.cases]
         self.surfaces, self.planner = surfaces_of(eval, baseline), planner_of(eval, baseline)
-        self.references, self.pastes = read_references(eval), PasteFinder(eval.cases, self.splits)
+        self.references = read_references(eval)
         self.history = run.store.notes.history(run.id).read()
         self.source = StoredTrials(run.executor)
         self.search = self._new_search()

@@ -47,6 +47,7 @@ def report_climb(run_id: str, final: Ref[ClimbState], given: Ref[Verdict], apply
         gain=verdict.gain,
         details=verdict,
         goal=climb.settings.goal,
+        hint=climb.settings.hint,
         start=state.start,
         rounds=list(state.rounds),
         stopped=state.stopped or "",

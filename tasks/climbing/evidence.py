@@ -4,16 +4,25 @@ from collections import defaultdict
 from random import Random
 
 from evalclimb.climb.state import ClimbState
+from evalclimb.core.eval import Eval
 from evalclimb.core.evidence import Attempt, Evidence, Example
 from evalclimb.core.messages.content import plain
 from evalclimb.core.records import Json, Transcript
-from evalclimb.core.text import shorten
+from evalclimb.core.text import clean, shorten
 
 from .climb import Climb
 
 _MOST_EXAMPLES = 300
 """Of failures, and of passes."""
 _RESULT_CHARS = 1000
+
+
+def with_hint(eval: Eval, hint: str | None) -> Eval:
+    """The eval with this hint in place of its own. None leaves its own, and empty text removes it."""
+    if hint is None:
+        return eval
+    climb = eval.settings.hillclimb.model_copy(update={"hint": clean(hint).strip() or None})
+    return eval.changed(settings=eval.settings.model_copy(update={"hillclimb": climb}))
 
 
 def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -> Evidence:
@@ -49,6 +58,7 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
         round=len(state.rounds) + 1,
         goal=settings.goal,
         aim=move.aim if move else "",
+        hint=settings.hint,
         audit=bool(move and move.phase == "audit"),
         files=editable,
         settings=best.api.model_dump(exclude_defaults=True),

@@ -4,12 +4,11 @@ from collections import Counter
 from typing import Any
 
 from evalclimb.climb import patches
-from evalclimb.climb.flags import flags
 from evalclimb.climb.history import Proposed
 from evalclimb.climb.moves import Tried
-from evalclimb.climb.proposers import build_proposer
+from evalclimb.climb.proposers import build_proposer, shown_to
 from evalclimb.climb.state import ClimbState
-from evalclimb.core.errors import BadInput, BudgetSpent, CallFailed, Problem, ProposalFailed
+from evalclimb.core.errors import BudgetSpent, CallFailed, Problem, ProposalFailed
 from evalclimb.core.records import Variant
 from evalclimb.core.results import Round
 from evalclimb.core.text import shorten
@@ -20,6 +19,7 @@ from ..runtime.orchestration.step import step
 from ..runtime.run import Ref
 from .climb import OUT_OF_BUDGET, Climb, climb_by_id
 from .evidence import gather_evidence
+from .vetting import flags_of, vet
 
 
 def _name(parameters: dict[str, Any]) -> str:
@@ -59,6 +59,7 @@ def _propose(climb: Climb, state: ClimbState) -> Proposed | None:
             event.proposal = climb.run.executor.consult("proposer", label, lambda m: proposer.propose(evidence, m))
         except (ProposalFailed, CallFailed) as error:
             event.failure = f"The proposal failed. {error}"
+        event.shown = shown_to(proposer, evidence)
     climb.record(event)
     return event
 
@@ -66,41 +67,22 @@ def _propose(climb: Climb, state: ClimbState) -> Proposed | None:
 def _try_patch(climb: Climb, state: ClimbState, event: Proposed) -> ClimbState:
     executor, rationale = climb.run.executor, event.proposal.rationale if event.proposal else ""
     round = Round(number=len(state.rounds) + 1, decision="rejected", reason=event.failure or "", rationale=rationale)
-    best, variant, held_out = executor.variant(state.best), None, ""
+    best, variant = executor.variant(state.best), None
     if event.proposal:
         try:
             # A fix to the eval can change an earlier decision. The patch then has another parent than the best variant.
             variant = patches.patched(executor.variant(event.parent), event.proposal)
             round = round.model_copy(update={"diff": patches.round_diff(best, variant)})
-            _vet(climb, state, best, variant)
-            round = round.model_copy(update=_race(climb, state, best, variant))
+            vet(climb, state, event, variant)
+            flagged = {"flags": flags_of(climb, event, best, variant)}
+            round = round.model_copy(update=_race(climb, state, best, variant) | flagged)
             state = state.changed(search_steps=(*state.search_steps, variant.id))
         except patches.Rejected as why:
-            round, held_out = round.model_copy(update={"reason": str(why)}), why.private
+            round = round.model_copy(update={"reason": str(why)})
     saved = variant is not None and _is_cheaper(climb, variant.id, best.id)
     kept = round.decision == "kept"
-    state = state.after_round(event, round, Tried(event.phase, variant and variant.api, kept, saved), held_out)
+    state = state.after_round(event, round, Tried(event.phase, variant and variant.api, kept, saved))
     return climb.setting_aside(state) if kept else state
-
-
-def _vet(climb: Climb, state: ClimbState, parent: Variant, variant: Variant) -> None:
-    """Raises `Rejected` for a patch that is not worth a trial."""
-    patches.check(parent, variant, climb.surfaces)
-    if variant.id in state.search_steps:
-        raise patches.Rejected("This very version has been measured already.")
-    known = [*parent.files.values(), *climb.references.values()]
-    added = [*variant.files.values(), variant.api.model_dump_json(include={"params"})]
-    if paste := climb.pastes.find(known, added):
-        if paste.split == "train":
-            raise patches.Rejected(f"It pastes the {paste.part} of case {paste.case.id}.")
-        raise patches.Rejected(f"It pastes the {paste.part} of a case.", f" That is held-out case {paste.case.id}.")
-    executor = climb.run.executor
-    executor.add_variant(variant)
-    try:
-        executor.app(variant.id)
-        executor.prepare(variant.api.model)
-    except BadInput as error:
-        raise patches.Rejected(f"The app cannot start with it: {error}") from None
 
 
 def _race(climb: Climb, state: ClimbState, parent: Variant, variant: Variant) -> dict[str, Any]:
@@ -117,7 +99,6 @@ def _race(climb: Climb, state: ClimbState, parent: Variant, variant: Variant) ->
         "reason": judged.reason + ("" if judged.kept else _new_error(climb, parent.id, variant.id)),
         "variant": variant.id,
         "setup": variant.api.setup,
-        "flags": flags(parent, variant, climb.run.eval.cases, climb.pastes, climb.surfaces.tools_file),
     }
 
 
@@ -141,8 +122,8 @@ def report_round(climb: Climb, state: ClimbState) -> None:
     save_rounds(run.store, run.id, state.rounds)
     announce_round(run, round)
     if climb.history.regrades(state.played - 1):
-        return run.console.say(f"Round {round.number}, graded again: {round.decision}. {round.reason}")
+        return run.console.say(f"Round {round.number}, graded again: {round.decision}. {round.public_reason}")
     # A rejected patch may quote a held-out case, and these lines can end up in a server's log.
     tried = shorten(patches.squeezed(round.rationale), 300) if round.variant else ""
     details = "".join(f"\n  {line}" for line in (tried, *(f"Flagged: {flag}" for flag in round.flags)) if line)
-    return run.console.say(f"Round {round.number}: {round.decision}. {round.reason}{details}")
+    return run.console.say(f"Round {round.number}: {round.decision}. {round.public_reason}{details}")

@@ -13,6 +13,8 @@ class Proposed(BaseModel):
     parent: str
     proposal: Proposal | None = None
     failure: str | None = None
+    shown: list[str] = []
+    """The ids of the train cases whose text the proposer was given. Only those can be pasted."""
 
 
 class Triaged(BaseModel):

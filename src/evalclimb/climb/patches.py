@@ -34,11 +34,7 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
 
 
 class Rejected(Exception):
-    """Says why, in words that the proposer may read. `private` is for the user alone."""
-
-    def __init__(self, why: str, private: str = "") -> None:
-        super().__init__(why)
-        self.private = private
+    """Says why, in words that the proposer may read."""
 
 
 @dataclass(frozen=True)

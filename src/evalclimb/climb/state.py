@@ -60,13 +60,12 @@ class ClimbState(BaseModel, frozen=True):
             return state.changed(out_of_ideas=True)
         return state.changed(no_more_proposals=_NO_PROPOSAL)
 
-    def after_round(self, event: Proposed, round: Round, tried: Tried, held_out: str = "") -> Self:
-        """`held_out` names a held-out case that the patch quotes. The proposer then does not get the patch back."""
+    def after_round(self, event: Proposed, round: Round, tried: Tried) -> Self:
         failed = self.failed_in_a_row + 1 if event.failure else 0
         told = round.model_dump(include=set(PastRound.model_fields))
         state = self.changed(
-            rounds=(*self.rounds, round.model_copy(update={"reason": round.reason + held_out})),
-            told=(*self.told, PastRound.model_validate(told | ({"diff": "", "rationale": ""} if held_out else {}))),
+            rounds=(*self.rounds, round),
+            told=(*self.told, PastRound.model_validate(told)),
             tried=(*self.tried, tried),
             failed_in_a_row=failed,
         )

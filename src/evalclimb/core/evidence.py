@@ -45,6 +45,10 @@ class PastRound(BaseModel, frozen=True):
     reason: str
     rationale: str
     diff: str
+    fixed: list[str] = []
+    """The ids of the train cases that did better with this patch than with the version before it."""
+    broke: list[str] = []
+    """The ids of those that did worse."""
 
 
 class Evidence(BaseModel, frozen=True):
@@ -54,6 +58,10 @@ class Evidence(BaseModel, frozen=True):
     goal: Goal
     aim: str
     """What this round should try for."""
+    focus: list[str] = []
+    """The ids of the failures that this proposal is aimed at. Empty when the choice is the proposer's."""
+    hint: str | None = None
+    """What the user wants the proposer to know or to try."""
     audit: bool = False
     """The round is for taking waste out of the prompt, and not for mending failures."""
     files: dict[str, str]

@@ -81,6 +81,11 @@ class Round(BaseModel, frozen=True):
     flags: list[str] = []
     findings: list[Finding] = []
 
+    @property
+    def public_reason(self) -> str:
+        """The reason without the line of the patch that a rejection quotes, which may hold a case's text."""
+        return self.reason.partition("\n")[0] if self.decision == "rejected" else self.reason
+
 
 class Verdict(BaseModel, frozen=True):
     """The final variant against the baseline, on fresh trials of held-out cases."""
@@ -149,6 +154,8 @@ class ClimbResult(RunResult, frozen=True):
     gain: Estimate
     details: Verdict
     goal: Goal
+    hint: str | None = None
+    """What the user told the proposer."""
     start: Level
     rounds: list[Round]
     stopped: str

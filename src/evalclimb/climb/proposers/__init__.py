@@ -1,11 +1,13 @@
 """Who proposes the patches: Claude, any command, the user's function, or a glossary that a small model can write."""
 
+from evalclimb.climb.proposers.aiming import aimed as aimed
 from evalclimb.climb.proposers.briefing import api_for
 from evalclimb.climb.proposers.claude import ClaudeProposer
 from evalclimb.climb.proposers.command import CommandProposer
 from evalclimb.climb.proposers.function import FunctionProposer
 from evalclimb.climb.proposers.glossary import GlossaryProposer
 from evalclimb.core.eval import Eval
+from evalclimb.core.evidence import Evidence
 from evalclimb.core.protocols import Proposer
 
 
@@ -18,3 +20,8 @@ def build_proposer(eval: Eval) -> Proposer:
     if settings.glossary:
         return GlossaryProposer(settings.glossary, getattr(eval.settings.grader, "field", None))
     return ClaudeProposer(api_for(settings, settings.model))
+
+
+def shown_to(proposer: Proposer, evidence: Evidence) -> list[str]:
+    """The ids of the cases whose text the proposer has been given. Ask once it has proposed."""
+    return sorted(example.id for example in (*evidence.failures, *evidence.passes))

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from evalclimb.core.default_models import PROPOSER
 from evalclimb.core.settings.app import ApiSettings, Effort
@@ -43,6 +43,8 @@ class ClimbSettings(Section):
     min_gain: Share = 0.05
     margin: Share = 0.05
     proposer: ProposerSettings = ProposerSettings(model=PROPOSER)
+    hint: str | None = Field(default=None, exclude_if=lambda hint: not hint)
+    """Words for the proposer, such as where to look first."""
     references: list[str] = []
     protected: list[str] = []
     triage: str | None = None
