@@ -36,7 +36,9 @@ def check(
 
 def apply(
     eval: EvalPath,
-    run: Annotated[str | None, Parameter(help="A climb's id, or part of it. By default, the last one.")] = None,
+    run: Annotated[
+        str | None, Parameter(help="A climb's id, part of it, or a git ref. By default, the last one.")
+    ] = None,
     /,
     *,
     common: Common = COMMON,
@@ -69,13 +71,24 @@ def runs(eval: EvalPath, /, *, common: Common = COMMON) -> None:
     from ..tasks.offline.browse import runs
 
     found = runs(eval)
-    rows = [(r["run_id"], r["kind"], dollars(r["cost_usd"]), r["headline"] or r["status"]) for r in found]
-    common.show(found, lambda _: table(("run", "kind", "cost", "result"), rows) if rows else line("No runs yet."))
+    columns = {
+        "run": [run["run_id"] for run in found],
+        "kind": [run["kind"] for run in found],
+        "commit": [run["commit"] and run["commit"][:8] + " (dirty)" * run["dirty"] for run in found],
+        "branch": [run["branch"] for run in found],
+        "cost": [dollars(run["cost_usd"]) for run in found],
+        "result": [run["headline"] or run["status"] for run in found],
+    }
+    shown = {name: cells for name, cells in columns.items() if any(cells)}
+    rows = zip(*shown.values(), strict=True)
+    common.show(found, lambda _: table(list(shown), rows) if found else line("No runs yet."))
 
 
 def report(
     eval: EvalPath,
-    run: Annotated[str | None, Parameter(help="A run's id, or part of it. By default, the last run.")] = None,
+    run: Annotated[
+        str | None, Parameter(help="A run's id, part of it, or a git ref. By default, the last run.")
+    ] = None,
     /,
     *,
     common: Common = COMMON,

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from evalclimb.stats.comparison import Comparison
 
 _SHOWN = 10
-_RUN = "A run's id, or part of it."
+_RUN = "A run's id, part of it, or a git ref."
 
 
 def validate_grader(

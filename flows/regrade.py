@@ -13,7 +13,7 @@ from ..tasks.runtime.run import open_run
 
 @redacted_flow
 def regrade(eval_path: EvalSource, run: str | None = None) -> RegradeResult:
-    """`run` is a run's id or part of it. By default, the last run that scored the app."""
+    """`run` is a run's id, part of it, or a git ref. By default, the last run that scored the app."""
     earlier, pool = choose_run(eval_path, run)
     eval = load_eval(eval_path)
     with open_run(eval, "regrade", earlier.run_id, partial(regrading, earlier, pool)) as this:

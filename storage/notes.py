@@ -32,7 +32,7 @@ class AcceptedLevel(BaseModel, frozen=True):
 
 
 class Use(BaseModel, frozen=True):
-    """What one climb did with the held-out cases."""
+    """What one climb or `verdict` did with the held-out cases."""
 
     run_id: str
     cases: str
@@ -49,6 +49,9 @@ class Use(BaseModel, frozen=True):
     merge: bool = False
     attempt: Try | None = None
     """None in the records of format 1, which did not number its tries."""
+    branch: str | None = None
+    by_hand: bool = False
+    """It judged the working tree against a git ref, and counts as a try on its own branch alone."""
 
 
 class Note(Generic[T]):

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, fields, replace
 from datetime import datetime
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from evalclimb.core.errors import BadInput
 from evalclimb.core.fingerprint import fingerprint
+from evalclimb.core.git.branches import commit_of, read_head
 from evalclimb.core.records import Attachment, Case, Json, Split, Trial, Variant
 from evalclimb.core.results import Round
 from evalclimb.core.settings.app import ApiSettings
@@ -47,6 +48,10 @@ class Run:
     """The flow's result, as JSON."""
     position: int | None = None
     """Its place among the store's runs, since clocks disagree. The runs of format 1 have none, and come first."""
+    commit: str | None = None
+    """With `branch` and `dirty`, what was checked out when the run began or was last resumed. See `Head`."""
+    branch: str | None = None
+    dirty: bool | None = None
 
 
 def command(name: str, eval_file: str, run_id: str = "", flag: str = "") -> str:
@@ -70,10 +75,15 @@ def list_runs(store: Store, eval_file: str | None = None, kind: str | None = Non
     return [Run(*row) for row in store.rows(query, [eval_file, kind])]
 
 
-def find_run(store: Store, eval_file: str, name: str | None) -> Run:
-    """The run with this id, or with a part of it that no other has. By default, the last one that finished."""
+def find_run(store: Store, eval_file: str, name: str | None, kinds: Collection[str] = ()) -> Run:
+    """The run with this id, or with a part of it that no other has. By default, the last one that finished.
+
+    Any other name is a git ref, and stands for a run of that commit: one of these `kinds`, if any are given.
+    """
     runs = list_runs(store, eval_file)
     found = [r for r in runs if name in r.run_id] if name else [r for r in runs if r.status == "finished"][-1:]
+    if name and len(found) != 1 and (commit := commit_of(store.folder, name)):
+        found = [_run_of_commit([r for r in runs if r.kind in (kinds or [r.kind])], eval_file, name, commit, kinds)]
     if len(found) == 1:
         # A run that only chains others, as `pipeline` does, stands for the one whose result it holds.
         inner = json.loads(found[0].result or "{}").get("run_id")
@@ -81,6 +91,21 @@ def find_run(store: Store, eval_file: str, name: str | None) -> Run:
     if not name:
         raise BadInput(f"{eval_file} has no finished run yet. Start with {command('baseline', eval_file)}.")
     raise BadInput(f"{'Several runs match' if found else 'No run matches'} `{name}`. See {command('runs', eval_file)}.")
+
+
+def _run_of_commit(runs: Sequence[Run], eval_file: str, ref: str, commit: str, kinds: Collection[str]) -> Run:
+    """The last finished run of exactly this commit. One that scored it on every case goes before any other."""
+    whole = [run for run in runs if run.status == "finished" and run.kind != PARTIAL]
+    if exact := [run for run in whole if run.commit == commit and not run.dirty]:
+        return ([run for run in exact if run.kind in ("baseline", "nightly")] or exact)[-1]
+    kind, near = next(iter(kinds), "baseline"), ""
+    for run in [run for run in whole if run.branch == ref or run.commit == commit][-1:]:
+        why = "had uncommitted changes" if run.commit == commit else "was of another commit"
+        near = f" Run {run.run_id} {why}; to use it all the same, give its id."
+    raise BadInput(
+        f"No {kind} run of `{ref}` (commit {commit[:8]}) has finished. Check it out and run "
+        f"{command(kind, eval_file)}.{near}"
+    )
 
 
 def _note_cost(store: Store, stopped: Run) -> None:
@@ -94,14 +119,14 @@ def _note_cost(store: Store, stopped: Run) -> None:
 def begin_run(store: Store, run: Run) -> Generator[tuple[Run, bool]]:
     """Resume an unfinished run with this identity that no process holds, or start one. True means resumed."""
     query = "SELECT run_id, started FROM {runs} WHERE identity = ? AND status = 'unfinished' ORDER BY started DESC"
-    earlier = store.rows(query, [run.identity])
+    earlier, head = store.rows(query, [run.identity]), read_head(store.folder)._asdict()
     new = (f"{now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", now())
     for run_id, started in [*earlier, new]:
         with store.lock_run(run_id) as taken:
             if taken:
                 with store.lock("runs"):
                     ((last,),) = store.rows("SELECT coalesce(max(position), 0) FROM {runs}")
-                    run = replace(run, run_id=run_id, started=started, position=last + 1)
+                    run = replace(run, run_id=run_id, started=started, position=last + 1, **head)
                     save_run(store, run)
                 try:
                     yield run, run_id != new[0]

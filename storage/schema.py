@@ -46,7 +46,8 @@ SCHEMAS: dict[Table, pa.Schema] = {
     ),
     "runs": _columns(
         run_id=_TEXT, kind=_TEXT, eval=_TEXT, identity=_TEXT, status=_TEXT, started=_TIME, cases=_TEXT, grader=_TEXT,
-        variant=_TEXT, headline=_TEXT, cost_usd=_REAL, result=_JSON, position=_INT,
+        variant=_TEXT, headline=_TEXT, cost_usd=_REAL, result=_JSON, position=_INT, commit=_TEXT, branch=_TEXT,
+        dirty=_FLAG,
     ),
     "rounds": _columns(
         run_id=_TEXT, number=_INT, decision=_TEXT, reason=_TEXT, rationale=_JSON, diff=_JSON, variant=_TEXT,

@@ -5,7 +5,7 @@ if(status IN ('truncated', 'timeout', 'error') AND fault IS DISTINCT FROM 'provi
 CREATE VIEW runs AS
 SELECT run_id, kind, eval, status, started, headline, cost_usd, variant, grader, cases AS cases_version,
     (result->>'$.score.mean')::DOUBLE AS score, (result->>'$.gain.mean')::DOUBLE AS gain,
-    result->>'$.verdict' AS verdict, result::JSON AS result
+    result->>'$.verdict' AS verdict, result::JSON AS result, "commit", branch, dirty
 FROM stored_runs;
 
 CREATE VIEW grades AS

@@ -24,7 +24,7 @@ def choose_run(source: EvalSource, name: str | None) -> tuple[Run, Pool]:
     """A run and its trials. By default it is the last that scored the app, even if a broken grader stopped it."""
     store, eval_file = open_store(source)
     if name:
-        return (run := find_run(store, eval_file, name)), pool_of_run(store, run)
+        return (run := find_run(store, eval_file, name, SCORING)), pool_of_run(store, run)
     runs = [run for run in list_runs(store, eval_file) if run.result or run.kind != "regrade"]
     for kinds in (SCORING, ("hillclimb",)):
         for run in reversed(runs):

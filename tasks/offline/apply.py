@@ -126,7 +126,8 @@ class Applied(BaseModel, frozen=True):
 
 
 def _saved_climb(store: Store, eval_file: str, name: str | None) -> ClimbResult:
-    runs = [find_run(store, eval_file, name)] if name else [r for r in list_runs(store, eval_file) if r.result]
+    runs = [r for r in list_runs(store, eval_file) if r.result]
+    runs = [find_run(store, eval_file, name, ["hillclimb"])] if name else runs
     climbs = (ClimbResult.model_validate_json(require_result(r)) for r in reversed(runs) if r.kind == "hillclimb")
     if found := next((climb for climb in climbs if climb.patch), None):
         return found

@@ -50,7 +50,7 @@ def pool_of_run(store: Store, run: Run) -> Pool:
 
 def runs(eval_path: EvalSource) -> list[dict[str, Any]]:
     """Every run of this eval, newest first."""
-    shown = ("run_id", "kind", "status", "started", "headline", "cost_usd")
+    shown = ("run_id", "kind", "status", "started", "headline", "cost_usd", "commit", "branch", "dirty")
     found = reversed(list_runs(*open_store(eval_path)))
     return [{name: getattr(run, name) for name in shown} | {"started": iso(run.started)} for run in found]
 

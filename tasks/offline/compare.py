@@ -20,7 +20,7 @@ from ...storage.runs import Run, command, find_run, load_cases, load_results
 from ...storage.store import Store
 from ...storage.trials import Pool, Usable, look_up
 from ..runtime.reuse import grade_prefix
-from .browse import open_store, pool_of_run, require_result
+from .browse import SCORING, open_store, pool_of_run, require_result
 from .rescoring import rescore
 
 Trials = dict[str, list[Trial]]
@@ -37,7 +37,7 @@ class _Scored(NamedTuple):
 def compare(eval_path: EvalSource, run_a: str, run_b: str) -> Comparison:
     """B minus A, on the cases that both ran. Runs that were graded differently are compared under today's grader."""
     store, name = open_store(eval_path)
-    a, b = (_load(store, find_run(store, name, run)) for run in (run_a, run_b))
+    a, b = (_load(store, find_run(store, name, run, SCORING)) for run in (run_a, run_b))
     cases, trials = [case for key, case in b.cases.items() if key in a.cases], [a.trials, b.trials]
     notes = [
         f"Run {one.run.run_id} is a climb. It stands for its final version, which was chosen on some of these "

@@ -12,6 +12,7 @@ from evalclimb.core.errors import from_os
 from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.functions import identity
+from evalclimb.core.git.branches import Head
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.settings.grader import each_grader
 
@@ -85,7 +86,7 @@ class OpenRun:
     def rewrite(self, subject: Subject) -> None:
         """Go on under a fixed eval, and record it, so that the same command would resume this run."""
         self.measure(subject)
-        kept = {"run_id": self.id, "started": self.record.started, "position": self.record.position}
+        kept = {name: getattr(self.record, name) for name in ("run_id", "started", "position", *Head._fields)}
         self.record = replace(_describe(self.store, subject, self._options), **kept)
         save_run(self.store, self.record)
 

@@ -6,9 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from evalclimb.core.git.command import run_git
+from evalclimb.core.git.command import git_text
 
 _USUAL_NAMES = ("main", "master", "trunk", "develop")
+_BRANCH_VARIABLES = (
+    "GITHUB_HEAD_REF", "BUILDKITE_BRANCH", "CIRCLE_BRANCH", "BITBUCKET_BRANCH", "SYSTEM_PULLREQUEST_SOURCEBRANCH",
+    "CHANGE_BRANCH", "BRANCH_NAME",
+)  # fmt: skip
+"""Where CI systems name the branch of a detached checkout. The last two are Jenkins's."""
 
 
 class Checkout(NamedTuple):
@@ -22,14 +27,46 @@ class Checkout(NamedTuple):
     """A tracked file has changes that are not committed."""
 
 
-def _git(folder: Path, *arguments: str) -> str | None:
-    """What git prints, as text. None when it prints nothing or fails."""
-    return (run_git(folder, *arguments) or b"").decode(errors="replace").strip() or None
+class Head(NamedTuple):
+    """What a folder has checked out, as a run records it. All is None outside a repository."""
+
+    commit: str | None = None
+    branch: str | None = None
+    """None for a commit that neither git nor a CI system puts on one branch."""
+    dirty: bool | None = None
+    """A tracked file has changes that are not committed."""
+
+
+def read_head(folder: Path) -> Head:
+    if (commit := commit_of(folder, "HEAD")) is None:
+        return Head()
+    job, own = _ci_job(folder), _own_branch(folder)
+    branch = (job.branch if job and job.commit in (None, commit) else None) or own
+    branch = branch or next(filter(None, map(os.environ.get, _BRANCH_VARIABLES)), None)
+    if branch is None and len(here := {*_branches(folder, "--points-at", "HEAD")} - {"HEAD"}) == 1:
+        branch = here.pop()
+    return Head(commit, branch, _is_dirty(folder))
+
+
+def commit_of(folder: Path, ref: str) -> str | None:
+    """The commit that a ref names. A CI job's clone has `main` only as `origin/main`, so that is tried too."""
+    query = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+    found = (git_text(folder, *query, f"{name}^{{commit}}") for name in (ref, f"refs/remotes/origin/{ref}"))
+    return next((commit for commit in found if commit and commit.isalnum()), None)
+
+
+def _own_branch(folder: Path) -> str | None:
+    ref = git_text(folder, "symbolic-ref", "--quiet", "HEAD")
+    return ref and ref.removeprefix("refs/heads/")
+
+
+def _is_dirty(folder: Path) -> bool:
+    return bool(git_text(folder, "status", "--porcelain", "--untracked-files=no", "--", ":/", ":(exclude).evalclimb"))
 
 
 def checkout(folder: Path) -> Checkout:
     """Which branch this folder holds. What a CI job reports comes first, since its clone is shallow and detached."""
-    head = _git(folder, "rev-parse", "--verify", "--quiet", "HEAD")
+    head = git_text(folder, "rev-parse", "--verify", "--quiet", "HEAD")
     if job := _ci_job(folder):
         default = job.default or _default_branch(folder)
         # Some events name the default branch, and the job then checks out a pull request.
@@ -37,30 +74,30 @@ def checkout(folder: Path) -> Checkout:
         on_default = as_started and default is not None and job.branch == default
         return Checkout(None if on_default else (as_started and job.branch) or "HEAD", default)
     if head is None:
-        unreadable = _git(folder, "rev-parse", "--git-dir") is None
+        unreadable = git_text(folder, "rev-parse", "--git-dir") is None
         in_repository = any((parent / ".git").exists() for parent in (folder, *folder.parents))
         return Checkout("HEAD" if unreadable and in_repository else None)
-    ref, default = _git(folder, "symbolic-ref", "--quiet", "HEAD"), _default_branch(folder)
-    branch = ref and ref.removeprefix("refs/heads/")
+    branch, default = _own_branch(folder), _default_branch(folder)
     here = _branches(folder, "--points-at", "HEAD") if branch is None else [branch]
-    dirty = bool(_git(folder, "status", "--porcelain", "--untracked-files=no", "--", ":/", ":(exclude).evalclimb"))
-    return Checkout(None if default in here else branch or "HEAD", default, dirty)
+    return Checkout(None if default in here else branch or "HEAD", default, _is_dirty(folder))
 
 
 def _branches(folder: Path, *filters: str) -> list[str]:
     """The names of local and remote branches, each without the name of its remote."""
     places = (("refs/heads", 2), ("refs/remotes", 3))
-    listed = (_git(folder, "for-each-ref", f"--format=%(refname:lstrip={n})", *filters, place) for place, n in places)
+    listed = (
+        git_text(folder, "for-each-ref", f"--format=%(refname:lstrip={n})", *filters, place) for place, n in places
+    )
     return [name for names in listed for name in (names or "").split()]
 
 
 def _default_branch(folder: Path) -> str | None:
-    if target := _git(folder, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
+    if target := git_text(folder, "symbolic-ref", "--quiet", "refs/remotes/origin/HEAD"):
         return target.removeprefix("refs/remotes/origin/")
     names = _branches(folder)
     # A clone of a single branch proves nothing, but a repository of one's own with a single branch has no other.
-    only = names if len(names) == 1 and not _git(folder, "remote") else []
-    likely = (_git(folder, "config", "init.defaultBranch"), *_USUAL_NAMES, *only)
+    only = names if len(names) == 1 and not git_text(folder, "remote") else []
+    likely = (git_text(folder, "config", "init.defaultBranch"), *_USUAL_NAMES, *only)
     return next((name for name in likely if name in names), None)
 
 
