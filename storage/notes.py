@@ -5,14 +5,17 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
 from evalclimb.climb.history import History
+from evalclimb.core.notices import notice
 from evalclimb.core.records import Json, Split
 from evalclimb.core.results import Check
 from evalclimb.datasets.progress import InterviewProgress, SamplingProgress
 from evalclimb.stats.tries import Try
+
+from .sharing.facts import FactLog
 
 T = TypeVar("T")
 
@@ -29,6 +32,18 @@ class AcceptedLevel(BaseModel, frozen=True):
     """The last run on the default branch that held the level."""
     accepted: str | None = None
     """The last run that was given `--accept`."""
+
+
+class LevelMove(BaseModel, frozen=True):
+    """What one run made of the accepted level."""
+
+    name: str
+    level: AcceptedLevel
+    base: str | None = None
+    """The first run of the level that it was held against."""
+    accept: bool = False
+    shared: bool = False
+    """Whether the eval had a remote then. An `--accept` from before that does not overrule the remote's level."""
 
 
 class Use(BaseModel, frozen=True):
@@ -70,11 +85,31 @@ class Note(Generic[T]):
         return self._notes.lock(self._name)
 
 
+class Facts(Generic[T]):
+    """A list that only grows, and has the same order on every machine that shares the store's remote."""
+
+    def __init__(self, log: FactLog, topic: str, kind: Any) -> None:
+        self._log, self._topic, self._kind = log, topic, kind
+
+    def read(self) -> list[T]:
+        adapter, found = TypeAdapter[T](self._kind), list[T]()
+        for value in self._log.values(self._topic):
+            try:
+                found.append(adapter.validate_python(value))
+            except ValidationError:
+                notice(f"A shared `{self._topic}` record cannot be read, and is left out. Upgrade evalclimb.")
+        return found
+
+    def add(self, value: T, run_id: str = "") -> None:
+        self._log.add(self._topic, to_jsonable_python(value), run_id)
+
+
 @dataclass(frozen=True)
 class Notes:
     read: Callable[[str], Any]
     write: Callable[[str, object], None]
     lock: Callable[[str], AbstractContextManager[bool]]
+    log: FactLog
 
     def history(self, run_id: str) -> Note[History]:
         return Note(self, f"{run_id}-history", History, History())
@@ -83,9 +118,9 @@ class Notes:
         """Each case's split in a climb, by the case's id."""
         return Note(self, f"{run_id}-sides", dict[str, Split], {})
 
-    def uses(self) -> Note[list[Use] | None]:
-        """Every verdict in the store, oldest first. None until this format has given one."""
-        return Note(self, "verdicts", list[Use], None)
+    def uses(self) -> Facts[Use]:
+        """Each verdict as it began, was numbered and ended. `load_uses` folds them."""
+        return Facts(self.log, "use", Use)
 
     def applied(self, run_id: str) -> Note[Changes | None]:
         """What a climb has written into the user's files, until it is undone."""
@@ -99,8 +134,13 @@ class Notes:
         """For the inputs that a pipeline's climb left behind: the inputs that it began with, and the climb's id."""
         return Note(self, f"pipeline-before-{inputs}", tuple[Json, str], None)
 
-    def level(self, name: str) -> Note[AcceptedLevel | None]:
-        return Note(self, f"level-{name}", AcceptedLevel, None)
+    def level_moves(self) -> Facts[LevelMove]:
+        """`load_level` folds them."""
+        return Facts(self.log, "level", LevelMove)
+
+    def missed_sync(self, run_id: str) -> Note[str]:
+        """Why a run could not sync with the remote before it had its result. It is empty if it could."""
+        return Note(self, f"{run_id}-missed-sync", str, "")
 
     def gate(self, run_id: str) -> Note[Check | None]:
         """How a finished baseline or nightly run stood against the accepted level."""

@@ -20,6 +20,7 @@ from .parts import Row
 from .store import Store, now
 from .trials import spent
 
+_BY_EXPOSURE: tuple[Split, ...] = ("train", "test", "sealed")
 _CASE_FIELDS = [column.name for column in fields(Case) if column.init]
 _TRIAL_FIELDS = [column.name for column in fields(Trial)]
 
@@ -47,7 +48,10 @@ class Run:
     result: str | None = None
     """The flow's result, as JSON."""
     position: int | None = None
-    """Its place among the store's runs, since clocks disagree. The runs of format 1 have none, and come first."""
+    """Its place among the store's runs, since clocks disagree: one more than that of any run that the store knew of.
+
+    The runs of format 1 have none, and come first.
+    """
     commit: str | None = None
     """With `branch` and `dirty`, what was checked out when the run began or was last resumed. See `Head`."""
     branch: str | None = None
@@ -70,7 +74,7 @@ def list_runs(store: Store, eval_file: str | None = None, kind: str | None = Non
     """The runs, in the order in which they were started or last resumed."""
     query = f"""
         SELECT {", ".join(column.name for column in fields(Run))} FROM {{runs}}
-        WHERE eval = coalesce(?, eval) AND kind = coalesce(?, kind) ORDER BY position NULLS FIRST, started
+        WHERE eval = coalesce(?, eval) AND kind = coalesce(?, kind) ORDER BY position NULLS FIRST, started, run_id
     """
     return [Run(*row) for row in store.rows(query, [eval_file, kind])]
 
@@ -120,7 +124,7 @@ def begin_run(store: Store, run: Run) -> Generator[tuple[Run, bool]]:
     """Resume an unfinished run with this identity that no process holds, or start one. True means resumed."""
     query = "SELECT run_id, started FROM {runs} WHERE identity = ? AND status = 'unfinished' ORDER BY started DESC"
     earlier, head = store.rows(query, [run.identity]), read_head(store.folder)._asdict()
-    new = (f"{now():%Y%m%d-%H%M%S}-{secrets.token_hex(2)}", now())
+    new = (f"{now():%Y%m%d-%H%M%S}-{secrets.token_hex(3)}", now())
     for run_id, started in [*earlier, new]:
         with store.lock_run(run_id) as taken:
             if taken:
@@ -211,27 +215,38 @@ def load_variant(store: Store, variant_id: str) -> Variant:
 
 
 def load_splits(store: Store) -> dict[str, Split]:
-    """The split of every case that was ever given one, by `Case.input_key`."""
-    return dict(store.rows("SELECT input_key, side FROM {splits} ORDER BY created"))
+    """The most exposed split that each case was ever given, by `Case.input_key`."""
+    query = "SELECT input_key, arg_min(side, list_position(?, side)) FROM {splits} GROUP BY input_key"
+    return dict(store.rows(query, [list(_BY_EXPOSURE)]))
 
 
-def save_splits(store: Store, splits: Mapping[str, Split]) -> None:
-    created = now()
-    if rows := [{"input_key": key, "side": split, "created": created} for key, split in splits.items()]:
+def more_exposed(splits: Mapping[str, Split], known: Mapping[str, Split]) -> dict[str, Split]:
+    """The splits that would change `known`: what was shown cannot be held out again."""
+    rank = _BY_EXPOSURE.index
+    return {key: split for key, split in splits.items() if key not in known or rank(split) < rank(known[key])}
+
+
+def add_splits(store: Store, splits: Mapping[str, Split]) -> bool:
+    """Keep those that are new or more exposed, and say whether there were any."""
+    created, new = now(), more_exposed(splits, load_splits(store)) if splits else {}
+    if rows := [{"input_key": key, "side": split, "created": created} for key, split in new.items()]:
         store.parts.append("splits", "all", rows)
+    return bool(rows)
+
+
+def save_splits(store: Store, splits: Mapping[str, Split]) -> bool:
+    """`add_splits`, and tell the remote at once. Call it before the cases are shown, so that no kill can hide that."""
+    if changed := add_splits(store, splits):
+        store.share()
+    return changed
 
 
 def load_reads(store: Store) -> set[str]:
     """The `Case.input_key` of every case that the user has asked to see while it was not in train."""
-    return {key for (key,) in store.rows("SELECT input_key FROM {reads}")}
+    return {key for keys in store.facts.values("read") for key in keys}
 
 
 def save_reads(store: Store, input_keys: Iterable[str]) -> None:
     if new := sorted(set(input_keys) - load_reads(store)):
-        store.parts.append("reads", "all", [{"input_key": key, "created": now()} for key in new])
-
-
-def format_1_uses(store: Store) -> dict[str, list[int]]:
-    """Format 1's record of each climb: how many patches ran on test cases, and whether sealed cases were used."""
-    notes = [store.read_note(path.stem) for path in (store.root / "notes").glob("uses-*.parquet")]
-    return {run_id: counts for note in notes for run_id, counts in note.items()}
+        store.facts.add("read", new)
+        store.share()

@@ -7,11 +7,9 @@ from typing import Literal
 
 import pyarrow as pa
 
-FORMAT = 2
+FORMAT = 3
 
-Table = Literal[
-    "trials", "grades", "calls", "results", "runs", "rounds", "variants", "cases", "splits", "reads", "notes"
-]
+Table = Literal["trials", "grades", "calls", "results", "runs", "rounds", "variants", "cases", "splits", "notes"]
 
 _TEXT, _INT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _JSON = pa.large_string()
@@ -59,7 +57,6 @@ SCHEMAS: dict[Table, pa.Schema] = {
         source=_TEXT, why_hard=_TEXT, group=_TEXT, record=_JSON,
     ),
     "splits": _columns(input_key=_TEXT, side=_TEXT, created=_TIME),
-    "reads": _columns(input_key=_TEXT, created=_TIME),
     "notes": _columns(note=_JSON),
 }  # fmt: skip
 

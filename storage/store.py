@@ -17,6 +17,7 @@ from evalclimb.core.text import to_json
 
 from .parts import Parts
 from .schema import FORMAT, SCHEMAS
+from .sharing.facts import FactLog
 
 if TYPE_CHECKING:
     import polars as pl
@@ -60,6 +61,11 @@ class Store:
         """Open the store beside an `eval.yaml`, and create it if there is none."""
         self.folder, self.root = folder, folder / FOLDER
         self.parts = Parts(self.root)
+        self.facts = FactLog(self.read_note, self.write_note, self.lock, self.note_names)
+        self.sync_with: Callable[[], None] | None = None
+        """Syncs with the eval's remote, once `connect` has found that it has one."""
+        self.missed_sync = ""
+        """Why a sync has failed since the store was opened, if one has."""
         self._db, self._guard = _connect(), threading.Lock()
         # Joins run as written, so that transcripts are streamed, in one order, and never held in memory.
         self._db.execute("SET disabled_optimizers = 'join_order,build_side_probe_side'")
@@ -80,6 +86,15 @@ class Store:
         """Call this before adding to the store, so that an older release refuses rows that it would misread."""
         if (self.root / "format").read_text().strip() != str(FORMAT):
             write_whole(self.root / "format", f"{FORMAT}\n")
+
+    @property
+    def has_remote(self) -> bool:
+        return self.sync_with is not None
+
+    def share(self) -> None:
+        """Give the remote what it lacks, and take what is new there. A failure is said, and is never raised."""
+        if self.sync_with:
+            self.sync_with()
 
     @contextmanager
     def cursor(self) -> Generator[duckdb.DuckDBPyConnection]:
@@ -121,11 +136,14 @@ class Store:
     def write_note(self, name: str, value: object) -> None:
         self.parts.put("notes", name, [{"note": to_json(value)}])
 
+    def note_names(self, prefix: str) -> list[str]:
+        return sorted(path.stem for path in (self.root / "notes").glob(f"{prefix}*.parquet"))
+
     @cached_property
     def notes(self) -> "Notes":
         from .notes import Notes  # Its types are slow to import, and `runs` and `sql` need none.
 
-        return Notes(self.read_note, self.write_note, self.lock)
+        return Notes(self.read_note, self.write_note, self.lock, self.facts)
 
     def lock(self, name: str, wait: bool = True) -> AbstractContextManager[bool]:
         """A lock that one process holds at a time. Yields whether it was taken."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from sys import intern
 from typing import Any, NamedTuple
@@ -134,15 +135,14 @@ def mark_stale(store: Store, pool: str = "") -> int:
     Returns the pool's new generation.
     """
     with store.lock("generations"):
-        counts = generations(store)
-        counts[pool] = counts.get(pool, 0) + 1
-        store.write_note("generations", counts)
-    return counts[pool]
+        generation = generations(store).get(pool, 0) + 1
+        store.facts.add("stale", [pool, generation])
+    return generation
 
 
 def generations(store: Store) -> dict[str, int]:
-    """How often `mark_stale` was called for each pool. It is part of a trial's key."""
-    return store.read_note("generations") or {}
+    """How often `mark_stale` was called for each pool, on any machine. It is part of a trial's key."""
+    return dict(Counter(pool for pool, _ in store.facts.values("stale")))
 
 
 def look_up(store: Store, pool: Pool, usable: Usable, cases: dict[int, Case]) -> dict[tuple[int, int], Stored]:

@@ -24,10 +24,13 @@ CREATE VIEW case_versions AS
 SELECT * EXCLUDE (record) FROM stored_cases;
 
 CREATE VIEW cases AS
-SELECT c.* EXCLUDE (version), c.id AS case_id, s.split FROM case_versions c
-LEFT JOIN (SELECT input_key, arg_max(side, created) AS split FROM stored_splits GROUP BY input_key) s USING (input_key)
+SELECT c.* EXCLUDE (version, record), c.id AS case_id, if(s.split IS NULL, NULL, coalesce(c.record->>'split', s.split)) AS split
+FROM stored_cases c
+LEFT JOIN (  -- The rule of `load_splits`: the most exposed split wins.
+    SELECT input_key, arg_min(side, list_position(['train', 'test', 'sealed'], side)) AS split FROM stored_splits GROUP BY 1
+) s USING (input_key)
 WHERE version = (
-    SELECT arg_max(cases, (kind != 'partial', coalesce(position, 0), started)) FROM stored_runs
+    SELECT arg_max(cases, (kind != 'partial', coalesce(position, 0), started, run_id)) FROM stored_runs
     WHERE eval = getvariable('eval')
 );
 

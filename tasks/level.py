@@ -16,6 +16,7 @@ from evalclimb.stats.regression import REGRESSION_ALPHA
 
 from ..storage.notes import AcceptedLevel
 from ..storage.runs import Run, command, list_runs
+from ..storage.sharing.levels import load_level, move_level
 from .offline.gates import GATE
 from .offline.render import nightly_result
 from .past_scores import FIRST_RULES, PastScores, grading_rules
@@ -46,16 +47,20 @@ def _elsewhere(here: Checkout) -> str:
 def hold_to_level(run_id: str, here: Checkout, accept: bool) -> None:
     """Compare the finished run with the accepted level, for its gate, and move the level if the run may."""
     run = run_by_id(run_id)
-    level = run.store.notes.level(run.record.eval)
-    with level.lock():
+    store, name = run.store, run.record.eval
+    store.share()  # Another machine may have moved the level since the run began.
+    with store.lock(f"level-{name}"):
         rule = _LevelGate(run, here)
-        before = level.read() or rule.level_from_history()
+        before = (stored := load_level(store, name)) or rule.level_from_history()
         if here.branch and not before:  # Until the default branch has run, a branch is held to its own first run.
-            level = run.store.notes.level(f"{run.record.eval}-{fingerprint(here.branch)}")
-            before = level.read()
+            name = f"{name}-{fingerprint(here.branch)}"
+            before = stored = load_level(store, name)
         gate, after = rule.compare(before) if before and not accept else rule.start(accept)
-        level.write(after)
-        run.store.notes.gate(run_id).write(gate)
+        if after != stored:
+            move_level(store, name, before, after, accept)
+        store.notes.gate(run_id).write(gate)
+    if store.missed_sync:
+        store.notes.missed_sync(run_id).write(store.missed_sync)
     if before and after.runs[0] != before.runs[0]:
         run.console.say(f"Run {run_id} is the accepted level now.")
 

@@ -18,6 +18,7 @@ from evalclimb.stats import health, regression
 from evalclimb.stats.regression import NIGHTLY_CHECK, Conditions, Flip, Night, NightlyResult, Tonight
 
 from ..storage.runs import Run, list_runs, save_results, save_run
+from ..storage.sharing.levels import load_level
 from ..storage.store import Store, now
 from ..storage.trials import mark_stale, total_cost
 from .baseline import sum_up
@@ -101,7 +102,7 @@ def compare_with_history(
 
 def _history(store: Store, eval_file: str, runs: Sequence[Run], branch: str | None) -> list[Night]:
     """The nights of the default branch and of this one. A baseline that was accepted counts as an accepted night."""
-    level, nights = store.notes.level(eval_file).read(), list[Night]()
+    level, nights = load_level(store, eval_file), list[Night]()
     for run in runs:
         if result := nightly_result(run):
             nights.append(result.night)

@@ -8,17 +8,11 @@ from typing import NamedTuple
 
 from evalclimb.climb.split import families
 from evalclimb.core.records import Case, Variant
-from evalclimb.stats.tries import GateResult, Try, candidates
+from evalclimb.stats.tries import Try
 
 from ...storage.notes import Use
-from ...storage.runs import case_keys, format_1_uses, list_runs, load_cases, load_variant
+from ...storage.runs import case_keys, load_cases, load_variant
 from ...storage.store import Store
-
-
-def load_uses(store: Store) -> list[Use]:
-    """Oldest first, for every eval in the store: an eval file can be renamed, and its cases are still the same."""
-    saved = store.notes.uses().read()
-    return _format_1_uses(store) if saved is None else saved
 
 
 def on_these_cases(store: Store, uses: Sequence[Use], cases: Sequence[Case]) -> list[Use]:
@@ -75,26 +69,3 @@ def _content(variant: Variant) -> set[tuple[str, str]]:
     """The pairs of neighbouring words in a variant's files and settings."""
     settings = json.dumps(variant.api.model_dump(mode="json", exclude_defaults=True))
     return {pair for text in (*variant.files.values(), settings) for pair in pairwise(["", *text.split(), ""])}
-
-
-def _format_1_uses(store: Store) -> list[Use]:
-    """The uses that a store of format 1 recorded, in a note for each eval file."""
-    counts, uses = format_1_uses(store), list[Use]()
-    for run in (run for run in (list_runs(store) if counts else ()) if run.run_id in counts):
-        (gated, opened), result = counts[run.run_id], json.loads(run.result or "{}")
-        final = result.get("final_variant", run.variant)
-        answers: list[GateResult] = ["kept"] * gated
-        uses.append(
-            Use(
-                run_id=run.run_id,
-                cases=run.cases,
-                baseline=run.variant,
-                final=final,
-                gated=gated,
-                candidates=candidates(answers),
-                tested=bool(opened) or final != run.variant,
-                opened=bool(opened),
-                merge=result.get("verdict") == "merge",
-            )
-        )
-    return uses

@@ -9,10 +9,11 @@ from evalclimb.core.results import Verdict
 from evalclimb.stats.tries import Try
 
 from ...storage.notes import Use
+from ...storage.sharing.uses import enter_use, load_uses
 from ..runtime.orchestration.step import step
 from ..runtime.run import Ref
 from .climb import Climb, climb_by_id
-from .tries import load_uses, next_try, on_these_cases
+from .tries import next_try, on_these_cases
 
 
 @step("verdict")
@@ -52,30 +53,25 @@ def count_uses(climb: Climb) -> dict[Split, int]:
     return {"test": sum({use.run_id: use.gated for use in uses}.values()), "sealed": sum(use.opened for use in uses)}
 
 
-def _uses(climb: Climb) -> list[Use]:
+def _uses(climb: Climb, uses: list[Use] | None = None) -> list[Use]:
     cases = [climb.run.eval.cases[int(number)] for number in climb.search.design.judged]
-    return on_these_cases(climb.run.store, load_uses(climb.run.store), cases)
+    return on_these_cases(climb.run.store, load_uses(climb.run.store) if uses is None else uses, cases)
 
 
 def _record(climb: Climb, merge: bool = False) -> Try:
-    """Enter this verdict in the store. A resumed run keeps its number, unless it has come to another variant."""
+    """Enter this verdict in the store."""
     run, search, design = climb.run, climb.search, climb.search.design
-    baseline, note = run.subject.baseline.id, run.store.notes.uses()
-    with note.lock():
-        uses, tested = load_uses(run.store), search.best != baseline
-        own = next((use for use in uses if (use.run_id, use.final) == (run.id, search.best)), None)
-        attempt = (own and own.attempt) or next_try(run.store, _uses(climb), baseline, design.joined)
-        entry = Use(
-            run_id=run.id,
-            cases=run.record.cases,
-            baseline=baseline,
-            final=search.best,
-            gated=search.gated,
-            candidates=search.candidates,
-            tested=tested,
-            opened=tested and bool(np.isin(design.judged, design.sealed).any()),
-            merge=merge,
-            attempt=attempt,
-        )
-        note.write([entry if use is own else use for use in uses] if own else [*uses, entry])
-    return attempt
+    baseline = run.subject.baseline.id
+    tested = search.best != baseline
+    use = Use(
+        run_id=run.id,
+        cases=run.record.cases,
+        baseline=baseline,
+        final=search.best,
+        gated=search.gated,
+        candidates=search.candidates,
+        tested=tested,
+        opened=tested and bool(np.isin(design.judged, design.sealed).any()),
+        merge=merge,
+    )
+    return enter_use(run.store, use, lambda others: next_try(run.store, _uses(climb, others), baseline, design.joined))

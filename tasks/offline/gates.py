@@ -30,6 +30,7 @@ def apply_gates(
         checks.append(Check(name=GATE, status="fail", message=result.night.summary))
     elif no_regression and (gate := store.notes.gate(result.run_id).read()):
         checks.append(gate)
+    checks += remote_gate(store, result.run_id, no_regression)
     if junit_path:
         cases, trials = load_cases(store, result.provenance.cases), load_results(store, result.run_id)
         _write(junit_path, junit(result.provenance.eval, cases, trials, checks))
@@ -38,6 +39,16 @@ def apply_gates(
     elif markdown_path:
         _write(markdown_path, document(checks_table("Gate", checks), baseline_markdown(result).rstrip()))
     return checks
+
+
+def remote_gate(store: Store, run_id: str, needs_history: bool = True) -> list[Check]:
+    """A check for a run that could not sync with its remote. It fails if a gate that was set relies on the history."""
+    if not (why := store.notes.missed_sync(run_id).read()):
+        return []
+    if not needs_history:
+        return [Check(name="remote", status="warn", message=why)]
+    message = f"The run was judged by this machine's history alone, which may be out of date. {why}"
+    return [Check(name=GATE, status="fail", message=message)]
 
 
 def _min_score(result: BaselineResult, bar: float) -> Check:

@@ -9,10 +9,13 @@ from ...storage.store import Store
 
 
 def deal(store: Store, eval: Eval) -> dict[str, Split]:
-    """The split of each case, by its id. New cases are dealt now, and no case ever changes its own."""
+    """The split of each case, by its id. New cases are dealt now, and a case moves only to a more exposed split."""
+    if store.has_remote and {case.input_key for case in eval.cases} - load_splits(store).keys():
+        store.share()  # Another machine may have dealt them.
     with store.lock("splits"):
-        known, cases = load_splits(store), eval.cases
-        splits = assign(cases, known, eval.settings.seed)
-        dealt: dict[str, Split] = {case.input_key: one for case, one in zip(cases, splits, strict=True)}
-        save_splits(store, {key: one for key, one in dealt.items() if known.get(key) != one})
-    return {case.id: dealt[case.input_key] for case in cases}
+        while True:
+            splits = assign(eval.cases, load_splits(store), eval.settings.seed)
+            # Saving syncs, which may bring what another machine dealt at the same moment.
+            saved = save_splits(store, {case.input_key: one for case, one in zip(eval.cases, splits, strict=True)})
+            if not (saved and store.has_remote):
+                return {case.id: one for case, one in zip(eval.cases, splits, strict=True)}

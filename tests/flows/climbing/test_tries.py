@@ -10,8 +10,9 @@ from evalclimb.core.records import Case, Variant
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.flows import hillclimb
 from evalclimb.storage.runs import load_cases, save_cases, save_variant
+from evalclimb.storage.sharing.uses import load_uses
 from evalclimb.storage.store import Store
-from evalclimb.tasks.climbing.tries import Use, load_uses, next_try, on_these_cases
+from evalclimb.tasks.climbing.tries import Use, next_try, on_these_cases
 from support.evals import router, tickets, write_eval
 from support.proposers import append, scripted
 from support.provider import Error, system_of
