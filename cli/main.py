@@ -12,7 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 from evalclimb.core.errors import Problem, from_os
 from evalclimb.core.text import printable
 
-from . import browse, building, grading, run, unattended
+from . import browse, building, failures, grading, run, unattended
 
 
 def _version() -> str:
@@ -36,6 +36,7 @@ for command in (
     browse.check,
     grading.validate_grader,
     run.baseline,
+    failures.failures,
     grading.ladder,
     run.hillclimb,
     building.pipeline,

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from importlib import import_module
@@ -34,20 +34,26 @@ class Common:
         return print(to_json(value, ensure_ascii=True, inf_nan_mode="null", bytes_mode="base64", fallback=str).decode())
 
     @contextmanager
-    def flows(self):  # noqa: ANN201  # A module's type can be inferred, and cannot be written.
-        """Yields `evalclimb.flows`. Whatever the user's own code prints in the block stays off standard output."""
+    def terminal(self) -> Generator[None]:
+        """Give runs the terminal as their console. Whatever the user's own code prints stays off standard output."""
         from ..tasks.runtime.console import use_console
+        from .terminal import Terminal
+
+        with redirect_stdout(sys.stderr), use_console(Terminal(self.yes)):
+            yield
+
+    @contextmanager
+    def flows(self):  # noqa: ANN201  # A module's type can be inferred, and cannot be written.
+        """Yields `evalclimb.flows`, with the terminal and a Prefect server."""
         from ..tasks.runtime.server.command import early_server
 
-        with early_server() as starting, redirect_stdout(sys.stderr):
+        with early_server() as starting, self.terminal():
             from .. import flows
-            from .terminal import Terminal
 
             if starting and os.environ.get("ANTHROPIC_API_KEY"):  # The wait is long enough to load these too.
                 for module in ("anthropic", "genai_prices.data"):
                     import_module(module)
-            with use_console(Terminal(self.yes)):
-                yield flows
+            yield flows
 
 
 COMMON = Common()

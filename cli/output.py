@@ -53,7 +53,8 @@ def show_baseline(result: BaselineResult) -> None:
     from ..reports.formats import interval, percent
 
     score = result.score
-    line((f"Score {percent(score.mean)}", "bold"), f" (95% interval {interval(score)}, {plural(score.cases, 'case')})")
+    name = "Partial score" if result.partial else "Score"
+    line((f"{name} {percent(score.mean)}", "bold"), f" (95% interval {interval(score)}, {plural(score.cases, 'case')})")
     if finished := result.finished_score:
         line(f"Among the trials that the app finished: {percent(finished.mean)} ({interval(finished)})")
     show_checks(result.checks)

@@ -4,6 +4,7 @@ from ..tasks.offline.apply import apply, undo
 from ..tasks.offline.browse import report, runs, sql
 from ..tasks.offline.check import check
 from ..tasks.offline.compare import compare
+from ..tasks.offline.failures import failures
 from ..tasks.offline.housekeeping import tidy
 from .baseline import baseline
 from .build_eval import build_eval
@@ -22,6 +23,7 @@ __all__ = [
     "check",
     "compare",
     "demo",
+    "failures",
     "hillclimb",
     "ladder",
     "nightly",

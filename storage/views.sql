@@ -30,7 +30,7 @@ LEFT JOIN (  -- The rule of `load_splits`: the most exposed split wins.
     SELECT input_key, arg_min(side, list_position(['train', 'test', 'sealed'], side)) AS split FROM stored_splits GROUP BY 1
 ) s USING (input_key)
 WHERE version = (
-    SELECT arg_max(cases, (kind != 'partial', coalesce(position, 0), started, run_id)) FROM stored_runs
+    SELECT arg_max(cases, (coalesce(position, 0), started, run_id)) FROM stored_runs
     WHERE eval = getvariable('eval')
 );
 

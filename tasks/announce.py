@@ -17,8 +17,6 @@ from ..reports.summary import (
     round_markdown,
 )
 from ..reports.views.headlines import health_checks
-from .runtime.orchestration.alerts import alert
-from .runtime.orchestration.reporter import deployed
 from .runtime.run import OpenRun
 
 
@@ -39,6 +37,9 @@ def announce_round(run: OpenRun, round: Round) -> None:
 def announce_result(run: OpenRun, result: RunResult, headline: str) -> None:
     reporter, where = run.context.reporter, f"Report: {code(result.report)}"
     if isinstance(result, ClimbResult):
+        from .runtime.orchestration.alerts import alert  # A partial run comes here too, and imports no Prefect.
+        from .runtime.orchestration.reporter import deployed
+
         summary = run.store.patch_path(result.run_id).with_suffix(".md")
         write_whole(summary, reporter.redact(climb_markdown(result)))
         patch = f"Patch: {code(result.patch)}" if result.patch else ""

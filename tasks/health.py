@@ -31,21 +31,27 @@ def score_of(cases: Sequence[Case], trials: Sequence[Trial]) -> Estimate:
 
 
 def health_checks(executor: Executor, trials: Sequence[Trial]) -> list[Check]:
-    """These include the part of `validate-grader` that is cheap to repeat: the probes, and any labels."""
-    grader, cases = executor.grader, {case.id: case for case in executor.eval.cases}
+    """A partial run gets only the checks of its own trials. The others are about the whole eval, and may cost calls."""
+    cases, whole = {case.id: case for case in executor.subject.cases}, not executor.subject.part
+    outputs = ((cases[one.trial.case_id], one.answer) for one in executor.transcripts(trials[:_READ_FOR_FIT]))
+    return [
+        *(_grader_checks(executor, trials) if whole else ()),
+        *fit_checks(executor.grader, trials, outputs),
+        health.plumbing(trials),
+        *([health.headroom(score_of(executor.eval.cases, trials))] if whole else ()),
+        *health.must_pass(executor.subject.cases, trials),
+    ]
+
+
+def _grader_checks(executor: Executor, trials: Sequence[Trial]) -> list[Check]:
+    """The part of `validate-grader` that is cheap to repeat: second grades, the probes, and any labels."""
+    grader = executor.grader
     passes_some = any(trial.score is not None and grader.passes(trial.score) for trial in trials)
     checks = [_grade_twice(executor, trials), probes_check(grader, count_probes(*grade_probes(executor)), passes_some)]
     labels, orphans = user_labels(executor.eval)
     if labels or orphans:
         checks.append(labels_check(grade_labels(executor, labels), len(orphans)))
-    outputs = ((cases[one.trial.case_id], one.answer) for one in executor.transcripts(trials[:_READ_FOR_FIT]))
-    return [
-        *checks,
-        *fit_checks(grader, trials, outputs),
-        health.plumbing(trials),
-        health.headroom(score_of(executor.eval.cases, trials)),
-        *health.must_pass(executor.eval.cases, trials),
-    ]
+    return checks
 
 
 def _grade_twice(executor: Executor, trials: Sequence[Trial]) -> Check:

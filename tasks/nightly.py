@@ -21,7 +21,6 @@ from ..storage.runs import Run, list_runs, save_results, save_run
 from ..storage.sharing.levels import load_level
 from ..storage.store import Store, now
 from ..storage.trials import mark_stale, total_cost
-from .baseline import sum_up
 from .offline.browse import open_store
 from .offline.render import OUTAGE, nightly_result, write_trend_page
 from .past_scores import PastScores
@@ -29,6 +28,7 @@ from .publish import publish
 from .runtime.orchestration.alerts import alert
 from .runtime.orchestration.step import step
 from .runtime.run import OpenRun, Ref, open_run, run_by_id
+from .scoring import sum_up
 
 _MOST_FLIPS = 200
 

@@ -36,7 +36,8 @@ def _unmetered(run: OpenRun) -> bool:
 
 def common_fields(run: OpenRun, notes: Sequence[str] = ()) -> dict[str, Any]:
     """The fields of `RunResult`."""
-    cost, (_, eval, baseline, grader, _), trials = paid(run), run.subject, list(run.executor.used.values())
+    eval, baseline, grader = run.eval, run.subject.baseline, run.subject.grader
+    cost, trials = paid(run), list(run.executor.used.values())
     if cost is not None and _unmetered(run):
         seen = f" Graders and the proposer spent {dollars(cost)}." if cost else ""
         notes, cost = [*notes, f"No call of the app reached evalclimb, so what it spent is unknown.{seen}"], None

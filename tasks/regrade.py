@@ -8,23 +8,25 @@ from evalclimb.graders import is_judge
 from evalclimb.loading import EvalSource
 from evalclimb.stats.comparison import RegradeResult
 
-from ..storage.runs import Run, command, find_run, list_runs, load_results, load_variant
+from ..storage.runs import PARTIAL, Run, command, find_run, list_runs, load_results, load_variant
 from ..storage.store import Store
 from ..storage.trials import Pool, save_trials_owner
-from .baseline import scored, sum_up
 from .health import noise_check
 from .offline.browse import SCORING, open_store, pool_of_run
 from .publish import publish
 from .runtime.orchestration.step import step
 from .runtime.run import Ref, run_by_id
 from .runtime.runner import Slot, Subject
+from .scoring import scored, sum_up
 
 
 def choose_run(source: EvalSource, name: str | None) -> tuple[Run, Pool]:
     """A run and its trials. By default it is the last that scored the app, even if a broken grader stopped it."""
     store, eval_file = open_store(source)
     if name:
-        return (run := find_run(store, eval_file, name, SCORING)), pool_of_run(store, run)
+        if (run := find_run(store, eval_file, name, SCORING)).kind == PARTIAL:
+            raise BadInput(f"Run {run.run_id} is partial. Repeat its command, which grades its stored trials again.")
+        return run, pool_of_run(store, run)
     runs = [run for run in list_runs(store, eval_file) if run.result or run.kind != "regrade"]
     for kinds in (SCORING, ("hillclimb",)):
         for run in reversed(runs):

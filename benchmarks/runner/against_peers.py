@@ -1,6 +1,7 @@
 """evalclimb beside the bare SDK, promptfoo, pydantic-evals and Inspect, on one routing eval in one run.
 
     python benchmarks/runner/against_peers.py PEERS_FOLDER
+    python benchmarks/runner/against_peers.py PEERS_FOLDER --quick
 
 The peers are installed into that folder from their packages. promptfoo needs Node 22 on the PATH.
 """
@@ -11,12 +12,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from statistics import median
 
 from bench import EVALCLIMB, PROMPT, Bench, Measured, bench
 
 SCRIPTS = Path(__file__).with_name("peers")
 PYTHON_PEERS = ["inspect-ai==0.3.299", "pydantic-evals==2.85.0", "anthropic[aiohttp]==2.25.0"]
 PROMPTFOO = "promptfoo@0.126.0"
+ROUNDS = 5
 QUIET = dict.fromkeys(
     (f"PROMPTFOO_DISABLE_{name}" for name in ("TELEMETRY", "UPDATE", "SHARING", "REMOTE_GENERATION")), "1"
 )
@@ -48,8 +51,8 @@ def write_promptfoo_config(folder: Path, url: str) -> None:
     (folder / "promptfooconfig.json").write_text(json.dumps(config))
 
 
-def measure(on: Bench, command: list[str], trials: int) -> Measured:
-    folder = on.eval(trials)
+def measure(on: Bench, command: list[str], trials: int, cases: int | None = None) -> Measured:
+    folder = on.eval(cases or trials)
     write_promptfoo_config(folder, on.url)
     on.load()
     env = QUIET | {"PROMPTFOO_CONFIG_DIR": str(on.scratch / "promptfoo"), "XDG_DATA_HOME": str(on.scratch / "data")}
@@ -60,15 +63,36 @@ def measure(on: Bench, command: list[str], trials: int) -> Measured:
     return measured
 
 
+def quick_looks(on: Bench, commands: dict[str, list[str]]) -> None:
+    """The tools take turns, so that a busy moment is not held against one. Each run has a new folder and store."""
+    ours, theirs = commands["evalclimb"], commands["promptfoo"]
+    rows = {
+        "5 of 100 cases": (5, [*ours, "--limit", "5"], [*theirs, "--filter-first-n", "5"]),
+        "100 cases, as a partial run": (100, [*ours, "--limit", "100"], theirs),
+        "100 cases, as a flow": (100, ours, theirs),
+    }
+    print("| Median seconds (CPU) | evalclimb | promptfoo |\n|---|---|---|")
+    for name, (trials, *pair) in rows.items():
+        _, *rounds = ([measure(on, command, trials, 100) for command in pair] for _ in range(1 + ROUNDS))
+        medians = ([*map(median, zip(*tool, strict=True))] for tool in zip(*rounds, strict=True))
+        print(f"| {name} | {' | '.join(f'{seconds:.2f} ({cpu:.2f})' for seconds, cpu, _ in medians)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("peers", type=Path)
     parser.add_argument("--trials", type=int, default=10_000)
-    parser.add_argument("--only", nargs="+", help="Names of the tools to run.")
+    choice = parser.add_mutually_exclusive_group()
+    choice.add_argument("--only", nargs="+", help="Names of the tools to run.")
+    choice.add_argument("--quick", action="store_true", help="Only the table of quick looks, beside promptfoo.")
     arguments = parser.parse_args()
     many, commands = arguments.trials, install(arguments.peers.resolve())
-    print(f"| Tool | CPU per extra trial | 100 trials | {many:,} trials | Peak memory |\n|---|---|---|---|---|")
     with bench() as on:
+        if not arguments.only:
+            quick_looks(on, commands)
+        if arguments.quick:
+            return
+        print(f"\n| Tool | CPU per extra trial | 100 trials | {many:,} trials | Peak memory |\n|---|---|---|---|---|")
         for name in arguments.only or commands:
             measure(on, commands[name], 10)  # Each tool makes its database and caches once.
             few = sorted(measure(on, commands[name], 100) for _ in range(3))[1]

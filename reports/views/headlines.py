@@ -22,6 +22,7 @@ def baseline_sentence(result: BaselineResult) -> str:
     if not score.cases:
         return "There is no score: no trial could be graded."
     stated = f"{percent(score.mean)} on {plural(score.cases, 'case')} (95% interval {interval(score)})"
+    stated += " in this partial run" * result.partial
     finished = result.finished_score
     beside = (
         f" Trials that it lost count as 0; those that it finished score {percent(finished.mean)}." if finished else ""
@@ -85,7 +86,7 @@ def noise_facts(noise: Noise) -> list[tuple[str, str]]:
 
 def noise_advice(result: BaselineResult | ClimbResult) -> str:
     """The noise check's advice, or nothing when a health check has already given it."""
-    advice = result.noise.advice
+    advice = "" if isinstance(result, BaselineResult) and result.partial else result.noise.advice
     return "" if any(advice in check.message for check in result.checks) else advice
 
 

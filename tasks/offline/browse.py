@@ -8,7 +8,7 @@ from evalclimb.core.results import BaselineResult, ClimbResult
 from evalclimb.core.text import iso
 from evalclimb.loading import EvalSource, locate, settings_of
 
-from ...storage.runs import Run, command, find_run, list_runs, load_cases, load_results
+from ...storage.runs import PARTIAL, Run, command, find_run, list_runs, load_cases, load_results
 from ...storage.store import Store, has_store
 from ...storage.trials import Pool, trials_owner
 
@@ -30,7 +30,8 @@ def open_store(eval_path: EvalSource) -> tuple[Store, str]:
 def require_result(run: Run) -> str:
     """A finished run's result, as JSON."""
     if run.result is None:
-        raise BadInput(f"Run {run.run_id} has not finished. Run {command(run.kind, run.eval)} to resume it.")
+        again = "the same command" if run.kind == PARTIAL else command(run.kind, run.eval)
+        raise BadInput(f"Run {run.run_id} has not finished. Run {again} to resume it.")
     return run.result
 
 
@@ -39,7 +40,7 @@ def pool_of_run(store: Store, run: Run) -> Pool:
     variant = run.variant
     if run.kind == "hillclimb" and run.result:
         variant = ClimbResult.model_validate_json(run.result).final_variant
-    elif run.kind not in (*SCORING, "hillclimb"):
+    elif run.kind not in (*SCORING, PARTIAL, "hillclimb"):
         raise BadInput(
             f"Run {run.run_id} is a {run.kind} run, which does not score one version of the app. "
             f"Name a baseline, nightly, regrade or hillclimb run from {command('runs', run.eval)}."

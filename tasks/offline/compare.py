@@ -16,7 +16,7 @@ from evalclimb.stats import comparison
 from evalclimb.stats.comparison import Comparison
 
 from ...reports.html.grading import write_comparison
-from ...storage.runs import Run, command, find_run, load_cases, load_results
+from ...storage.runs import PARTIAL, Run, command, find_run, load_cases, load_results
 from ...storage.store import Store
 from ...storage.trials import Pool, Usable, look_up
 from ..runtime.reuse import grade_prefix
@@ -45,6 +45,7 @@ def compare(eval_path: EvalSource, run_a: str, run_b: str) -> Comparison:
         for one in (a, b)
         if one.run.kind == "hillclimb"
     ]
+    notes += [f"Run {one.run.run_id} is partial, so only its cases count." for one in (a, b) if one.run.kind == PARTIAL]
     if _grading(a.run) != _grading(b.run) or any(case.key != a.cases[case.input_key].key for case in cases):
         cases, trials = _under_todays_grader(store, load_eval(eval_path), (a, b))
         notes.append("The runs had different graders or expected answers, so both are scored with today's.")

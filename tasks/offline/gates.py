@@ -11,6 +11,7 @@ from ...reports.junit import junit
 from ...reports.summary import baseline_markdown, checks_table, document, nightly_markdown
 from ...storage.runs import load_cases, load_results
 from ...storage.store import Store
+from .render import cases_shown
 
 GATE = "no-regression"
 
@@ -33,7 +34,8 @@ def apply_gates(
     checks += remote_gate(store, result.run_id, no_regression)
     if junit_path:
         cases, trials = load_cases(store, result.provenance.cases), load_results(store, result.run_id)
-        _write(junit_path, junit(result.provenance.eval, cases, trials, checks))
+        name = result.provenance.eval + " (partial)" * result.partial
+        _write(junit_path, junit(name, cases_shown(result, cases, trials), trials, checks))
     if markdown_path and isinstance(result, NightlyResult):
         _write(markdown_path, nightly_markdown(result, checks))
     elif markdown_path:
@@ -53,7 +55,9 @@ def remote_gate(store: Store, run_id: str, needs_history: bool = True) -> list[C
 
 def _min_score(result: BaselineResult, bar: float) -> Check:
     met = result.score.mean >= bar - 1e-9
-    message = f"The score of {result.score.mean:.2%} {'meets' if met else 'is under'} {bar:.2%}."
+    message = (
+        f"The {'partial ' * result.partial}score of {result.score.mean:.2%} {'meets' if met else 'is under'} {bar:.2%}."
+    )
     return Check(name="min-score", status="pass" if met else "fail", message=message)
 
 

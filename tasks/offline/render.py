@@ -32,7 +32,13 @@ def render_run(store: Store, result: RunResult, cases: Sequence[Case], trials: S
     if isinstance(result, LadderResult):
         return write_ladder(folder, result)
     assert isinstance(result, BaselineResult)
-    return write_baseline(folder, result, cases, trials, stream)
+    return write_baseline(folder, result, cases_shown(result, cases, trials), trials, stream)
+
+
+def cases_shown(result: BaselineResult, cases: Sequence[Case], trials: Sequence[Trial]) -> Sequence[Case]:
+    """A partial run shows nothing of the cases that it left out, since most of those are held out."""
+    tried = {trial.case_id for trial in trials}
+    return [case for case in cases if case.id in tried] if result.partial else cases
 
 
 def headline(result: RunResult) -> str:
@@ -43,7 +49,7 @@ def headline(result: RunResult) -> str:
         return result.headline
     assert isinstance(result, BaselineResult)
     score = result.score
-    return f"{percent(score.mean)} ({interval(score)}) on {plural(score.cases, 'case')}"
+    return f"{'partial: ' * result.partial}{percent(score.mean)} ({interval(score)}) on {plural(score.cases, 'case')}"
 
 
 def nightly_result(run: Run) -> NightlyResult | None:

@@ -22,7 +22,7 @@ from ...storage.trials import Pool, measure
 from .console import Console
 from .context import RunContext
 from .orchestration.remote import Parcel, remote_task
-from .orchestration.reporter import Reporter
+from .orchestration.reporter import PrefectReporter
 from .reuse import Reuse
 from .runner import Runner, Slot, Subject
 from .shard import Shard, pending
@@ -186,7 +186,7 @@ def run_shard(parcel: Parcel, name: str) -> None:
         if share.folder.abandoned:
             return
         store, (cases, grader, variant) = Store(share.eval.folder), share.fingerprints
-        eval, reporter = share.eval.changed(cases=tuple(load_cases(store, cases))), Reporter(name, store)
+        eval, reporter = share.eval.changed(cases=tuple(load_cases(store, cases))), PrefectReporter(name, store)
         reporter.protect(eval.cases)
         stack.enter_context(reporter.redacting())
         subject = Subject.of(eval, share.kind, store)._replace(regrading=share.regrading)

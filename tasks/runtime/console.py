@@ -39,6 +39,10 @@ class Console:
         """Yields a function to call after each unit of work, from any thread."""
         yield lambda: None
 
+    def redacted(self, redact: Callable[[str], str]) -> "Console":
+        """The console for one run. One that shows its questions to Prefect passes them through `redact`."""
+        return self
+
     def answer(self, question: Question) -> str:
         raise BadInput(
             f"This question needs an answer, and there is no terminal: {question.text} "

@@ -22,8 +22,8 @@ from ...storage.ledger import Ledger
 from ...storage.store import Store
 from ...storage.trials import calls_row, total_cost
 from .console import Console
-from .orchestration.reporter import Reporter
 from .outlook import Outlook
+from .reporter import Reporter
 from .reuse import Reuse
 
 T = TypeVar("T")

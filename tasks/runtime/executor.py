@@ -46,7 +46,8 @@ class Executor(Runner):
         return Pool(variant_id, self.run_id if fresh else None)
 
     def every_slot(self, pool: Pool) -> list[Slot]:
-        return [Slot(pool, n, r) for r in range(self.eval.settings.repeats) for n in range(len(self.eval.cases))]
+        numbers = self.subject.part or range(len(self.eval.cases))
+        return [Slot(pool, n, r) for r in range(self.eval.settings.repeats) for n in numbers]
 
     def trials(self, slots: Sequence[Slot], label: str) -> list[Trial]:
         """One trial for each slot. Within a run, asking again gives the same trial, even a failed one."""

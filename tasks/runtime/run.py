@@ -22,11 +22,9 @@ from ...storage.trials import generations
 from .console import current_console, use_console
 from .context import RunContext
 from .executor import Executor
-from .orchestration.approvals import UiConsole
-from .orchestration.events import CLIMBS, triggered
-from .orchestration.reporter import Reporter, deployed
+from .reporter import new_reporter
 from .reuse import Reuse
-from .runner import Subject
+from .runner import CLIMBS, Subject
 
 T = TypeVar("T")
 
@@ -140,8 +138,11 @@ def open_run(
         stack.enter_context(_naming_os_errors())
         outer = _context.get()
         store = outer.store if outer else Store(eval.folder)
-        if kind in CLIMBS and deployed() and not outer:
-            eval = stack.enter_context(triggered(eval))
+        if kind in CLIMBS and not outer:
+            from .orchestration.events import triggered  # Only a flow may import Prefect, and a climb is always one.
+            from .orchestration.reporter import deployed
+
+            eval = stack.enter_context(triggered(eval)) if deployed() else eval
         store.upgrade()
         options = [options, data] if (data := _data_in_process(eval)) else options
         subject = adjust(Subject.of(eval, kind, store))
@@ -164,9 +165,9 @@ def open_record(
         stack.enter_context(_naming_os_errors())
         record, resumed = stack.enter_context(begin_run(store, record))
         if not (context := _context.get()):
-            console, reporter = current_console(), Reporter(name, store)
-            if isinstance(console, UiConsole):
-                stack.enter_context(use_console(console := UiConsole(reporter.redact)))
+            reporter = new_reporter(name, store)
+            if (console := current_console().redacted(reporter.redact)) is not current_console():
+                stack.enter_context(use_console(console))
             context = RunContext(stack, store, settings, Reuse(record.run_id, generations(store)), console, reporter)
             stack.callback(_context.reset, _context.set(context))
             stack.enter_context(reporter.open(f"{name} {record.kind} {record.run_id}", context.stop))

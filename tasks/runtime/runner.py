@@ -17,16 +17,17 @@ from evalclimb.providers.recorder import Recorder
 from evalclimb.stats.blame import blame
 
 from ...storage.attachments import keep_attachments
-from ...storage.runs import load_variant, save_variant
+from ...storage.runs import PARTIAL, load_variant, save_variant
 from ...storage.store import Store
 from ...storage.trials import Pool, Stored, Usable, look_up, transcripts
 from .context import RunContext
-from .orchestration.events import CLIMBS
 
 T = TypeVar("T")
 
-GATED = ("baseline", "nightly")
+GATED = ("baseline", "nightly", PARTIAL)
 """The kinds of run that a gate can pass, and that may use Message Batches."""
+CLIMBS = ("hillclimb", "pipeline")
+"""The kinds of run that climb."""
 _JUDGE_SECONDS = 900
 
 
@@ -56,6 +57,8 @@ class Subject(NamedTuple):
     grader: BaseGrader
     regrading: str | None = None
     """The run whose trials are graded again, however old they are."""
+    part: tuple[int, ...] = ()
+    """The numbers of a partial run's cases. The app and the grader are still made for the whole eval."""
 
     @classmethod
     def of(cls, eval: Eval, kind: str, store: Store) -> "Subject":
@@ -65,6 +68,11 @@ class Subject(NamedTuple):
         require_accepted_requests(eval, baseline, kind in CLIMBS)
         eval = eval.changed(cases=keep_attachments(store, eval.cases))
         return cls(kind, eval, as_run(baseline, eval, kind), build_grader(eval))
+
+    @property
+    def cases(self) -> tuple[Case, ...]:
+        """The cases that the run tries."""
+        return tuple(self.eval.cases[number] for number in self.part) or self.eval.cases
 
     @property
     def batched(self) -> bool:

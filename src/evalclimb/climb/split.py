@@ -15,10 +15,14 @@ FEWEST_CASES = 2
 """One to learn from and one to check on. That a small eval proves little is for the noise check and verdict to say."""
 
 
+class TooFewCases(BadInput):
+    """The cases cannot fill both the train and the test split."""
+
+
 def assign(cases: Sequence[Case], previous: Mapping[str, Split], seed: int) -> list[Split]:
     """The split of each case. `previous` maps `Case.input_key` to the split that the case had before."""
     if len(cases) < FEWEST_CASES:
-        raise BadInput(
+        raise TooFewCases(
             "One case is too few to climb: some must be held out to check each patch. "
             "Add cases; 100 or more can prove a gain of a usual size."
         )
@@ -38,7 +42,7 @@ def assign(cases: Sequence[Case], previous: Mapping[str, Split], seed: int) -> l
     assigned: list[Split] = [splits[i] for i in range(len(cases))]
     for split in SPLITS[:2]:
         if split not in assigned:
-            raise BadInput(
+            raise TooFewCases(
                 f"No case is left for the {split} split, and a climb needs both train and test cases. Cases that share "
                 "a `group` or are nearly the same stay together, in train if an earlier climb had one of them there. "
                 "Add different cases, use more groups, or pin cases with `split`."

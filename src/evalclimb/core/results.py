@@ -147,6 +147,8 @@ class BaselineResult(RunResult, frozen=True):
     trials: dict[Status, int]
     checks: list[Check]
     noise: Noise
+    partial: bool = False
+    """Whether only a chosen part of the cases ran. Nothing is held against such a run."""
 
 
 class ClimbResult(RunResult, frozen=True):

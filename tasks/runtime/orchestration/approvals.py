@@ -31,6 +31,9 @@ class UiConsole(Console):
     def __init__(self, clean: Callable[[str], str] = lambda text: scrub(text, (), os.environ, secret_values())) -> None:
         self._clean = clean
 
+    def redacted(self, redact: Callable[[str], str]) -> Console:
+        return UiConsole(redact)
+
     def say(self, text: str) -> None:
         """Notices may quote any case, so they go to the worker's own output and not to Prefect."""
         super().say(text)

@@ -12,8 +12,6 @@ from evalclimb.core.eval import Eval
 from ....storage.store import Store
 from .reporter import slug
 
-CLIMBS = ("hillclimb", "pipeline")
-"""The kinds of run that climb."""
 CLIMB_LABEL = "evalclimb.climb"
 """`wanted` on a nightly's event when the eval's settings ask for a climb after it."""
 CLIMB_REQUESTED = "evalclimb.climb-requested"

@@ -27,8 +27,9 @@ from evalclimb.providers import secret_values
 from ....storage.markers import Markers
 from ....storage.runs import list_runs
 from ....storage.store import Store, has_store
+from ..runner import CLIMBS
 from .alerts import arrange_alerts, last_known, load_blocks, send
-from .events import CLIMBS, emit
+from .events import emit
 from .reporter import SERVER_ERRORS, deployed, deployment_id, flow_run_id
 
 UNFINISHED = ("PENDING", "RUNNING", "PAUSED", "CANCELLING")

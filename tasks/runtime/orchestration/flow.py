@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext, redirect_stderr, redirect_stdout, suppress
 from functools import wraps
-from inspect import signature
+from inspect import signature, unwrap
 from io import StringIO
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
@@ -15,12 +15,13 @@ from prefect.states import Cancelled
 from evalclimb.core.errors import BadInput, Problem, Stopped, Withheld, withholding
 from evalclimb.core.eval import Eval
 
+from ..reporter import use_reporter
+from ..runner import CLIMBS
 from ..server.connect import connection, inside_run
 from ..server.environment import no_tracking
 from .approvals import flow_console
-from .events import CLIMBS
 from .failures import after_crash, reporting_failure
-from .reporter import SERVER_ERRORS, deployment_id
+from .reporter import SERVER_ERRORS, PrefectReporter, deployment_id
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,6 +30,8 @@ _EVAL = "eval_path"
 """The parameter that takes an `Eval` or a path. Stored deployments know it by this name."""
 _TYPED_IN = ("review", "answers")
 """A review can add or edit cases, and the interview's answers hold one."""
+_PARTIAL = ("limit", "case", "tag")
+"""A call with one of these is a quick look, which starts no server and is no flow run."""
 
 
 class _Sealed:
@@ -75,6 +78,8 @@ class _RedactedFlow(Flow[P, R]):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run the flow on a server. A caller that is itself a flow or task gets errors without the case text."""
         try:
+            if any(kwargs.get(name) is not None for name in _PARTIAL) and not inside_run():
+                return unwrap(self.fn)(*args, **kwargs)
             with connection():
                 return cast("Any", super().__call__(*map(_seal, args), **{k: _seal(v) for k, v in kwargs.items()}))
         except Withheld as error:
@@ -105,7 +110,12 @@ def redacted_flow(function: Callable[P, R]) -> Flow[P, R]:
         source: Any = args[0] if args else kwargs.get(_EVAL)
         try:
             # As decorators these would hold generators, and Dask could not send the flow.
-            with flow_console(), reporting_failure(kind, source) if unattended else nullcontext(), withholding():
+            with (
+                flow_console(),
+                use_reporter(PrefectReporter),
+                reporting_failure(kind, source) if unattended else nullcontext(),
+                withholding(),
+            ):
                 return function(*args, **kwargs)
         except Problem as problem:
             if isinstance(problem, Stopped) and deployment_id():

@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from uuid import UUID
@@ -19,11 +19,11 @@ from prefect.exceptions import PrefectException
 from evalclimb.core.errors import Problem, Stopped, Unfinished, withholding
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.privacy import scrub
-from evalclimb.core.records import Case
 from evalclimb.providers import secret_values
 
 from ....storage.runs import load_splits
 from ....storage.store import Store
+from ..reporter import Reporter
 from ..server import is_temporary
 
 SERVE_PID = "EVALCLIMB_SERVE_PID"
@@ -67,19 +67,15 @@ def _end_with_serve(serve: int, stop: Callable[[Problem], None]) -> None:
     os._exit(Unfinished.exit_code)
 
 
-class Reporter:
+class PrefectReporter(Reporter):
     """A flow run's page in the Prefect UI. All text for Prefect goes through `redact`."""
 
     def __init__(self, name: str, store: Store) -> None:
-        self._name, self._store, self._run = name, store, flow_run_id()
-        self._cases: Sequence[Case] = ()
+        super().__init__(name, store)
+        self._run = flow_run_id()
         self._label, self._done, self._total = "", 0, 0
         self._bar: UUID | None = None
         self._shown = ""
-
-    def protect(self, cases: Sequence[Case]) -> None:
-        """Name the eval's cases, whose text is kept from Prefect unless they are in train."""
-        self._cases = cases
 
     def redact(self, text: str) -> str:
         splits = load_splits(self._store)
@@ -101,7 +97,6 @@ class Reporter:
                 client.create_artifact(artifact)
 
     def counting(self, label: str, total: int, advance: Callable[[], None]) -> Callable[[], None]:
-        """Wraps a progress bar's `advance`, so that the UI's bar moves with it."""
         self._label, self._done, self._total = label, 0, total
 
         def both() -> None:

@@ -6,7 +6,7 @@ from evalclimb.loading import load_eval
 from evalclimb.storage.store import Store
 from evalclimb.tasks.runtime.orchestration.deployments import write_prefect_yaml
 from evalclimb.tasks.runtime.orchestration.events import triggered
-from evalclimb.tasks.runtime.orchestration.reporter import Reporter
+from evalclimb.tasks.runtime.orchestration.reporter import PrefectReporter
 from support.evals import tickets, write_eval
 
 
@@ -20,7 +20,7 @@ def test_a_triggered_climb_has_the_lower_budget_and_runs_alone(tmp_path):
 
 @pytest.mark.parametrize(("settings", "why"), [({}, "does not allow"), ({"triggered_climb": {}}, "budget_usd")])
 def test_a_climb_from_prefect_needs_consent_and_a_budget(tmp_path, provider, monkeypatch, settings, why):
-    monkeypatch.setattr("evalclimb.tasks.runtime.run.deployed", lambda: True)
+    monkeypatch.setattr("evalclimb.tasks.runtime.orchestration.reporter.deployed", lambda: True)
     with pytest.raises(BadInput, match=why):
         hillclimb(write_eval(tmp_path, tickets(60), **settings))
     assert not provider.requests
@@ -28,7 +28,7 @@ def test_a_climb_from_prefect_needs_consent_and_a_budget(tmp_path, provider, mon
 
 def test_an_error_that_quotes_a_case_is_not_raised_to_prefect(tmp_path):
     cases = load_eval(write_eval(tmp_path, tickets(5))).cases
-    (reporter := Reporter("desk", Store(tmp_path))).protect(cases)
+    (reporter := PrefectReporter("desk", Store(tmp_path))).protect(cases)
     with pytest.raises(Unfinished) as raised, reporter.redacting():
         try:
             raise KeyError(cases[3].input)

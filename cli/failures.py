@@ -1,0 +1,53 @@
+"""The `failures` command."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
+
+from evalclimb.core.text import as_text, printable, shorten
+
+from .options import COMMON, Common, EvalPath
+
+if TYPE_CHECKING:
+    from ..tasks.offline.failures import FailedCase
+
+_LONGEST = 800
+"""The characters of one text that a terminal gets. `--json` has them all."""
+
+
+def failures(
+    eval: EvalPath,
+    run: Annotated[str | None, Parameter(help="A run's id or a git ref. By default, the last scored run.")] = None,
+    /,
+    *,
+    all: Annotated[bool, Parameter(help="Show held-out cases too. Later verdicts say that they were read.")] = False,
+    common: Common = COMMON,
+) -> None:
+    """Show a run's failing train cases, each with the answer and the reason."""
+    from ..tasks.offline.failures import failures
+
+    common.show(failures(eval, run, all), _show)
+
+
+def _show(failed: list[FailedCase]) -> None:
+    """Only a case's first line starts at the margin, so no answer can pass for another case."""
+    from evalclimb.core.messages.content import without_base64
+
+    from ..reports.formats import percent
+
+    for one in failed:
+        tries = f"{one.failed_trials} of {one.trials} trials failed" if one.trials > 1 else None
+        facts = [one.split, percent(one.score, 0), tries, one.status != "ok" and one.status, *one.tags]
+        print("\n" + " ".join(printable(f"{one.case_id} ({', '.join(filter(None, facts))})").split()))
+        texts = {
+            "input": without_base64(one.input),
+            "expected": one.expected,
+            "answer": one.answer or "(empty)",
+            "tools": one.tool_calls or None,
+            "reason": one.reason or None,
+        }
+        for name, value in texts.items():
+            if value is not None:
+                print(f"  {name:<10}" + f"\n{'':12}".join(printable(shorten(as_text(value), _LONGEST)).splitlines()))

@@ -1,0 +1,106 @@
+"""The cases that a stored run failed, each with the app's answer and the grader's reason."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
+
+from pydantic import BaseModel
+
+from evalclimb.core.errors import BadInput
+from evalclimb.core.records import Case, Json, Split, Status, Transcript, Trial
+from evalclimb.core.text import plural
+from evalclimb.loading import EvalSource, load_eval
+
+from ...storage.runs import PARTIAL, Run, command, find_run, list_runs, load_cases, load_results
+from ...storage.store import Store
+from ...storage.trials import transcripts
+from ..runtime.console import current_console
+from .browse import SCORING, open_store, pool_of_run, require_result
+from .splits import note_read, splits_for_reading
+
+_KINDS = (*SCORING, "hillclimb")
+
+
+class FailedCase(BaseModel, frozen=True):
+    """A case that scored under 1, with its worst trial."""
+
+    run_id: str
+    case_id: str
+    split: Split | None
+    """None in an eval that is too small to split."""
+    tags: list[str]
+    input: Any
+    expected: Any
+    score: float
+    """The mean of its trials."""
+    trials: int
+    failed_trials: int
+    status: Status
+    answer: str
+    tool_calls: list[Json]
+    reason: str
+    """The grader's reason, or why the app did not finish."""
+
+
+def failures(eval_path: EvalSource, run: str | None = None, all: bool = False) -> list[FailedCase]:
+    """A run's failing train cases, worst first. `all` adds the held-out ones, and the store records that."""
+    eval = load_eval(eval_path)
+    store, name = open_store(eval)
+    found = find_run(store, name, run, _KINDS) if run else _last_scored(store, name)
+    tried, cases = _scored_trials(store, found), {case.id: case for case in load_cases(store, found.cases)}
+    splits = splits_for_reading(store, eval)
+    # A case that has left the eval without a split may live on, edited, as a held-out one.
+    unsplit = {case.input_key for case in eval.cases} - splits.keys()
+    failing = [cases[case_id] for case_id, trials in tried.items() if _mean(trials) < 1]
+    shown = [case for case in failing if all or splits.get(case.input_key) == "train" or case.input_key in unsplit]
+    said = [
+        f"Run {found.run_id}{' (partial)' * (found.kind == PARTIAL)} failed {len(failing):,} of "
+        f"{plural(len(tried), 'scored case')}."
+    ]
+    if hidden := len(failing) - len(shown):
+        said.append(f"Only train cases are shown, which leaves out {hidden:,}.")
+    current_console().say(" ".join([*said, note_read(store, splits, shown)]).strip())
+    worst = [min(tried[case.id], key=lambda trial: (trial.counted, trial.repeat)) for case in shown]
+    stored = {one.trial.case_id: one for one in transcripts(store, found.run_id, worst)}
+    listed = (_failed(found, case, splits.get(case.input_key), tried[case.id], stored[case.id]) for case in shown)
+    return sorted(listed, key=lambda one: one.score)
+
+
+def _last_scored(store: Store, eval_file: str) -> Run:
+    for run in reversed(list_runs(store, eval_file)):
+        if run.result and run.kind in (*_KINDS, PARTIAL):
+            return run
+    raise BadInput(f"No finished run of {eval_file} has scored the app. Start with {command('baseline', eval_file)}.")
+
+
+def _scored_trials(store: Store, run: Run) -> dict[str, list[Trial]]:
+    """The trials that count in the run's score, by case id. A climb's are those of its final variant."""
+    variant, by_case = pool_of_run(store, run).variant, defaultdict[str, list[Trial]](list)
+    require_result(run)
+    for trial in load_results(store, run.run_id):
+        if trial.variant == variant and trial.counted is not None:
+            by_case[trial.case_id].append(trial)
+    return by_case
+
+
+def _mean(trials: Sequence[Trial]) -> float:
+    return fmean(trial.counted or 0 for trial in trials)
+
+
+def _failed(run: Run, case: Case, split: Split | None, trials: Sequence[Trial], worst: Transcript) -> FailedCase:
+    return FailedCase(
+        run_id=run.run_id,
+        case_id=case.id,
+        split=split,
+        tags=list(case.tags),
+        input=case.input,
+        expected=case.expected,
+        score=_mean(trials),
+        trials=len(trials),
+        failed_trials=sum((trial.counted or 0) < 1 for trial in trials),
+        status=worst.trial.status,
+        answer=worst.answer.output,
+        tool_calls=list(worst.answer.tool_calls),
+        reason=worst.reason or worst.trial.error or "",
+    )
