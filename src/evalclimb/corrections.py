@@ -9,13 +9,11 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from evalclimb.core.errors import BadInput
-from evalclimb.core.files import write_whole
+from evalclimb.core.files import CORRECTIONS, write_whole
 from evalclimb.core.records import Case, Input
 from evalclimb.core.settings.base import explain
 from evalclimb.datasets.cases import content_id
 from evalclimb.datasets.readers.rows import read_rows
-
-CORRECTIONS = "corrections.jsonl"
 
 
 class Correction(BaseModel, extra="forbid"):

@@ -5,20 +5,21 @@ from pathlib import Path
 from typing import cast
 
 from evalclimb.apps import usable_repeats
+from evalclimb.apps.entry import private_modules
+from evalclimb.apps.isolation.environment import root_of
+from evalclimb.apps.repository.imports import modules_beside
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
-from evalclimb.core.files import FOLDER
+from evalclimb.core.files import CORRECTIONS, FOLDER, LABELS_FILE
 from evalclimb.core.records import Case
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.text import to_json
-from evalclimb.corrections import CORRECTIONS, corrected
+from evalclimb.corrections import corrected
 from evalclimb.datasets.cases import cases_of, read_cases
 from evalclimb.datasets.readers.base import TOO_DEEP, Row
 from evalclimb.datasets.readers.fields import FIELDS
 from evalclimb.datasets.readers.json_stream import decoded
-from evalclimb.graders import grader_files, grader_helpers
-from evalclimb.graders.programs.files import private_modules
-from evalclimb.graders.validation.labels import LABELS_FILE
+from evalclimb.graders import grader_files
 from evalclimb.settings_file import read_settings
 
 EvalSource = str | Path | Eval
@@ -36,6 +37,7 @@ def load_eval(source: EvalSource) -> Eval:
         return source
     eval = source if isinstance(source, Eval) else Eval.of(locate(source), settings_of(source))
     settings, folder = eval.settings, eval.folder
+    root_of(eval)  # Refuses a wrong `root`, also where nothing would be copied.
     cases = cases_of(_rows(eval), settings.cases, folder) if eval.cases else read_cases(settings.cases, folder)
     eval = _with_hidden(eval.changed(cases=tuple(corrected(cases, folder)), loaded=True))
     return eval.changed(settings=settings.model_copy(update={"repeats": usable_repeats(eval)}))
@@ -66,9 +68,10 @@ def _with_hidden(eval: Eval) -> Eval:
     answers = [folder / name for name in (eval.path.name, settings.cases.path, FOLDER, CORRECTIONS, LABELS_FILE)]
     sources = ((folder / source.path).resolve() for source in (sample.sources if sample else ()))
     answers += [source for source in sources if not folder.is_relative_to(source)]
-    hidden = (file.resolve() for file in (*answers, *grader_files(settings.grader, folder)))
+    graders = grader_files(settings.grader, folder)
+    hidden = (file.resolve() for file in (*answers, *graders))
     eval = eval.changed(hidden=(*eval.hidden, *hidden))
-    return eval.changed(hidden=(*eval.hidden, *private_modules(eval, grader_helpers(settings.grader, folder))))
+    return eval.changed(hidden=(*eval.hidden, *private_modules(eval, modules_beside(graders))))
 
 
 def locate(source: EvalSource) -> Path:

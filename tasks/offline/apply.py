@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 from ruamel.yaml.comments import CommentedMap
 
+from evalclimb.apps.repository.editable import require_editable
 from evalclimb.climb.patches import changed_files, changed_settings
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
@@ -14,7 +15,7 @@ from evalclimb.core.files import replacing
 from evalclimb.core.records import Json, Variant
 from evalclimb.core.results import ClimbResult, Verdict
 from evalclimb.datasets.readers.base import text_of
-from evalclimb.loading import EvalSource, locate, settings_of
+from evalclimb.loading import EvalSource, eval_of, load_eval, locate, settings_of
 from evalclimb.settings_file import edit_settings, read_settings, settings_text
 
 from ...storage.notes import Changes
@@ -102,6 +103,7 @@ def why_not_applied(verdict: Verdict) -> str | None:
 
 def apply_changes(store: Store, eval: Eval, baseline: Variant, changes: Changes, run_id: str) -> list[str]:
     """Make all of the changes or none. Returns the files whose edits by the user stood in the way."""
+    require_editable(eval, changes.keys() - {eval.path.name})
     edited = [name for name, (before, _) in changes.items() if _differs(eval.folder / name, before)]
     if eval.path.name in changes and read_settings(eval.path).app.api != baseline.api:
         edited.append(eval.path.name)
@@ -135,9 +137,14 @@ def _saved_climb(store: Store, eval_file: str, name: str | None) -> ClimbResult:
     raise BadInput(f"{which} patch to apply. {command('runs', eval_file)} lists the runs.")
 
 
+def _without_cases(source: EvalSource) -> Eval:
+    """Enough of the eval to tell which files a patch may touch."""
+    return load_eval(source) if isinstance(source, Eval) else eval_of(locate(source), settings_of(source), ())
+
+
 def apply(eval_path: EvalSource, run: str | None = None) -> Applied:
     """Write a climb's saved patch into the user's files, whatever its verdict. By default, the last one saved."""
-    eval = eval_path if isinstance(eval_path, Eval) else Eval.of(locate(eval_path), settings_of(eval_path))
+    eval = _without_cases(eval_path)
     store = Store(eval.folder)
     climb = _saved_climb(store, eval.path.name, run)
     baseline, final = (load_variant(store, one) for one in (climb.provenance.variant, climb.final_variant))
@@ -147,7 +154,7 @@ def apply(eval_path: EvalSource, run: str | None = None) -> Applied:
     elif edited := apply_changes(store, eval, baseline, changes, climb.run_id):
         raise BadInput(
             f"{', '.join(edited)} changed after run {climb.run_id} began, so no file was touched. Make the change by "
-            f"hand, or with `patch -p1`: it is in {store.patch_path(climb.run_id)}."
+            f"hand, or with `git apply --unsafe-paths` in the eval's folder: it is in {store.patch_path(climb.run_id)}."
         )
     return Applied(run_id=climb.run_id, applied=list(changes), verdict=climb.verdict, summary=climb.details.summary)
 
@@ -157,7 +164,9 @@ def _edited_since(folder: Path, changes: Changes) -> list[str]:
     return [name for name, texts in changes.items() if all(_differs(folder / name, text) for text in texts)]
 
 
-def _restore(store: Store, run: Run, changes: Changes) -> list[str]:
+def _restore(source: EvalSource, store: Store, run: Run, changes: Changes) -> list[str]:
+    if outside := [name for name in changes if not (store.folder / name).resolve().is_relative_to(store.folder)]:
+        require_editable(_without_cases(source), outside)  # Only these need the settings, which may be broken.
     if edited := _edited_since(store.folder, changes):
         raise BadInput(
             f"{edited[0]} was edited after run {run.run_id} changed it, so nothing was undone. Take the change out by "
@@ -174,7 +183,7 @@ def undo(eval_path: EvalSource) -> list[str]:
     order = {run_id: number for number, run_id in enumerate(store.notes.applied_order().read())}
     for run in sorted(list_runs(store, name, "hillclimb"), key=lambda run: order.get(run.run_id, -1))[::-1]:
         if changes := store.notes.applied(run.run_id).read():
-            return _restore(store, run, changes)
+            return _restore(eval_path, store, run, changes)
     return []
 
 
@@ -185,4 +194,4 @@ def restore_interrupted(eval_path: EvalSource) -> None:
         with store.lock_run(run.run_id) as dead:
             changes = store.notes.applied(run.run_id).read() if dead and run.status == "unfinished" else None
             if changes and not _edited_since(store.folder, changes):
-                _restore(store, run, changes)
+                _restore(eval_path, store, run, changes)

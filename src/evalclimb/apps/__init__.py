@@ -3,12 +3,14 @@
 from evalclimb.apps.entry import functions, snapshot_of, take_snapshot
 from evalclimb.apps.files import editable_files as editable_files
 from evalclimb.apps.files import expand, listed_files, name_in, read_text
-from evalclimb.apps.frozen import FrozenEval
+from evalclimb.apps.frozen import FrozenEval, overlay_of
 from evalclimb.apps.function import AppFunction, FunctionApp
 from evalclimb.apps.isolation.file_kinds import is_code
 from evalclimb.apps.isolation.sandbox import isolation, supervised
 from evalclimb.apps.prompt import ModelApp, PromptFiles, check_cases
 from evalclimb.apps.recorded import RecordedApp
+from evalclimb.apps.repository.other_evals import OtherEvals
+from evalclimb.apps.repository.overlay import Overlay
 from evalclimb.core.errors import Unfinished
 from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
@@ -26,14 +28,20 @@ def freeze(eval: Eval) -> Eval:
     earlier = eval.snapshot if isinstance(eval, FrozenEval) else None
     if isinstance(eval, FrozenEval) and (earlier is None or earlier.folder.is_dir()):
         return eval
-    texts, listed, settings = _read_files(eval), tuple(listed_files(eval)), eval.settings
+    settings = eval.settings
+    if not isinstance(eval, FrozenEval):
+        eval = FrozenEval(
+            **vars(eval), texts={}, listed=None, snapshot=None, others=OtherEvals(eval), overlay=Overlay({})
+        )
+        eval = eval.changed(listed=tuple(listed_files(eval)))
+        eval = eval.changed(texts=read_files(eval))
     grades = any(isinstance(one, ProgramSettings) and not one.in_process for one in each_grader(settings.grader))
-    starts_programs = grades or settings.hillclimb.proposer.command or _starts_program(eval)
-    snapshot = take_snapshot(Eval.of(eval.path, settings, eval.cases, eval.hidden)) if starts_programs else None
+    starts_programs = grades or settings.hillclimb.proposer.command or starts_program(eval)
+    snapshot = take_snapshot(eval.changed(snapshot=None)) if starts_programs else None
     if earlier and snapshot and earlier.state != snapshot.state:  # A shard, on a machine that has no copy yet.
         raise Unfinished(f"{snapshot.root} has changed since the run began. Run the command again.")
     settings = settings.model_copy(update={"app": settings.app.for_new_run()})
-    return FrozenEval(**vars(eval.changed(settings=settings, texts=texts, listed=listed, snapshot=snapshot)))
+    return eval.changed(settings=settings, snapshot=snapshot)
 
 
 def check_snapshot(eval: Eval) -> None:
@@ -44,7 +52,7 @@ def check_snapshot(eval: Eval) -> None:
 
 def read_variant(eval: Eval) -> Variant:
     """The baseline variant: the app as it is on disk. Raises `BadInput` for one that cannot run these cases."""
-    app, files = eval.settings.app, _read_files(eval)
+    app, files = eval.settings.app, dict(eval.texts) if isinstance(eval, FrozenEval) else read_files(eval)
     rest = app.model_dump(exclude_defaults=True, exclude={*ApiSettings.model_fields, "override", "ignore", "function"})
     if app.version is not None:
         rest["version"] = expand_version(app.version, "app.version")
@@ -53,6 +61,8 @@ def read_variant(eval: Eval) -> Variant:
     if app.kind == "function":
         AppFunction(eval).check(eval)
         return Variant(files, app.api, fingerprint(rest, app.function_id))
+    if runs_code(eval) and (overlay := overlay_of(eval)).files:
+        rest["overlay"] = overlay.digests(eval.folder)
     if app.model:
         check_cases(eval, PromptFiles(eval, files).prompt)
     return Variant(
@@ -76,10 +86,11 @@ def open_app(eval: Eval, variant: Variant) -> App:
 
 def runs_code(eval: Eval) -> bool:
     """Whether a trial runs the user's code: a function, a command, or a model app's Python tools."""
-    return eval.settings.app.kind == "function" or _starts_program(eval)
+    return eval.settings.app.kind == "function" or starts_program(eval)
 
 
-def _starts_program(eval: Eval) -> bool:
+def starts_program(eval: Eval) -> bool:
+    """Whether a trial runs the user's code in a process of its own."""
     return bool(eval.settings.app.command or functions(eval))
 
 
@@ -94,7 +105,7 @@ def edits_code(eval: Eval) -> bool:
     app, names = eval.settings.app, listed_files(eval)
     if app.model:
         return runs_code(eval) and any(is_code(name) or name == name_in(eval, app.tools or "") for name in names)
-    return _starts_program(eval) and any(not name.lower().endswith((".md", ".txt")) for name in names)
+    return starts_program(eval) and any(not name.lower().endswith((".md", ".txt")) for name in names)
 
 
 def app_notes(eval: Eval) -> list[str]:
@@ -112,7 +123,7 @@ def app_notes(eval: Eval) -> list[str]:
         )
         return notes
     proposer = eval.settings.hillclimb.proposer.command
-    who = " and ".join(["the app's code"] * _starts_program(eval) + ["the proposer command"] * bool(proposer))
+    who = " and ".join(["the app's code"] * starts_program(eval) + ["the proposer command"] * bool(proposer))
     if who and not isolation():
         notes.append(
             f"There is no isolation here (neither bubblewrap nor Landlock): {who} ran from a copy without the answers, "
@@ -128,9 +139,8 @@ def app_notes(eval: Eval) -> list[str]:
     return notes
 
 
-def _read_files(eval: Eval) -> dict[str, str]:
-    if isinstance(eval, FrozenEval):
-        return dict(eval.texts)
+def read_files(eval: Eval) -> dict[str, str]:
+    """The text of each editable file, and of each that the `app` section names."""
     app = eval.settings.app
     named = {"hillclimb.editable": listed_files(eval)}
     for setting in ("system_prompt", "user_prompt", "tools"):

@@ -2,14 +2,17 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 from evalclimb.apps.files import is_hidden, listed_files, read_text
-from evalclimb.apps.frozen import FrozenEval, as_it_was
-from evalclimb.apps.isolation.environment import app_environment, find_program, joined, named_path, project_root
+from evalclimb.apps.frozen import FrozenEval, as_it_was, others_of, overlay_of
+from evalclimb.apps.isolation.environment import app_environment, find_program, joined, named_path, project_tops
 from evalclimb.apps.isolation.file_kinds import is_code, is_installed
 from evalclimb.apps.isolation.workspaces.snapshot import Snapshot
+from evalclimb.apps.repository.editable import require_editable
+from evalclimb.apps.repository.imports import imported_files
 from evalclimb.apps.tools import parse_tools
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
@@ -17,7 +20,40 @@ from evalclimb.core.eval import Eval
 
 def take_snapshot(eval: Eval) -> Snapshot:
     """Copy the eval's project as it is now. Blocks while it copies."""
-    return Snapshot(eval, entry_files(eval), listed_files(eval), bool(eval.settings.app.command or functions(eval)))
+    entries, listed = entry_files(eval), listed_files(eval)
+    runs_code = bool(eval.settings.app.command or functions(eval))
+    return Snapshot(eval, entries, listed, runs_code, _hidden_of_others(eval, entries, listed))
+
+
+def _hidden_of_others(eval: Eval, entries: list[Path], listed: list[str]) -> set[Path]:
+    """Other evals' answers, and those files of their graders and sources that this eval has no use for."""
+    others, app = others_of(eval), eval.settings.app
+    found, editable = others.found, [(eval.folder / name).resolve() for name in listed]
+    require_editable(eval, (name for name, path in zip(listed, editable, strict=True) if others.holds_answers(path)))
+    proposer = (named_path(word, eval.folder) for word in eval.settings.hillclimb.proposer.command or ())
+    used = [*eval.hidden, *editable, *(path.resolve() for path in (*entries, *filter(None, proposer)))]
+    unused = (found.supporting | found.modules) - {place for path in used for place in (path, *path.parents)}
+    code = {path for path in unused if path.suffix == ".py"}
+    kept = {(eval.folder / line[1:].lstrip("/")).resolve() for line in app.ignore if line.startswith("!")}
+    return {*found.answers, *(unused - code), *private_modules(eval, code)} - kept - set(eval.hidden)
+
+
+def private_modules(eval: Eval, helpers: Iterable[Path]) -> list[Path]:
+    """Those of the grader's modules that the app has no use for, which can be hidden from it.
+
+    A module is the app's if `app.ignore` keeps it, or if an entry point or any other Python file beside it imports it.
+    """
+    private, app = {path.resolve() for path in helpers if path.stem != "__init__"}, eval.settings.app
+    if not private or not (app.command or functions(eval)):
+        return sorted(private)
+    named = (named_path(word, eval.folder) for word in app.command or ())
+    modules = (eval.folder / f"{word.replace('.', '/')}.py" for word in app.command or ())
+    starts = {path.resolve() for path in (*named, *modules) if path and path.suffix == ".py" and os.path.isfile(path)}  # noqa: PTH113
+    starts |= {path.resolve() for path in ([] if app.command else entry_files(eval))}
+    starts |= {(eval.folder / line[1:].lstrip("/")).resolve() for line in app.ignore if line.startswith("!")} & private
+    starts |= {path for folder in {path.parent for path in private} for path in folder.glob("*.py")} - private
+    used, roots = starts - set(eval.hidden), import_roots(eval)
+    return sorted(private - used - {x.resolve() for path in used for x in imported_files(path, [path.parent, *roots])})
 
 
 def snapshot_of(eval: Eval) -> Snapshot:
@@ -61,16 +97,16 @@ def function_file(eval: Eval, target: str, setting: str) -> Path | None:
 
 def import_roots(eval: Eval) -> list[Path]:
     """The folders that go first on the path of the app's Python."""
-    tops = dict.fromkeys((eval.folder, project_root(eval.folder)))
-    return [root for top in tops for root in (top, top / "src") if as_it_was(eval, root).is_dir()]
+    return [root for top in project_tops(eval) for root in (top, top / "src") if as_it_was(eval, root).is_dir()]
 
 
 def command_files(eval: Eval, command: list[str], setting: str) -> list[Path]:
     """The user's own files that the command line names. Installed programs are not among them."""
     env = app_environment(eval, dict(os.environ))
-    program = Path(find_program(command[0], eval.folder, env, setting))
+    other = overlay_of(eval).source(path := joined(eval.folder, command[0]))
+    program = path if other and other.is_file() else Path(find_program(command[0], eval.folder, env, setting))
     on_path = str(program.parent) in env.get("PATH", "").split(os.pathsep)
-    found = [] if on_path or is_installed(program) or program.samefile(sys.executable) else [program]
+    found = [] if on_path or is_installed(program) or program.resolve() == Path(sys.executable).resolve() else [program]
     for script in command[1:2]:
         is_file_name = is_code(script) and script[0] != "-" and not set(script) & set(" \n:=*")
         if is_file_name and not named_path(script, eval.folder, partial(as_it_was, eval)):
@@ -78,15 +114,6 @@ def command_files(eval: Eval, command: list[str], setting: str) -> list[Path]:
     named = [path for argument in command[1:] if (path := named_path(argument, eval.folder)) and path.is_file()]
     found += (path for path in named if is_code(path.name) or not is_hidden(eval, path))
     return [_visible(eval, path, setting) for path in found]
-
-
-def inside(eval: Eval, path: Path) -> str | None:
-    """The path's name within the eval's folder, or None if it is outside."""
-    real = path.parent.resolve() / path.name
-    for candidate, folder in ((path, eval.folder), (real, eval.folder.resolve())):
-        if candidate.is_relative_to(folder):
-            return candidate.relative_to(folder).as_posix()
-    return None
 
 
 def _visible(eval: Eval, path: Path, setting: str) -> Path:

@@ -51,7 +51,7 @@ class ProgramApp:
         try:
             output, seconds = await self._host.call(lease, self._app.python or "", given.input, "app")
         except Crashed as crash:  # Caught inside the lease, so that a warm process outlives an exception.
-            return Answer("", "error", str(crash), "app")
+            return Answer("", "error", self._host.explain(str(crash)), "app")
         self._host.pool.note_call(seconds)
         return Answer(output)
 

@@ -6,6 +6,7 @@ from hashlib import file_digest
 from pathlib import Path
 from unicodedata import normalize
 
+from evalclimb.apps.frozen import overlay_of
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
@@ -26,13 +27,14 @@ class RecordedApp:
     def __init__(self, eval: Eval) -> None:
         assert eval.settings.app.recorded
         self._eval, self._source = eval, eval.settings.app.recorded
+        self._path = overlay_of(eval).source(path := eval.folder / self._source.path) or path
 
     @cached_property
     def outputs(self) -> dict[str, list[Answer]]:
         """Each case's recorded outputs, in the file's order."""
         eval, source = self._eval, self._source
         grades_calls = any(one.reads_tool_calls for one in each_grader(eval.settings.grader))
-        rows, column = _read(eval.folder, source, grades_calls)
+        rows, column = _read(self._path, source, grades_calls)
         usual_inputs = [name for name in ("input", eval.settings.cases.input) if isinstance(name, str)]
         cases = {case.id: case for case in eval.cases}
         by_id, by_input = defaultdict[str, list[Answer]](list), defaultdict[str, list[Answer]](list)
@@ -70,7 +72,7 @@ class RecordedApp:
     def fingerprint(self) -> str:
         """A hash of the file. Raises `BadInput` unless the file has an output for every case."""
         has_calls = any(answer.tool_calls for answers in self.outputs.values() for answer in answers)
-        with (self._eval.folder / self._source.path).open("rb") as file:
+        with self._path.open("rb") as file:
             digest = file_digest(file, "sha256").hexdigest()
         return fingerprint(digest, "tool_calls") if has_calls else digest  # A store may hold trials without them.
 
@@ -84,10 +86,10 @@ class RecordedApp:
         return
 
 
-def _read(folder: Path, source: Recording, grades_calls: bool) -> tuple[list[Row], str]:
+def _read(path: Path, source: Recording, grades_calls: bool) -> tuple[list[Row], str]:
     """The rows, and the name of their output column."""
     named = [name for name in (source.id, source.input, source.output) if name]
-    rows = list(read_rows(folder / source.path, [*named, *_OUTPUTS]))
+    rows = list(read_rows(path, [*named, *_OUTPUTS]))
     if not rows:
         raise BadInput(f"{source.path} holds no rows. Each needs an `output`, and its case's `id` or `input`.")
     columns: Json = {column_key(name): name for row in rows for name in row.data}

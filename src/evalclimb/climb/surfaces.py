@@ -1,11 +1,10 @@
 """What a climb may change, and what it needs before it starts."""
 
-from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
-
 from evalclimb.apps import read_variant
-from evalclimb.apps.files import editable_files, expand, is_hidden, name_in, read_text
+from evalclimb.apps.files import editable_files, expand, name_in, read_text
+from evalclimb.apps.frozen import others_of
 from evalclimb.apps.function import AppFunction
+from evalclimb.apps.repository.editable import edit_rule
 from evalclimb.climb.moves import Planner
 from evalclimb.climb.patches import Surfaces, squeezed
 from evalclimb.climb.proposers.briefing import MOST_EXAMPLE_CHARS
@@ -31,33 +30,9 @@ def surfaces_of(eval: Eval, baseline: Variant) -> Surfaces:
     for passage in climb.protected:
         if not any(squeezed(passage) in squeezed(text) for text in baseline.files.values()):
             raise BadInput(f"The protected passage `{passage[:60]}` is in none of the app's files. Copy it exactly.")
-    patterns = [name_in(eval, entry) for entry in climb.editable or ()]
-
-    def may_edit(name: str) -> bool:
-        """A new file must fall under an editable folder or glob, and be no file that we left out on purpose."""
-        path, parts = eval.folder / name, PurePosixPath(name).parts
-        if name in existing:
-            return True
-        if (
-            not name.isprintable()
-            or name != "/".join(parts)
-            or any(part[0] in "./" or len(part) > 200 for part in parts)
-        ):
-            return False
-        if path.exists() or is_hidden(eval, path) or not path.resolve().is_relative_to(eval.folder):
-            return False
-        return any(p == "." or name.startswith(f"{p}/") or _matches(parts, p) for p in patterns)
-
     judges, tools = judge_models(eval.settings.grader), eval.settings.app.tools
     tools_file = tools and name_in(eval, tools)
-    return Surfaces(may_edit, climb.editable_settings, climb.models, judges, climb.protected, tools_file)
-
-
-def _matches(parts: tuple[str, ...], pattern: str) -> bool:
-    if "**" in pattern:
-        return fnmatchcase("/".join(parts), pattern.replace("**/", "*"))
-    steps = pattern.split("/")
-    return len(steps) == len(parts) and all(map(fnmatchcase, parts, steps))
+    return Surfaces(edit_rule(eval), climb.editable_settings, climb.models, judges, climb.protected, tools_file)
 
 
 def planner_of(eval: Eval, baseline: Variant) -> Planner:
@@ -79,6 +54,9 @@ def read_references(eval: Eval) -> dict[str, str]:
     references = {name: read_text(eval, name, setting) for name in expand(eval, climb.references, setting)}
     if not references:
         return references
+    others = others_of(eval)
+    if name := next((name for name in references if others.holds_answers(eval.folder / name)), None):
+        raise BadInput(f"`{setting}` names {name}, which holds another eval's answers. Name one of the app's files.")
     size = sum(map(len, (*references.values(), *read_variant(eval).files.values())))
     for model in filter(None, (climb.proposer.model, climb.triage_model)):
         examples = 0 if is_local(model) else MOST_EXAMPLE_CHARS

@@ -38,6 +38,7 @@ class _AppObject(Protocol):
 class OtherSettings(TypedDict, total=False):
     """The keys of `eval.yaml` that `Eval` takes beside its own arguments."""
 
+    root: str | os.PathLike[str]
     repeats: int
     concurrency: int
     timeout: float

@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 FOLDER = ".evalclimb"
 """The name of the store, which is beside the eval."""
+LABELS_FILE, CORRECTIONS = "labels.jsonl", "corrections.jsonl"
+"""The user's own scores, and the approved fixes to cases. Both are beside the eval too."""
 
 
 def prefect_home() -> Path:

@@ -10,7 +10,6 @@ from evalclimb.core.settings.grader import GraderSettings, JudgeSettings, each_g
 from evalclimb.graders.base import BaseGrader, refuse_assertions
 from evalclimb.graders.combined import Combined
 from evalclimb.graders.function import Function as Function
-from evalclimb.graders.programs.files import imported_files
 from evalclimb.graders.registry import TYPES, build_one, settings_class
 
 if TYPE_CHECKING:  # Only for editors. `__getattr__` finds every type in `TYPES`.
@@ -50,12 +49,6 @@ def build_grader(eval: Eval) -> BaseGrader:
 def grader_files(settings: GraderSettings, folder: Path) -> list[Path]:
     """The grader's own files and folders. They are part of its fingerprint, and hidden from apps and proposers."""
     return list(dict.fromkeys(path for one in each_grader(settings) for path in one.own_paths(folder)))
-
-
-def grader_helpers(settings: GraderSettings, folder: Path) -> list[Path]:
-    """The modules beside the grader's scripts that they import. The app may use them too."""
-    scripts = [path for path in grader_files(settings, folder) if path.suffix == ".py" and path.is_file()]
-    return [x for script in scripts for x in imported_files(script, [script.parent]) if x.parent == script.parent]
 
 
 def judge_models(settings: GraderSettings) -> list[str]:

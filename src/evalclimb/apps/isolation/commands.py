@@ -20,7 +20,7 @@ class CommandRunner:
         self, eval: Eval, snapshot: Snapshot, timeout: float, readable: Collection[Path] = (), metered: bool = True
     ) -> None:
         """`readable` are the hidden files that the command may read, such as a grader's own script."""
-        self.env = with_venv(eval.folder, without_secrets((*eval.hidden, *snapshot.hidden)))
+        self.env = with_venv(eval, without_secrets((*eval.hidden, *snapshot.hidden)))
         self._snapshot, self._timeout, self._readable, self._metered = snapshot, timeout, readable, metered
 
     async def run(

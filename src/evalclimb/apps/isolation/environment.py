@@ -32,9 +32,9 @@ def without_secrets(hidden: Iterable[Path]) -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not (name in withheld or telling.search(value))}
 
 
-def with_venv(folder: Path, env: dict[str, str]) -> dict[str, str]:
+def with_venv(eval: Eval, env: dict[str, str]) -> dict[str, str]:
     """This environment, as if the project's virtual environment were active."""
-    if venv := _project_venv(folder):
+    if venv := _project_venv(eval):
         path = f"{venv / 'bin'}{os.pathsep}{env.get('PATH', os.defpath)}"
         # `uv run` would install the workspace's copy of the project into the user's environment.
         return env | {"VIRTUAL_ENV": str(venv), "PATH": path, "UV_NO_SYNC": "1"}
@@ -44,7 +44,7 @@ def with_venv(folder: Path, env: dict[str, str]) -> dict[str, str]:
 def app_environment(eval: Eval, inherited: dict[str, str]) -> dict[str, str]:
     """The inherited variables, with the project's virtual environment and `app.env` added."""
     given = eval.settings.app.env
-    return with_venv(eval.folder, inherited) | {name: os.path.expandvars(value) for name, value in given.items()}
+    return with_venv(eval, inherited) | {name: os.path.expandvars(value) for name, value in given.items()}
 
 
 def search_paths(env: Mapping[str, str]) -> dict[str, list[Path]]:
@@ -57,9 +57,29 @@ def project_root(folder: Path) -> Path:
     return _nearest_with(_PROJECT_MARKS, folder) or folder
 
 
-def repository_root(folder: Path) -> Path:
-    """The top of the git repository that holds this folder, else of its project."""
-    return _nearest_with([".git"], folder) or project_root(folder)
+def git_root(folder: Path) -> Path | None:
+    """The top of the git repository that holds this folder. A repository of the whole home folder does not count."""
+    return _nearest_with([".git"], folder)
+
+
+def root_of(eval: Eval) -> Path:
+    """The folder in which a patch may edit files: `root`, else the top of the git repository, else the eval's own."""
+    home, given = eval.folder.resolve(), eval.settings.root
+    if given is None:
+        return git_root(home) or home
+    root = Path(os.path.realpath(home / os.path.expanduser(given.replace("\0", "?"))))  # noqa: PTH111
+    if not home.is_relative_to(root) or root == root.parent:
+        raise BadInput(
+            f"`root` is `{given}`, which leads to {root}. It must be the project's folder, which holds the eval: "
+            f"give its path from {home}, such as `../..`."
+        )
+    return root
+
+
+def snapshot_root(eval: Eval) -> Path:
+    """The folder that a run copies. With no `root` and no repository, the app's code is taken to fill its project."""
+    home = eval.folder.resolve()
+    return git_root(home) or project_root(home) if eval.settings.root is None else root_of(eval)
 
 
 def _nearest_with(names: Collection[str], folder: Path) -> Path | None:
@@ -72,17 +92,23 @@ def is_shared(folder: Path) -> bool:
     return str(folder) in ("/", "/tmp", "/private/tmp", tempfile.gettempdir(), os.path.expanduser("~"))  # noqa: PTH111
 
 
-def _project_venv(folder: Path) -> Path | None:
-    root = project_root(folder)
+def project_tops(eval: Eval) -> list[Path]:
+    """The folders in which the app's modules and its virtual environment are looked for, the nearest first."""
+    stated = [] if eval.settings.root is None else [root_of(eval)]
+    return list(dict.fromkeys((eval.folder, project_root(eval.folder), *stated)))
+
+
+def _project_venv(eval: Eval) -> Path | None:
+    folder, root = eval.folder, min(project_tops(eval), key=lambda top: len(top.parts))
     places = (up / name for up in (folder, *folder.parents) if up.is_relative_to(root) for name in (".venv", "venv"))
     return next((place for place in places if (place / "bin" / "python").exists()), None)
 
 
-def find_python(folder: Path, setting: str | None = None) -> str:
+def find_python(eval: Eval, setting: str | None = None) -> str:
     """The Python for the user's code. Links are kept: a virtual environment finds its packages by the link's path."""
     if setting:
-        return find_program(setting, folder, os.environ, "app.interpreter")
-    venv = _project_venv(folder) or os.environ.get("VIRTUAL_ENV")
+        return find_program(setting, eval.folder, os.environ, "app.interpreter")
+    venv = _project_venv(eval) or os.environ.get("VIRTUAL_ENV")
     return (venv and shutil.which(f"{venv}/bin/python")) or sys.executable
 
 

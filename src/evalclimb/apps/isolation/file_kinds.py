@@ -15,6 +15,7 @@ CACHES = frozenset(
     {".git", ".hg", ".svn", ".evalclimb", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 )
 """Files and folders with these names are never part of an app."""
+ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 MAX_TEXT = 4 * 2**20
 """The size in bytes of the largest file that is read as text."""
 
@@ -25,7 +26,7 @@ def is_code(name: str) -> bool:
 
 def is_dependencies(folder: Path) -> bool:
     """Whether the folder is `node_modules`, a virtual environment or a conda environment."""
-    return folder.name == "node_modules" or any(os.path.lexists(folder / x) for x in ("pyvenv.cfg", "conda-meta"))
+    return folder.name == "node_modules" or any(os.path.lexists(folder / x) for x in ENVIRONMENT_MARKS)
 
 
 def is_installed(path: Path) -> bool:

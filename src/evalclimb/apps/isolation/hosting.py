@@ -31,6 +31,7 @@ _PRELOADED = ("anthropic", "anthropic.resources.messages", "httpcore2", "httpcor
 _READ_AT_START = re.compile("PYTHON|PATH|HOME|LANG|LC_|TZ|LD_|CONDA|PYENV|(OPEN)?SSL|OTEL_|PYDANTIC|ANTHROPIC_LOG")
 """The variables that Python or the SDK may read while loading. A fork gets the rest of its environment later."""
 _LOAD_TRIES = 3
+_UNREADABLE = re.compile("No such file|No module named|Permission denied|Cannot find module", re.IGNORECASE)
 
 
 @dataclass
@@ -50,6 +51,7 @@ class AppHost:
         self.pool = WorkerPool(ApiSettings() if eval.settings.app.model else variant.api)
         self._eval, self._variant, self._functions = eval, variant, functions
         self._snapshot = snapshot_of(eval)
+        self._answers = (*eval.hidden, *self._snapshot.others)
         self._files: asyncio.Future[VariantFiles] | None = None
         self._commands: dict[Path, list[str]] = {}
         self._inodes: dict[Worker, object] = {}
@@ -70,7 +72,7 @@ class AppHost:
         off_the_clock = clock_pause(model)
         try:
             async with self.pool.borrow(off_the_clock) as worker:
-                if worker.process and not (worker.running and self._inodes.get(worker) == hidden_inodes(self._eval)):
+                if worker.process and not (worker.running and self._inodes.get(worker) == hidden_inodes(self._answers)):
                     await worker.clear()
                 async with worker.proxy_session(model) as session:
                     with off_the_clock():
@@ -97,12 +99,16 @@ class AppHost:
         return await lease.worker.run(self.files.launch(self._commands[workspace.home], workspace), stdin)
 
     def explain(self, error: str) -> str:
-        """The app's error, with advice added if it missed a module that was hidden as the grader's."""
-        for path in self._snapshot.hidden:
+        """The app's error, with advice added if it missed a file that was hidden as a grader's or another eval's."""
+        for path in (x for x in self._snapshot.hidden if x not in self._snapshot.others):
             missed = rf"No module named '{re.escape(path.stem)}'|{re.escape(path.name)}\W+(\[Errno 2\] )?No such file"
             if path.suffix == ".py" and re.search(missed, error):
                 fix = f"If it is the app's too, add `!{name_in(self._eval, path)}` to `app.ignore`"
                 return f"{error}. {path.name} is hidden as the grader's. {fix}"
+        for path in filter(Path.exists, self._snapshot.others_files) if _UNREADABLE.search(error) else ():
+            if re.search(rf"module named '([\w.]+\.)?{re.escape(path.stem)}'|[/'\s]{re.escape(path.name)}\b", error):
+                fix = f"If the app needs it, add `!{name_in(self._eval, path)}` to `app.ignore`"
+                return f"{error}. {path.name} is hidden as another eval's. {fix}"
         return error
 
     async def close(self) -> None:
@@ -150,7 +156,7 @@ class AppHost:
         roots = [files.relocate(folder, workspace) for folder in import_roots(eval)]
         launch = files.launch([files.python, WORKER_SCRIPT], workspace, fork_server)
         limit = max(eval.settings.timeout, 30) if files.is_baseline else eval.settings.timeout + 10
-        self._inodes[worker] = hidden_inodes(eval)
+        self._inodes[worker] = hidden_inodes(self._answers)
         try:
             copy = str(files.relocate(root, workspace))
             reply = await worker.load(launch, functions, roots, limit, project=copy, original=str(root))

@@ -5,7 +5,7 @@ import shutil
 import stat
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
@@ -57,11 +57,11 @@ class Sandbox:
         }
 
 
-def hidden_inodes(eval: Eval) -> list[int | None]:
+def hidden_inodes(paths: Iterable[Path]) -> list[int | None]:
     """Bubblewrap hides only the files that were there when it started, so it must restart when this list changes."""
     if isolation() != "bubblewrap":
         return []
-    return [path.stat().st_ino if os.access(path, os.F_OK) else None for path in eval.hidden]
+    return [path.stat().st_ino if os.access(path, os.F_OK) else None for path in paths]
 
 
 def supervised() -> bool:
@@ -133,7 +133,10 @@ def outermost(paths: frozenset[Path]) -> list[Path]:
 def _mounts(sandbox: Sandbox) -> list[str]:
     mounts: list[str] = []
     read_only = {} if supervised() else {path: path for path in sandbox.protected[:_MOST_MOUNTS]}
-    for path, source in {**read_only, **sandbox.substitutes}.items():
+    # A supervisor hands out the substitutes itself, except to `exec`.
+    many = supervised() and len(sandbox.substitutes) > _MOST_MOUNTS
+    substitutes = {path: x for path, x in sandbox.substitutes.items() if not many or (x and os.access(x, os.X_OK))}
+    for path, source in {**read_only, **substitutes}.items():
         if source and path.exists():
             mounts += ["--ro-bind", str(source), str(path)]
     for path in _to_hide(sandbox):

@@ -7,9 +7,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, cast
 
-from evalclimb.apps.entry import command_files, inside, snapshot_of
+from evalclimb.apps.entry import command_files, snapshot_of
+from evalclimb.apps.files import name_in
 from evalclimb.apps.isolation.commands import CommandRunner
-from evalclimb.apps.isolation.environment import find_program, named_path, with_path
+from evalclimb.apps.isolation.environment import find_program, joined, named_path, with_path
 from evalclimb.apps.isolation.workspaces.workspace import Blueprint, Workspace
 from evalclimb.core.errors import ProposalFailed
 from evalclimb.core.eval import Eval
@@ -21,7 +22,7 @@ from evalclimb.core.text import shorten
 SETTINGS_FILE = "api-settings.json"
 _SETTING = "hillclimb.proposer.command"
 _LONGEST_RATIONALE = 8000
-_LITTER = re.compile(r"/\.|\.(log|bak|orig|rej|tmp)$|~$|/nohup\.out$")
+_LITTER = re.compile(r"/\.(?!\./)|\.(log|bak|orig|rej|tmp)$|~$|/nohup\.out$")
 """What a proposer leaves without meaning it as part of the patch: an agent's own state, logs and backups."""
 
 
@@ -39,7 +40,7 @@ class CommandProposer:
         settings = {name: evidence.settings.get(name) for name in evidence.editable_settings}
         given = evidence.files | ({SETTINGS_FILE: json.dumps(settings, indent=2) + "\n"} if settings else {})
         protected = [*((self._eval.folder / name).resolve() for name in evidence.files), *self._eval.hidden]
-        with closing(Workspace(Blueprint("patch"))) as workspace:
+        with closing(Workspace(Blueprint.around(self._eval.folder, given))) as workspace:
             workspace.put(given)
             argv, stdin = self._argv(evidence, workspace), evidence.model_dump_json()
             finished, session = await self._runner.run(argv, workspace, protected, stdin, model)
@@ -58,15 +59,18 @@ class CommandProposer:
         argv = [find_program(self._command[0], self._eval.folder, self._runner.env, _SETTING)]
         for argument in self._command[1:]:
             if (path := named_path(argument, self._eval.folder, self._snapshot.source)) and not path.is_dir():
-                name = inside(self._eval, path)
-                argument = with_path(argument, workspace.home / name if name and name in evidence.files else path)
+                names = (name_in(self._eval, one) for one in (path, path.parent.resolve() / path.name))
+                name = next((name for name in names if name in evidence.files), None)
+                argument = with_path(argument, joined(workspace.home, name) if name else path)
             argv.append(argument)
         return argv
 
 
 def _changed_files(workspace: Workspace, given: dict[str, str]) -> dict[str, str | None]:
-    names = [name for name in workspace.changes() if not _LITTER.search(name) or name.partition("/")[2] in given]
-    now = workspace.read(names, given)
+    names = [
+        x for x in workspace.changes() if (name := workspace.relative(x)) in given or not _LITTER.search(f"/{name}")
+    ]
+    now = workspace.read(names, given, everywhere=True)
     for name in given.keys() - now.keys():
         if os.path.lexists(workspace.home / name):
             raise ProposalFailed(f"{name} is no longer a UTF-8 text file of at most 4 MB.")

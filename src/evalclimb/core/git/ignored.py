@@ -12,7 +12,8 @@ from evalclimb.core.git.command import run_git
 
 def _list_files(folder: Path, *options: str) -> set[str]:
     printed = run_git(folder, "--literal-pathspecs", "ls-files", "-z", *options) or b""
-    return {os.path.join(folder, name) for name in os.fsdecode(printed).split("\0") if name}  # noqa: PTH118
+    prefix = os.path.join(folder, "")  # noqa: PTH118
+    return {prefix + name for name in os.fsdecode(printed).split("\0") if name}
 
 
 def repository_of(folder: Path) -> Path | None:
@@ -30,9 +31,9 @@ def committable(top: Path, files: Sequence[Path]) -> list[bool]:
     return [str(file) in listed for file in real]
 
 
-def tracked_files(top: Path) -> set[str]:
-    """The paths of the files that git tracks, if this folder is the top of a working tree."""
-    return _list_files(top) if os.path.lexists(top / ".git") else set()
+def tracked_files(folder: Path) -> set[str]:
+    """The paths of the files in this folder that git tracks."""
+    return _list_files(folder)
 
 
 def is_tracked(file: Path) -> bool:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Self
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
 from evalclimb.core.settings.app import AppSettings
 from evalclimb.core.settings.base import Section
@@ -23,6 +23,8 @@ class Price(Section):
 
 class EvalSettings(Section):
     name: str | None = None
+    root: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The folder that is copied and may be edited. By default the top of the git repository, else the eval's folder."""
     cases: CaseSource
     app: AppSettings
     grader: GraderSettings

@@ -20,6 +20,7 @@ from evalclimb.apps.isolation.file_kinds import is_code, is_dependencies, is_ins
 from evalclimb.apps.isolation.processes import Finished
 from evalclimb.apps.isolation.scratch import remove, require_room
 from evalclimb.apps.isolation.workspaces.workspace import Blueprint, Workspace, attached_at
+from evalclimb.apps.repository.imports import ReadFrom, imported_files
 from evalclimb.core.errors import BadInput, GraderFailed
 from evalclimb.core.eval import Eval
 from evalclimb.core.json_values import as_object, unfenced
@@ -28,7 +29,7 @@ from evalclimb.core.records import Answer, Case, Grade
 from evalclimb.core.settings.base import CommandLine
 from evalclimb.core.settings.grader import ProgramSettings, Texts
 from evalclimb.core.text import clean, shorten
-from evalclimb.graders.programs.files import ReadFrom, digests, imported_files, read_all
+from evalclimb.graders.programs.files import digests, read_all
 from evalclimb.graders.programs.grades import SCORE_KEYS, ProgramGrader, read_grade, require_replies, trial_data
 
 _turns = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()

@@ -10,19 +10,20 @@ from typing import Literal
 
 from pydantic import PositiveFloat
 
-from evalclimb.apps.entry import snapshot_of
+from evalclimb.apps.entry import private_modules, snapshot_of
 from evalclimb.apps.isolation.crowding import clock_pause
 from evalclimb.apps.isolation.environment import find_python
 from evalclimb.apps.isolation.file_kinds import LOG, MAX_TEXT, is_code, is_installed
 from evalclimb.apps.isolation.pool import WorkerPool
 from evalclimb.apps.isolation.processes import Launch
 from evalclimb.apps.isolation.workers import WORKER_SCRIPT, Crashed, Worker, run_blocking
+from evalclimb.apps.repository.imports import imported_files
 from evalclimb.core.errors import BadInput, GraderFailed
 from evalclimb.core.eval import Eval
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Answer, Case, Grade, Json
 from evalclimb.core.settings.grader import ProgramSettings, Texts
-from evalclimb.graders.programs.files import digests, imported_files, private_modules, read_all
+from evalclimb.graders.programs.files import digests, read_all
 from evalclimb.graders.programs.grades import OFFERED, ProgramGrader, read_grade, require_replies, trial_data
 
 _MOST_WORKERS = 8
@@ -53,7 +54,7 @@ class PythonGrader(ProgramGrader):
         contents = read_all(own, source) | read_all(imported_files(script, roots, source), source)
         others = (path for path in eval.hidden if not any(path.resolve().is_relative_to(x.resolve()) for x in own))
         protected = [os.path.realpath(path) for path in (*self._snapshot.editable, *others)]
-        argv, rules = [find_python(eval.folder), "-B", WORKER_SCRIPT], self._snapshot.rules | {"protected": protected}
+        argv, rules = [find_python(eval), "-B", WORKER_SCRIPT], self._snapshot.rules | {"protected": protected}
         self._launch = Launch(argv, eval.folder, os.environ, rules=rules)
         self._function, self._roots = {"grade": f"{script}:{name}"}, roots
         self._pools: dict[asyncio.AbstractEventLoop, WorkerPool] = {}

@@ -6,7 +6,7 @@ from pathlib import Path
 from unicodedata import normalize
 
 from evalclimb.core.errors import BadInput
-from evalclimb.core.files import write_whole
+from evalclimb.core.files import LABELS_FILE, write_whole
 from evalclimb.core.json_values import as_list, as_object
 from evalclimb.core.notices import notice
 from evalclimb.core.records import Answer, Case, Json
@@ -15,8 +15,6 @@ from evalclimb.datasets.readers.base import Row, column_key, known_id, text_of, 
 from evalclimb.datasets.readers.rows import read_rows
 from evalclimb.datasets.readers.values import NO, YES, tool_calls_of
 from evalclimb.graders.validation.agreement import UserLabel, answer_key, calls_as_rows, calls_from_rows, outcome_key
-
-LABELS_FILE = "labels.jsonl"
 
 _ID = ("case_id", "id", "case")
 _OUTPUT = ("output", "answer", "response", "completion")

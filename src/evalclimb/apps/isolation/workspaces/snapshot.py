@@ -17,16 +17,18 @@ from pathspec import GitIgnoreSpec
 from evalclimb.apps.isolation.environment import (
     app_environment,
     find_program,
+    git_root,
     is_shared,
     named_path,
     project_root,
-    repository_root,
     search_paths,
+    snapshot_root,
 )
 from evalclimb.apps.isolation.file_kinds import CACHES, CODE, LOG, MAX_TEXT, is_code, is_dependencies
 from evalclimb.apps.isolation.sandbox import answer_paths, git_folders, outermost, supervised
 from evalclimb.apps.isolation.scratch import disk_full, new_folder, remove, scratch_root
 from evalclimb.apps.isolation.workspaces.layout import Layout, Survey
+from evalclimb.apps.repository.other_evals import merged
 from evalclimb.core.errors import Unfinished
 from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
@@ -44,10 +46,15 @@ _Stamp = tuple[int, int] | None
 class Snapshot:
     """A copy of the project and of the app's code elsewhere. Each file is at its own absolute path below one folder."""
 
-    def __init__(self, eval: Eval, entries: Collection[Path], editable: Iterable[str], runs_code: bool) -> None:
-        """`entries` are the files that the app's code starts from. `runs_code` says whether the app has any code."""
+    def __init__(
+        self, eval: Eval, entries: Collection[Path], editable: Iterable[str], runs_code: bool, others: Collection[Path]
+    ) -> None:
+        """`entries` are the files that the app's code starts from. `runs_code` says whether the app has any code.
+
+        `others` are the paths to hide for other evals' sake. They have no part in what is copied or fingerprinted.
+        """
         app, self.home = eval.settings.app, eval.folder.resolve()
-        self.root = repository_root(self.home)
+        self.root = snapshot_root(eval)
         self.folder = new_folder()
         weakref.finalize(self, remove, self.folder)
         (self.folder / "written").mkdir()
@@ -67,7 +74,7 @@ class Snapshot:
 
         # Decide what to copy, what to link and what to hide.
         env, proposer = app_environment(eval, dict(os.environ)), eval.settings.hillclimb.proposer.command or ()
-        self.program = find_program(app.command[0], eval.folder, env, "app.command") if app.command else None
+        self.programs = {name: find_program(name, eval.folder, env, "app.command") for name in (app.command or ())[:1]}
         scripts = [path.resolve() for word in proposer if (path := named_path(word, self.home)) and is_code(path.name)]
         searched = [path for paths in search_paths(env).values() for path in paths]
         self._roots = _folders_to_copy(
@@ -79,13 +86,15 @@ class Snapshot:
         on_the_way = {f"{folder}/" for path in named for folder in path.parents}
 
         def skips(path: str) -> bool:
-            apart = sparse and path.endswith("/") and path not in on_the_way and not path.startswith(self._eval_paths)
-            return apart or self._ignores(path)
+            afar = sparse and path.endswith("/") and path not in on_the_way and not path.startswith(self._eval_paths)
+            return afar or self._ignores(path)
 
         layouts = {root: Survey(root, [self.home, *named], answers, skips).layout for root in self._roots}
         self.layout = layouts[self.root]
         gits = (path.resolve() for name in self.layout.gits for path in git_folders(self.root / name))
-        self.hidden = (*answers, *gits)
+        self.others_files, self.others = sorted(others), merged(others)
+        """What is hidden of other evals: one by one, and in as few paths as can be."""
+        self.hidden = (*answers, *gits, *self.others)
         """The paths that the app and the proposer must not read."""
         self.data = [(root / name).resolve() for root, layout in layouts.items() for name in layout.data]
         """The files and folders that are linked and not copied, apart from installed packages."""
@@ -98,23 +107,25 @@ class Snapshot:
         self._link_uncopied(eval.hidden)
         linked = {f"{root}/{name}" for root, layout in layouts.items() for name in layout.in_data}
         code = {path for path in copied | linked if is_code(path) or _MANIFEST.fullmatch(path)}
-        self._sources = code | {path for path in tracked_files(self.root) & (copied | linked) if not self._is_log(path)}
+        in_git = git_root(self.root) or os.path.lexists(self.root / ".git")
+        tracked = tracked_files(self.root) & (copied | linked) if in_git else set[str]()
+        self._sources = code | {path for path in tracked - code if not self._is_log(path)}
         """The files that are surely the project's and no program's output: code, manifests and what git tracks."""
         digests = {path: self._digest(path, path in copied) for path in self._sources}
         self.state = fingerprint(digests)
         """A fingerprint that is equal for two snapshots of an unchanged project."""
-        others = {*map(str, self.editable), *map(str, set(scripts) - set(entries))}
+        apart = {*map(str, self.editable), *map(str, set(scripts) - set(entries))}
         hidden = tuple(f"{path}/" for path in answers)
         self.digests = {
             path.removeprefix(f"{self.root}/"): digests[path]
-            for path in (code if app.version else self._sources) - others
+            for path in (code if app.version else self._sources) - apart
             if not f"{path}/".startswith(hidden)
         }
         """A digest of each file of the app's code. Without `app.version`, also of every other file that git tracks."""
 
         # With no supervisor to report what a program reads, `check` looks at every file instead.
-        watched = () if supervised() else self._sources | others | {path for path in linked if not self._is_log(path)}
-        edited_by_us = {str(path) for path in eval.hidden if not is_code(path.name)}
+        watched = () if supervised() else self._sources | apart | {path for path in linked if not self._is_log(path)}
+        edited_by_us = {str(path) for path in (*eval.hidden, *others) if not is_code(path.name)}
         self._stamps = {path: _stamp(path) for path in watched if path not in edited_by_us}
         self._next_look = 0.0
         self._changed: str | None = None

@@ -9,8 +9,10 @@ from itertools import islice
 from pathlib import Path
 
 from evalclimb.apps.files import listed_files, on_disk
+from evalclimb.apps.frozen import overlay_of
 from evalclimb.apps.isolation.environment import (
     app_environment,
+    find_program,
     find_python,
     is_shared,
     joined,
@@ -47,17 +49,19 @@ class VariantFiles:
         removed = [snapshot.home / name for name in listed_files(eval) if name not in variant.files]
         patched = {path: edited[path] for path in changed}
         self.is_baseline = not patched and not removed
-        self._substitutes = {path.resolve(): patched.get(path) for path in (*patched, *removed)}
+        overlaid = overlay_of(eval).copies()
+        self._substitutes = overlaid | {path.resolve(): patched.get(path) for path in (*patched, *removed)}
         self._protected = [*snapshot.editable, *snapshot.data, *(path for path in eval.hidden if path.is_dir())]
         self._edited = {self._name(path) for path in edited if path.is_relative_to(root)}
 
-        gone = set(map(self._name, removed))
+        absent = (*removed, *(path for path, copy in overlaid.items() if not copy))
+        gone = {self._name(path) for path in absent if path.is_relative_to(root)}
         files = {f"{self._top}/{name}": snapshot.copy_of(root / name) for name in self._visible(layout.copied)}
         # An editable file that is a link of the user's is patched under both of its names.
         written = (*edited.items(), *self._substitutes.items())
         files |= {self._name(path): copy for path, copy in written if copy and path.is_relative_to(root)}
         links = {f"{self._top}/{name}": root / name for name in self._visible((*layout.data, *layout.packages))}
-        links |= self._neighbours()
+        links = _around(links | self._neighbours(), snapshot.others)
         self._links = list(links.values())
         for name, target in layout.aliases.items():
             if self._visible([target]):
@@ -66,14 +70,24 @@ class VariantFiles:
             self._name(snapshot.home),
             {name: path for name, path in files.items() if name not in gone},
             {name: path for name, path in links.items() if name not in files and name not in gone},
-            [f"{self._top}/{name}" for name in self._visible(layout.folders)],
+            [path for name in self._visible(layout.folders) if (path := f"{self._top}/{name}") not in files],
             supervised(),
             snapshot.folder / "fetched",
-            set(edited.values()),
+            {*edited.values(), *filter(None, overlaid.values())},
         )
-        self.python = find_python(eval.folder, eval.settings.app.interpreter)
+        self.python = find_python(eval, eval.settings.app.interpreter)
         self._installs = _editable_installs(self.python, root)
         self.env = app_environment(eval, without_secrets((*eval.hidden, *snapshot.hidden)))
+        self._programs = (
+            snapshot.programs
+            | {  # Another commit may start another program.
+                name: str(path)
+                if (path := joined(snapshot.home, name)) in overlaid
+                else find_program(name, eval.folder, self.env, "app.command")
+                for name in (eval.settings.app.command or ())[:1]
+                if name not in snapshot.programs
+            }
+        )
         self._search_paths = search_paths(self.env)
         self.env |= {name: os.pathsep.join(map(str, paths)) for name, paths in self._search_paths.items()}
 
@@ -97,7 +111,7 @@ class VariantFiles:
     def command(self, command: Sequence[str], workspace: Workspace) -> list[str]:
         """The command line, with the app's code and editable files named in the workspace, and all else where it is."""
         snapshot, argv = self._snapshot, list[str]()
-        for number, argument in enumerate([snapshot.program or "", *command[1:]]):
+        for number, argument in enumerate([self._programs[command[0]], *command[1:]]):
             value = argument.partition("=")[2] if argument.startswith("-") else argument
             path = joined(snapshot.home, value)
             place = self.relocate(path, workspace)
@@ -150,6 +164,19 @@ class VariantFiles:
                 found[name] = above
         shown = {name: x for name, x in found.items() if not f"{os.path.realpath(x)}/".startswith(self._hidden)}
         return {name: path for name, path in shown.items() if name != self._top}
+
+
+def _around(links: dict[str, Path], hidden: Sequence[Path]) -> dict[str, Path]:
+    """The links, with each folder that holds a hidden path replaced by its other entries."""
+    closed, kept = set(hidden), dict[str, Path]()
+    above = {folder for path in hidden for folder in path.parents}
+    todo = list(links.items())
+    for name, target in todo:
+        if target in above and os.access(target, os.R_OK):
+            todo += ((f"{name}/{entry.name}", entry) for entry in target.iterdir())
+        elif target not in closed:
+            kept[name] = target
+    return kept
 
 
 def _mention_of(folder: bytes) -> re.Pattern[bytes]:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from evalclimb.apps.isolation.environment import joined
 from evalclimb.apps.isolation.file_kinds import CACHES, MAX_TEXT
 from evalclimb.apps.isolation.scratch import new_folder, remove
 from evalclimb.core.records import Attachment
@@ -37,6 +38,12 @@ class Blueprint:
     """The folder with the copies of linked files that `FileRules` may put in place of their links."""
     unshared: Collection[Path] = ()
     """Of the sources in `files`, those that are always copied."""
+
+    @classmethod
+    def around(cls, folder: Path, names: Iterable[str]) -> "Blueprint":
+        """An empty workspace with room above its home for these names from `folder`, which may start with `..`."""
+        up = max((name.split("/").count("..") for name in names), default=0)
+        return cls("/".join(["patch", *folder.parts[len(folder.parts) - up :]]))
 
 
 class Workspace:
@@ -92,19 +99,27 @@ class Workspace:
         self._stamps |= {name: now[name] for name in changed if name in now and _is_compiled(name)}
         return [name for name in changed if name not in now or not _is_compiled(name)]
 
-    def read(self, changes: Iterable[str], first: Collection[str]) -> dict[str, str]:
-        """The text of the app's changed files. Links are not followed: the app could point one at the answers."""
+    def read(self, changes: Iterable[str], first: Collection[str], everywhere: bool = False) -> dict[str, str]:
+        """The text of the changed files in the home folder, or else `everywhere` in the project.
+
+        Links are not followed: the app could point one at the answers.
+        """
         found: dict[str, str] = {}
         room = _MOST_TEXT
         untouched = {name for name, stamp in self._attached.items() if stamp == _stamp(f"{self.top}/{name}")}
-        names = [x.removeprefix(self._prefix) for x in changes if x.startswith(self._prefix) and x not in untouched]
+        within = self._prefix.partition("/")[0] + "/" if everywhere else self._prefix
+        names = [self.relative(name) for name in changes if name.startswith(within) and name not in untouched]
         for name in sorted(names, key=lambda name: name not in first)[:_MOST_FILES]:
             if name in first or not {*CACHES, "node_modules", ".venv"} & set(name.split("/")):
-                text = _read_plain(self.home / name, min(room, MAX_TEXT))
+                text = _read_plain(joined(self.home, name), min(room, MAX_TEXT))
                 if text is not None:
                     found[clean(name)] = text
                     room -= len(text)
         return found
+
+    def relative(self, name: str) -> str:
+        """One of the names that `changes` gives, as a path from the home folder."""
+        return os.path.relpath(self.top / name, self.home)
 
     def keep_startup_files(self) -> None:
         """Keep what a warm process made while it loaded, such as its log or its database."""
