@@ -1,4 +1,4 @@
-"""The options that `baseline` and `nightly` offer to a CI job."""
+"""The options that `baseline`, `nightly` and `verdict` offer to a CI job."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,9 +13,9 @@ from .options import Common
 from .output import show_checks
 
 if TYPE_CHECKING:
-    from evalclimb.core.results import BaselineResult
+    from evalclimb.core.results import BaselineResult, VerdictResult
 
-R = TypeVar("R", bound="BaselineResult")
+R = TypeVar("R", bound="BaselineResult | VerdictResult")
 
 Accept = Annotated[bool, Parameter(help="Make this score the accepted level, which later runs must hold.")]
 
@@ -37,16 +37,24 @@ class GateOptions:
                 raise BadInput(f"{path} is a folder. Name a file to write.")
 
 
-NO_GATES = GateOptions()
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class VerdictGateOptions(GateOptions):
+    no_regression: Annotated[bool, Parameter(help="Exit with 1 on a proved loss or a failed guardrail.")] = False
+    require_merge: Annotated[bool, Parameter(help="Exit with 1 unless the verdict is merge.")] = False
+
+
+NO_GATES, NO_VERDICT_GATES = GateOptions(), VerdictGateOptions()
 
 
 def show_gated(eval: Path, result: R, gates: GateOptions, common: Common, for_people: Callable[[R], None]) -> None:
     """Print the result and write the files that were asked for. Then raise `GateFailed` if a gate has failed."""
-    if gates == NO_GATES:
+    if gates in (NO_GATES, NO_VERDICT_GATES):
         return common.show(result, for_people)
     from ..tasks.offline.gates import apply_gates
 
-    checks = apply_gates(eval, result, gates.min_score, gates.no_regression, gates.junit, gates.markdown)
+    must_merge = isinstance(gates, VerdictGateOptions) and gates.require_merge
+    checks = apply_gates(eval, result, gates.min_score, gates.no_regression, gates.junit, gates.markdown, must_merge)
     common.show(dict(result) | {"gates": checks}, lambda _: for_people(result))
     if not common.json:
         show_checks(checks)

@@ -12,7 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 from evalclimb.core.errors import Problem, from_os
 from evalclimb.core.text import printable
 
-from . import browse, building, failures, grading, run, unattended
+from . import browse, building, failures, grading, run, unattended, verdict
 
 
 def _version() -> str:
@@ -38,6 +38,7 @@ for command in (
     run.baseline,
     failures.failures,
     grading.ladder,
+    verdict.verdict,
     run.hillclimb,
     building.pipeline,
     browse.apply,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from evalclimb.core.text import plural, printable
 
 if TYPE_CHECKING:
-    from evalclimb.core.results import BaselineResult, Check, ClimbResult, RunResult
+    from evalclimb.core.results import BaselineResult, Check, ClimbResult, RunResult, Verdict
 
 _STATUS_LABELS = {"pass": ("ok  ", "green"), "warn": ("warn", "yellow"), "fail": ("FAIL", "red")}
 
@@ -61,16 +61,20 @@ def show_baseline(result: BaselineResult) -> None:
     show_footer(result)
 
 
-def show_climb(result: ClimbResult) -> None:
+def show_details(details: Verdict, compared: bool, before: str = "before", after: str = "after") -> None:
     from ..reports.formats import percent
 
+    line(("Verdict: merge", "bold green") if details.merge else ("Verdict: do-not-merge", "bold yellow"))
+    line(details.summary)
+    if compared:
+        line(f"Held-out score: {percent(details.baseline.mean)} {before}, {percent(details.final.mean)} {after}.")
+
+
+def show_climb(result: ClimbResult) -> None:
     details = result.details
     kept = sum(one.decision == "kept" for one in result.rounds)
     line(f"{kept} of {plural(len(result.rounds), 'round')} kept. {result.stopped}")
-    line((f"Verdict: {result.verdict}", "bold green" if details.merge else "bold yellow"))
-    line(details.summary)
-    if kept:
-        line(f"Held-out score: {percent(details.baseline.mean)} before, {percent(details.final.mean)} after.")
+    show_details(details, bool(kept))
     show_checks(
         check for check in [*details.guardrails, *result.checks] if check.status != "pass" and check.name != "noise"
     )

@@ -15,6 +15,7 @@ from .nightly import nightly
 from .pipeline import pipeline
 from .regrade import regrade
 from .validate_grader import validate_grader
+from .verdict import verdict
 
 __all__ = [
     "apply",
@@ -35,4 +36,5 @@ __all__ = [
     "tidy",
     "undo",
     "validate_grader",
+    "verdict",
 ]

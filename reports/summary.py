@@ -7,7 +7,7 @@ renderer leaves HTML, links, `@mentions` and `#references` inert: backslash esca
 import re
 from collections.abc import Iterable, Sequence
 
-from evalclimb.core.results import BaselineResult, Check, ClimbResult, Finding, Round, RunResult
+from evalclimb.core.results import BaselineResult, Check, ClimbResult, Finding, Round, RunResult, VerdictResult
 from evalclimb.core.text import clean, plural, shorten
 from evalclimb.stats.regression import NightlyResult
 
@@ -103,18 +103,34 @@ def baseline_markdown(result: BaselineResult) -> str:
     )
 
 
-def climb_markdown(result: ClimbResult) -> str:
+def _verdict_parts(result: headlines.Judged) -> list[str]:
     verdict = result.details
     scores = [figure(name, score) for name, score in headlines.verdict_scores(result)]
     figures = [*scores, *headlines.verdict_changes(result)]
     rows = [[one.name, f"**{one.value}**", one.interval, count(one.cases)] for one in figures]
-    return document(
+    return [
         f"## {'Merge' if verdict.merge else 'Do not merge'}: {code(result.provenance.eval)}",
         prose(verdict.summary),
         table([headlines.verdict_scope(result), "Value", "95% interval", "Cases"], rows),
         prose(verdict.method),
         checks_table("Guardrail", verdict.guardrails),
         checks_table("Health check", result.checks),
+    ]
+
+
+def verdict_markdown(result: VerdictResult) -> str:
+    sides = [(name, code(text)) for name, text in headlines.side_facts(result) if text]
+    return document(
+        *_verdict_parts(result),
+        result.diff and block(result.diff, "diff"),
+        _facts([*sides, *headlines.split_facts(result)]),
+        _footer(result),
+    )
+
+
+def climb_markdown(result: ClimbResult) -> str:
+    return document(
+        *_verdict_parts(result),
         "### Rounds",
         table(["Round", "Decision", "Train", "Test", "Reason"], map(_round_row, result.rounds)),
         f"{prose(result.stopped)} Gains by round are in points. They chose the patches, so they overstate the gain.",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from evalclimb.core.files import write_whole
-from evalclimb.core.results import BaselineResult, Check, ClimbResult, Level, Round, RunResult
+from evalclimb.core.results import BaselineResult, Check, ClimbResult, Level, Round, RunResult, VerdictResult
 from evalclimb.stats.regression import NightlyResult
 
 from ..reports.formats import percent
@@ -15,6 +15,7 @@ from ..reports.summary import (
     document,
     nightly_markdown,
     round_markdown,
+    verdict_markdown,
 )
 from ..reports.views.headlines import health_checks
 from .runtime.run import OpenRun
@@ -52,6 +53,8 @@ def announce_result(run: OpenRun, result: RunResult, headline: str) -> None:
                 "markdown": str(summary),
             }
             alert(run.eval, "climb_finished", reporter.redact(result.details.summary), details)
+    elif isinstance(result, VerdictResult):
+        reporter.post("verdict", headline, document(verdict_markdown(result), where))
     elif isinstance(result, BaselineResult):
         markdown = nightly_markdown(result) if isinstance(result, NightlyResult) else baseline_markdown(result)
         reporter.post("score", headline, document(markdown, where))

@@ -3,8 +3,10 @@
 import argparse
 from pathlib import Path
 
+from . import edits, tables
 from .runs import Runner
-from .tables import PARTS
+
+PARTS = tables.PARTS | edits.PARTS
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.verdicts", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")

@@ -75,7 +75,7 @@ class Harsh:
         self.trap, self.seed, self.rng = trap, seed, np.random.default_rng(seed)
         sizes = np.where(self.rng.random(size) < 0.1, trap.large, 1) * trap.wordings
         self._sizes = sizes[: np.searchsorted(sizes.cumsum(), size) + 1]
-        self._unit = np.repeat(np.arange(len(self._sizes)), self._sizes)
+        self.units = np.repeat(np.arange(len(self._sizes)), self._sizes)
         self.cases = _cases(tuple(self._sizes.tolist()), trap.wordings > 1, trap.pinned)
         self.splits = assign(self.cases, {}, seed)
         draws = self.rng.random(len(self._sizes))
@@ -94,7 +94,7 @@ class Harsh:
         if trap.flips:
             new = np.where(draws < trap.flips, self.rng.random(len(old)) < 0.5, old)
             if trap.wordings > 1:
-                new[self._unit[np.array(self.splits) == "train"]] = 1
+                new[self.units[np.array(self.splits) == "train"]] = 1
             return self.add(new)
         lost = trap.loss * (trap.large / (9 + trap.large) if trap.large > 1 else 1)
         ruined = (draws < trap.loss) & (self._sizes == trap.large)
@@ -104,7 +104,7 @@ class Harsh:
         return [self._run(order) for order in orders]
 
     def _run(self, order: Order) -> Outcomes:
-        score = self.variants[int(order.variant)][self._unit[order.cases]]
+        score = self.variants[int(order.variant)][self.units[order.cases]]
         if self.trap.repeats > 1:
             score = np.abs(score - (self.rng.random(len(score)) < 0.1))
         price = np.full(len(score), 1.0 if self.trap.goal == "quality" else 0.7 ** int(order.variant))

@@ -1,4 +1,4 @@
-"""The reports of a baseline and of a climb."""
+"""The reports of a baseline, a climb and a verdict."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import contextmanager
@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from evalclimb.core.records import Call, Case, Role, Split, Transcript, Trial
-from evalclimb.core.results import BaselineResult, ClimbResult
+from evalclimb.core.results import BaselineResult, ClimbResult, VerdictResult
 
 from ..views import headlines, progress
 from ..views.breakdown import by_tag, confusion, fair_trials
 from ..views.charts import ranges
 from ..views.grid import case_rows, grid, report_frame
-from ..views.trials import ReportContext
+from ..views.trials import ReportContext, cases_run
 from .render import write_page
 from .transcripts import write_calls, write_transcripts
 
@@ -70,35 +70,64 @@ def write_climb(
         write_page(
             scratch / "index.html",
             "climb.html",
-            changes=headlines.verdict_changes(result),
-            scores=ranges(headlines.verdict_scores(result)),
-            scores_heading=headlines.verdict_scope(result),
             examples=_examples(result, trials, links),
-            split=headlines.split_facts(result),
             causes=headlines.CAUSES,
             round_chart=progress.round_chart(result),
             tradeoff_chart=progress.tradeoff_chart(result),
             path=progress.adopted_path(result),
             rounds=[(one, headlines.gain_facts(one), progress.diff_lines(one.diff)) for one in result.rounds],
             has_calls=write_calls(scratch, context.name, calls),
+            **_verdict_view(result),
             **_shared(result, context, links),
         )
     return folder / "index.html"
 
 
-def _shared(result: BaselineResult | ClimbResult, context: ReportContext, links: Mapping[str, str]) -> dict[str, Any]:
+def write_verdict(
+    folder: Path,
+    result: VerdictResult,
+    cases: Sequence[Case],
+    splits: Mapping[str, Split],
+    trials: Sequence[Trial],
+    transcripts: Iterable[Transcript],
+) -> Path:
+    """Like `write_baseline`. It shows only the cases that ran."""
+    names = dict(zip(headlines.compared(result), (result.against.ref, "working tree"), strict=True))
+    context = ReportContext(result.provenance.eval, {c.id: c for c in cases_run(cases, trials)}, trials, splits, names)
+    with _replacing(folder) as scratch:
+        links = write_transcripts(scratch, context, transcripts)
+        view = {"sides": headlines.side_facts(result), "diff": result.diff and progress.diff_lines(result.diff)}
+        view |= _verdict_view(result) | _shared(result, context, links)
+        write_page(scratch / "index.html", "verdict.html", **view)
+    return folder / "index.html"
+
+
+def _verdict_view(result: headlines.Judged) -> dict[str, Any]:
+    return {
+        "changes": headlines.verdict_changes(result),
+        "scores": ranges(headlines.verdict_scores(result)),
+        "scores_heading": headlines.verdict_scope(result),
+    }
+
+
+def _shared(
+    result: BaselineResult | headlines.Judged, context: ReportContext, links: Mapping[str, str]
+) -> dict[str, Any]:
     """The view data of run.html."""
     cases, trials = list(context.cases.values()), context.trials
-    climb = (result.provenance.variant, result.final_variant) if isinstance(result, ClimbResult) else None
-    paired = isinstance(result, ClimbResult) and headlines.has_patch(result)
+    judged = None if isinstance(result, BaselineResult) else result
+    noisy = None if isinstance(result, VerdictResult) else result
+    climb, paired = judged and headlines.compared(judged), bool(judged and headlines.has_patch(judged))
     frame = report_frame(cases, trials, climb)
     rows = case_rows(frame, len(cases), bool(climb))
-    fair, scope = fair_trials(frame, paired) if climb else (frame, "")
+    fair, scope = fair_trials(frame, paired) if paired or isinstance(result, ClimbResult) else (frame, "")
     return {
         "result": result,
         "paired": paired,
-        "noise": headlines.noise_facts(result.noise),
-        "advice": headlines.noise_advice(result),
+        "side_names": headlines.side_names(result),
+        "split": headlines.split_facts(judged) if judged else [],
+        "noise": noisy and headlines.noise_facts(noisy.noise),
+        "advice": noisy and headlines.noise_advice(noisy),
         "scope": scope,
         "tags": by_tag(cases, case_rows(fair, len(cases)) if climb else rows, paired),
         "labels": confusion(cases, trials, fair.filter("after")),

@@ -1,12 +1,15 @@
 """The sentences and figures that the page and the Markdown summary both state."""
 
-from evalclimb.core.results import BaselineResult, Check, ClimbResult, Estimate, Finding, Noise, Round
+from evalclimb.core.results import BaselineResult, Check, ClimbResult, Estimate, Finding, Noise, Round, VerdictResult
 from evalclimb.core.text import plural
 from evalclimb.stats.regression import NIGHTLY_CHECK
 
 from ..formats import count, interval, percent, points, ratio, spread
 from .charts import Figure, figure
 from .trials import UNSCORED
+
+Judged = ClimbResult | VerdictResult
+"""A result that has a verdict."""
 
 CAUSES = {
     "app": "The app's fault",
@@ -32,7 +35,7 @@ def baseline_sentence(result: BaselineResult) -> str:
     return f"The app scores {stated}.{beside}"
 
 
-def health_checks(result: BaselineResult | ClimbResult) -> list[Check]:
+def health_checks(result: BaselineResult | Judged) -> list[Check]:
     """The checks that say whether the score can be trusted. A night's regression is no fault of its score."""
     return [check for check in result.checks if check.name != NIGHTLY_CHECK]
 
@@ -44,13 +47,13 @@ def trial_counts(result: BaselineResult) -> str:
     return ", ".join(odd) or "all finished"
 
 
-def verdict_scores(result: ClimbResult) -> list[tuple[str, Estimate]]:
+def verdict_scores(result: Judged) -> list[tuple[str, Estimate]]:
     """The baseline's and the final score. Like every figure that heads a report, they come from the verdict alone."""
-    scores = [("Baseline", result.details.baseline), ("Final", result.details.final)]
+    scores = list(zip(side_names(result), (result.details.baseline, result.details.final), strict=True))
     return [(name, score) for name, score in scores[: 1 + has_patch(result)] if score.cases]
 
 
-def verdict_changes(result: ClimbResult) -> list[Figure]:
+def verdict_changes(result: Judged) -> list[Figure]:
     """Final against baseline, with the goal's own figure first."""
     verdict = result.details
     rows = {
@@ -62,12 +65,29 @@ def verdict_changes(result: ClimbResult) -> list[Figure]:
     return [figure(name, one, show) for name, one, show in ordered if one and one.cases]
 
 
-def verdict_scope(result: ClimbResult) -> str:
-    return "Held-out cases" if has_patch(result) else "Train and test cases"
+def verdict_scope(result: Judged) -> str:
+    return "Held-out cases" if isinstance(result, VerdictResult) or has_patch(result) else "Train and test cases"
 
 
-def has_patch(result: ClimbResult) -> bool:
-    return result.final_variant != result.provenance.variant
+def compared(result: Judged) -> tuple[str, str]:
+    """The ids of the verdict's two variants, the old one first."""
+    if isinstance(result, VerdictResult):
+        return result.against.variant, result.provenance.variant
+    return result.provenance.variant, result.final_variant
+
+
+def side_names(result: BaselineResult | Judged) -> tuple[str, str]:
+    return ("Git ref", "Working tree") if isinstance(result, VerdictResult) else ("Baseline", "Final")
+
+
+def side_facts(result: VerdictResult) -> list[tuple[str, str]]:
+    old, new = result.against, result.provenance
+    at_ref = ", ".join(filter(None, [f"{old.ref} at {old.commit[:8]}", old.setup]))
+    return list(zip(side_names(result), (at_ref, new.setup), strict=True))
+
+
+def has_patch(result: Judged) -> bool:
+    return len(set(compared(result))) > 1
 
 
 def findings(result: ClimbResult) -> list[Finding]:
@@ -102,11 +122,11 @@ def gain_facts(round_: Round) -> list[tuple[str, str]]:
     ]
 
 
-def split_facts(result: ClimbResult) -> list[tuple[str, str]]:
-    facts = [
-        ("Split", ", ".join(f"{count(size)} {split}" for split, size in result.split.items())),
-        ("Test cases", f"used {plural(result.uses.get('test', 0), 'time')} to gate a patch, over all climbs"),
-    ]
+def split_facts(result: Judged) -> list[tuple[str, str]]:
+    facts = [("Split", ", ".join(f"{count(size)} {split}" for split, size in result.split.items()))]
+    if isinstance(result, VerdictResult):
+        return facts
+    facts.append(("Test cases", f"used {plural(result.uses.get('test', 0), 'time')} to gate a patch, over all climbs"))
     if result.split.get("sealed"):
-        facts.append(("Sealed cases", f"opened for {plural(result.uses.get('sealed', 0), 'verdict')}, over all climbs"))
+        facts.append(("Sealed cases", f"opened for {plural(result.uses.get('sealed', 0), 'verdict')} in all"))
     return facts

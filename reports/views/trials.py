@@ -20,6 +20,11 @@ def outcome(trial: Trial) -> tuple[str, str]:
     return tone, f"{word}, refused" if trial.status == "refused" else word
 
 
+def cases_run(cases: Sequence[Case], trials: Sequence[Trial]) -> list[Case]:
+    tried = {trial.case_id for trial in trials}
+    return [case for case in cases if case.id in tried]
+
+
 class ReportContext(NamedTuple):
     """What a report knows about its trials besides their transcripts."""
 

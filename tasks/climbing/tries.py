@@ -8,15 +8,18 @@ from typing import NamedTuple
 
 from evalclimb.climb.split import families
 from evalclimb.core.records import Case, Variant
+from evalclimb.core.results import Check, Verdict
+from evalclimb.core.text import plural
 from evalclimb.stats.tries import Try
 
 from ...storage.notes import Use
-from ...storage.runs import case_keys, load_cases, load_variant
+from ...storage.runs import case_keys, list_runs, load_cases, load_reads, load_variant
+from ...storage.sharing.uses import load_uses
 from ...storage.store import Store
 
 
 def on_these_cases(store: Store, uses: Sequence[Use], cases: Sequence[Case]) -> list[Use]:
-    """The uses by climbs whose eval had at least half of these cases, in whichever split and in whichever wording."""
+    """The uses by runs whose eval had at least half of these cases, in whichever split and in whichever wording."""
 
     @cache
     def had(version: str) -> bool:
@@ -29,6 +32,32 @@ def on_these_cases(store: Store, uses: Sequence[Use], cases: Sequence[Case]) -> 
     return [use for use in uses if had(use.cases)]
 
 
+def climbed_cases(store: Store) -> set[str]:
+    """The input keys of all cases in the climbs that may have run a patch on their test cases.
+
+    A patch can be copied, rebased or squashed, so git cannot rule out that a working tree descends from any of them.
+    """
+    uses = [use for use in load_uses(store) if not use.by_hand]
+    ended = {use.run_id for use in uses}
+    versions = {use.cases for use in uses if use.gated}
+    versions |= {run.cases for run in list_runs(store, kind="hillclimb") if run.run_id not in ended}
+    return {keys.input_key for version in versions for keys in case_keys(store, version).values()}
+
+
+def noting_reads(store: Store, verdict: Verdict, judged: Sequence[Case]) -> Verdict:
+    """The verdict, with a warning if someone has asked to see any of the cases that gave it."""
+    keys = load_reads(store)
+    if not (verdict.attempt and (read := sum(case.input_key in keys for case in judged))):
+        return verdict
+    said = f"{read:,} of the {plural(len(judged), 'held-out case')} {'was' if read == 1 else 'were'} read"
+    message = (
+        f"{said}, as with `failures --all`. A change that was made to fit them scores better here than on new "
+        "inputs, and the error rate does not hold for it. New cases would settle that."
+    )
+    guardrails = [*verdict.guardrails, Check(name="read cases", status="warn", message=message)]
+    return verdict.model_copy(update={"summary": f"{verdict.summary} {said} before.", "guardrails": guardrails})
+
+
 class _Origin(NamedTuple):
     """Where a version of the app comes from."""
 
@@ -37,13 +66,16 @@ class _Origin(NamedTuple):
     candidates: float = 1.0
 
 
-def next_try(store: Store, uses: Sequence[Use], baseline: str, joined: bool) -> Try:
+def next_try(store: Store, uses: Sequence[Use], baseline: str, joined: bool, branch: str | None = None) -> Try:
     """The try that a verdict on this baseline would be, after these uses of its cases.
 
     Nobody can tell whether an edit leaves an app in effect the same. So a baseline counts as the version that it is
     most like, and only a patch that was proved starts a new count. When the test cases are `joined` to the verdict,
-    a climb that kept no patch has had its try on them too.
+    a climb that kept no patch has had its try on them too. A verdict on an edit made by hand is a try only on its
+    own branch.
     """
+    elsewhere = {use.run_id for use in uses if use.by_hand and use.branch != branch}
+    uses = [use for use in uses if use.merge or use.run_id not in elsewhere]
     origins: dict[str, _Origin] = {}
 
     @cache
@@ -61,7 +93,7 @@ def next_try(store: Store, uses: Sequence[Use], baseline: str, joined: bool) -> 
         made = _Origin(use.final if use.merge else start.proved, start.candidates * use.candidates)
         origins.setdefault(use.final, made)
     here = origin(baseline)
-    tries = [use for use in uses if use.tested or (joined and use.gated)]
+    tries = [use for use in uses if (use.tested or (joined and use.gated)) and use.run_id not in elsewhere]
     return Try(1 + sum(origins[use.baseline].proved == here.proved for use in tries), min(here.candidates, 1e100))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import Unfinished
-from evalclimb.core.records import Split
+from evalclimb.core.records import Case, Split
 from evalclimb.core.results import Verdict
 from evalclimb.stats.tries import Try
 
@@ -13,7 +13,7 @@ from ...storage.sharing.uses import enter_use, load_uses
 from ..runtime.orchestration.step import step
 from ..runtime.run import Ref
 from .climb import Climb, climb_by_id
-from .tries import next_try, on_these_cases
+from .tries import next_try, noting_reads, on_these_cases
 
 
 @step("verdict")
@@ -26,7 +26,7 @@ def give_verdict(run_id: str, final: Ref[ClimbState]) -> Ref[Verdict]:
     verdict = search.verdict(_record(climb))
     if verdict.merge:
         _record(climb, merge=True)
-    return climb.run.ref(verdict)
+    return climb.run.ref(noting_reads(climb.run.store, verdict, _judged(climb)))
 
 
 def _require_a_proposal(climb: Climb) -> None:
@@ -43,19 +43,22 @@ def _require_a_proposal(climb: Climb) -> None:
 
 def coming_try(climb: Climb) -> Try:
     """Which try this climb's verdict will be, unless another climb gets there first."""
-    others = [use for use in _uses(climb) if use.run_id != climb.run.id]
-    return next_try(climb.run.store, others, climb.run.subject.baseline.id, climb.search.design.joined)
+    return _try_after(climb, [use for use in load_uses(climb.run.store) if use.run_id != climb.run.id])
+
+
+def _try_after(climb: Climb, others: list[Use]) -> Try:
+    run, uses = climb.run, on_these_cases(climb.run.store, others, _judged(climb))
+    return next_try(run.store, uses, run.subject.baseline.id, climb.search.design.joined, run.record.branch)
 
 
 def count_uses(climb: Climb) -> dict[Split, int]:
     """Over every climb on these cases: the patches that the test cases gated, and the verdicts on the sealed ones."""
-    uses = _uses(climb)
+    uses = on_these_cases(climb.run.store, load_uses(climb.run.store), _judged(climb))
     return {"test": sum({use.run_id: use.gated for use in uses}.values()), "sealed": sum(use.opened for use in uses)}
 
 
-def _uses(climb: Climb, uses: list[Use] | None = None) -> list[Use]:
-    cases = [climb.run.eval.cases[int(number)] for number in climb.search.design.judged]
-    return on_these_cases(climb.run.store, load_uses(climb.run.store) if uses is None else uses, cases)
+def _judged(climb: Climb) -> list[Case]:
+    return [climb.run.eval.cases[int(number)] for number in climb.search.design.judged]
 
 
 def _record(climb: Climb, merge: bool = False) -> Try:
@@ -73,5 +76,6 @@ def _record(climb: Climb, merge: bool = False) -> Try:
         tested=tested,
         opened=tested and bool(np.isin(design.judged, design.sealed).any()),
         merge=merge,
+        branch=run.record.branch,
     )
-    return enter_use(run.store, use, lambda others: next_try(run.store, _uses(climb, others), baseline, design.joined))
+    return enter_use(run.store, use, lambda others: _try_after(climb, others))

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalclimb.core.errors import BadInput
-from evalclimb.core.results import BaselineResult, ClimbResult
+from evalclimb.core.results import BaselineResult, ClimbResult, VerdictResult
 from evalclimb.core.text import iso
 from evalclimb.loading import EvalSource, locate, settings_of
 
@@ -36,14 +36,17 @@ def require_result(run: Run) -> str:
 
 
 def pool_of_run(store: Store, run: Run) -> Pool:
-    """The trials that stand for a run. A climb's are those of its final variant, from the verdict if it had one."""
+    """The trials that stand for a run. A climb's are those of its final variant, from the verdict if it had one.
+
+    Those of a `verdict` run are the working tree's.
+    """
     variant = run.variant
     if run.kind == "hillclimb" and run.result:
         variant = ClimbResult.model_validate_json(run.result).final_variant
-    elif run.kind not in (*SCORING, PARTIAL, "hillclimb"):
+    elif run.kind not in (*SCORING, PARTIAL, "verdict", "hillclimb"):
         raise BadInput(
             f"Run {run.run_id} is a {run.kind} run, which does not score one version of the app. "
-            f"Name a baseline, nightly, regrade or hillclimb run from {command('runs', run.eval)}."
+            f"Name a baseline, nightly, regrade, verdict or hillclimb run from {command('runs', run.eval)}."
         )
     own = Pool(variant, trials_owner(store, run.run_id))
     return own if store.has_trials(own.name) else Pool(variant)
@@ -71,6 +74,11 @@ def report(eval_path: EvalSource, run: str | None = None) -> Path:
 
     store, name = open_store(eval_path)
     found = find_run(store, name, run)
-    shapes = {"hillclimb": ClimbResult, "validate-grader": ValidationResult, "ladder": LadderResult}
+    shapes = {
+        "hillclimb": ClimbResult,
+        "verdict": VerdictResult,
+        "validate-grader": ValidationResult,
+        "ladder": LadderResult,
+    }
     result = shapes.get(found.kind, BaselineResult).model_validate_json(require_result(found))
     return render_run(store, result, load_cases(store, found.cases), load_results(store, found.run_id))

@@ -67,7 +67,10 @@ def _load(store: Store, run: Run) -> _Scored:
     cases = {case.id: case for case in load_cases(store, run.cases)}
     trials = defaultdict[str, list[Trial]](list)
     for trial in load_results(store, run.run_id):
-        if run.kind != "hillclimb" or (trial.variant, trial.fresh) == (pool.variant, pool.run_id is not None):
+        if run.kind not in ("hillclimb", "verdict") or (trial.variant, trial.fresh) == (
+            pool.variant,
+            pool.run_id is not None,
+        ):
             trials[cases[trial.case_id].input_key].append(trial)
     return _Scored(run, pool, {case.input_key: case for case in cases.values()}, dict(trials))
 

@@ -1,45 +1,50 @@
 """The gates that a CI job sets for a finished run, and the JUnit and Markdown files that the job reads."""
 
 from pathlib import Path
+from typing import Literal
 
 from evalclimb.core.errors import BadInput
-from evalclimb.core.results import BaselineResult, Check
+from evalclimb.core.results import BaselineResult, Check, Estimate, Verdict, VerdictResult
 from evalclimb.loading import EvalSource, locate
 from evalclimb.stats.regression import NightlyResult
 
+from ...reports.formats import interval, points
 from ...reports.junit import junit
-from ...reports.summary import baseline_markdown, checks_table, document, nightly_markdown
+from ...reports.summary import baseline_markdown, checks_table, document, nightly_markdown, verdict_markdown
+from ...reports.views.trials import cases_run
 from ...storage.runs import load_cases, load_results
 from ...storage.store import Store
-from .render import cases_shown
 
 GATE = "no-regression"
 
 
 def apply_gates(
     eval_path: EvalSource,
-    result: BaselineResult,
+    result: BaselineResult | VerdictResult,
     min_score: float | None = None,
     no_regression: bool = False,
     junit_path: Path | None = None,
     markdown_path: Path | None = None,
+    require_merge: bool = False,
 ) -> list[Check]:
     """One check for each gate that was set. The files are written whether or not they pass."""
     store = Store(locate(eval_path).parent)
-    checks = [] if min_score is None else [_min_score(result, min_score)]
-    if no_regression and isinstance(result, NightlyResult) and result.night.low:
+    score = result.details.final if isinstance(result, VerdictResult) else result.score
+    checks = [] if min_score is None else [_min_score(score, min_score)]
+    if isinstance(result, VerdictResult):
+        checks += [_no_loss(result.details)] * no_regression + [_merges(result.details, "fail")] * require_merge
+    elif no_regression and isinstance(result, NightlyResult) and result.night.low:
         checks.append(Check(name=GATE, status="fail", message=result.night.summary))
     elif no_regression and (gate := store.notes.gate(result.run_id).read()):
         checks.append(gate)
-    checks += remote_gate(store, result.run_id, no_regression)
+    checks += remote_gate(store, result.run_id, no_regression or require_merge)
     if junit_path:
-        cases, trials = load_cases(store, result.provenance.cases), load_results(store, result.run_id)
-        name = result.provenance.eval + " (partial)" * result.partial
-        _write(junit_path, junit(name, cases_shown(result, cases, trials), trials, checks))
+        _write(junit_path, _junit(store, result, checks))
     if markdown_path and isinstance(result, NightlyResult):
         _write(markdown_path, nightly_markdown(result, checks))
     elif markdown_path:
-        _write(markdown_path, document(checks_table("Gate", checks), baseline_markdown(result).rstrip()))
+        text = verdict_markdown(result) if isinstance(result, VerdictResult) else baseline_markdown(result)
+        _write(markdown_path, document(checks_table("Gate", checks), text.rstrip()))
     return checks
 
 
@@ -53,12 +58,34 @@ def remote_gate(store: Store, run_id: str, needs_history: bool = True) -> list[C
     return [Check(name=GATE, status="fail", message=message)]
 
 
-def _min_score(result: BaselineResult, bar: float) -> Check:
-    met = result.score.mean >= bar - 1e-9
-    message = (
-        f"The {'partial ' * result.partial}score of {result.score.mean:.2%} {'meets' if met else 'is under'} {bar:.2%}."
-    )
+def _min_score(score: Estimate, bar: float) -> Check:
+    met = score.mean >= bar - 1e-9
+    message = f"The score of {score.mean:.2%} {'meets' if met else 'is under'} {bar:.2%}."
     return Check(name="min-score", status="pass" if met else "fail", message=message)
+
+
+def _no_loss(verdict: Verdict) -> Check:
+    """A verdict's reference is its git ref, and not the accepted level."""
+    gain = verdict.gain
+    change = f"{points(gain.mean)} points ({interval(gain, points)})"
+    faults = [f"Regression: {change}."] * (gain.high < 0)
+    # Too few cases for a merge are no regression.
+    faults += [check.message for check in verdict.guardrails if check.status == "fail" and check.name != "size"]
+    fine = f"No regression beyond noise: {change}." if gain.cases else "The app is unchanged."
+    return Check(name=GATE, status="fail" if faults else "pass", message=" ".join(faults) or fine)
+
+
+def _merges(verdict: Verdict, otherwise: Literal["warn", "fail"], name: str = "require-merge") -> Check:
+    return Check(name=name, status="pass" if verdict.merge else otherwise, message=verdict.summary)
+
+
+def _junit(store: Store, result: BaselineResult | VerdictResult, gates: list[Check]) -> str:
+    """Of a verdict, it has the working tree's trials and the cases that they ran on."""
+    cases, trials = load_cases(store, result.provenance.cases), load_results(store, result.run_id)
+    if isinstance(result, VerdictResult):
+        trials = [trial for trial in trials if trial.variant == result.provenance.variant]
+        cases, gates = cases_run(cases, trials), [_merges(result.details, "warn", "verdict"), *gates]
+    return junit(result.provenance.eval, cases, trials, gates)
 
 
 def _write(path: Path, text: str) -> None:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from evalclimb.climb.ladder import LadderResult
 from evalclimb.core.records import Case, Trial
-from evalclimb.core.results import BaselineResult, ClimbResult, RunResult
+from evalclimb.core.results import BaselineResult, ClimbResult, RunResult, VerdictResult
 from evalclimb.core.text import plural
 from evalclimb.graders.validation.checks import ValidationResult
 from evalclimb.stats.regression import NightlyResult
 
 from ...reports.formats import interval, percent, points
 from ...reports.html.grading import write_ladder, write_validation
-from ...reports.html.runs import write_baseline, write_climb
+from ...reports.html.runs import write_baseline, write_climb, write_verdict
 from ...reports.html.trend import write_trend
 from ...storage.runs import Run, list_runs
 from ...storage.store import Store
@@ -27,6 +27,8 @@ def render_run(store: Store, result: RunResult, cases: Sequence[Case], trials: S
     if isinstance(result, ClimbResult):
         splits = store.notes.splits(result.run_id).read()
         return write_climb(folder, result, cases, splits, trials, stream, other_calls(store, result.run_id))
+    if isinstance(result, VerdictResult):
+        return write_verdict(folder, result, cases, store.notes.splits(result.run_id).read(), trials, stream)
     if isinstance(result, ValidationResult):
         return write_validation(folder, result)
     if isinstance(result, LadderResult):
@@ -42,9 +44,9 @@ def cases_shown(result: BaselineResult, cases: Sequence[Case], trials: Sequence[
 
 
 def headline(result: RunResult) -> str:
-    if isinstance(result, ClimbResult):
-        gain = result.gain
-        return f"{result.verdict}: {points(gain.mean)} points ({interval(gain, points)})"
+    if isinstance(result, ClimbResult | VerdictResult):
+        gain, against = result.gain, f" against {result.against.ref}" if isinstance(result, VerdictResult) else ""
+        return f"{result.verdict}: {points(gain.mean)} points ({interval(gain, points)}){against}"
     if isinstance(result, ValidationResult | LadderResult):
         return result.headline
     assert isinstance(result, BaselineResult)

@@ -85,11 +85,14 @@ class Runner:
         self.eval, self.grader, self.runs_code = subject.eval, subject.grader, runs_code(subject.eval)
         self._apps: dict[str, App] = {}
         self._variants: dict[str, Variant] = {}
+        self._evals: dict[str, Eval] = {}
         self.warm: set[str] = set()
         """The variants whose first trial has gone ahead alone."""
         self.add_variant(subject.baseline)
 
-    def add_variant(self, variant: Variant) -> Variant:
+    def add_variant(self, variant: Variant, eval: Eval | None = None) -> Variant:
+        """`eval` is for a variant with `app` settings and a snapshot of its own, as a git ref's has."""
+        self._evals[variant.id] = eval or self.eval
         save_variant(self.context.store, variant)
         return self._variants.setdefault(variant.id, variant)
 
@@ -100,7 +103,7 @@ class Runner:
 
     def app(self, variant_id: str) -> App:
         if variant_id not in self._apps:
-            self._apps[variant_id] = open_app(self.eval, self.variant(variant_id))
+            self._apps[variant_id] = open_app(self._evals.get(variant_id, self.eval), self.variant(variant_id))
         return self._apps[variant_id]
 
     def close_apps(self, keep: Iterable[str] = ()) -> None:

@@ -173,3 +173,28 @@ class ClimbResult(RunResult, frozen=True):
     split: dict[Split, int]
     uses: dict[Split, int]
     """Over all climbs on this store: patches gated by the test cases, and verdicts that opened the sealed ones."""
+
+
+class Against(BaseModel, frozen=True):
+    """The version that a working tree was judged against."""
+
+    ref: str
+    commit: str
+    variant: str
+    setup: str
+
+
+class VerdictResult(RunResult, frozen=True):
+    """The working tree against a git ref. `provenance` describes the working tree's app."""
+
+    verdict: Literal["merge", "do-not-merge"]
+    gain: Estimate
+    details: Verdict
+    goal: Goal
+    no_worse: bool
+    """Whether a merge means only that the score fell by less than the margin."""
+    against: Against
+    diff: str
+    """From the ref's app to the working tree's. It is empty when they are the same."""
+    checks: list[Check]
+    split: dict[Split, int]

@@ -22,6 +22,8 @@ class Rules:
     min_gain: float = 0.05
     margin: float = 0.05
     seed: int = 0
+    no_worse: bool = False
+    """Under a quality goal, ask only for proof that the score fell by less than the margin."""
 
 
 class Design:

@@ -39,7 +39,7 @@ def decide(
     """
     rules, totals = design.rules, VariantTotals(source, design.size, fresh=True)
     old, new = totals[baseline], totals[final]
-    null = 0.0 if rules.goal == "quality" else -rules.margin
+    null = 0.0 if rules.goal == "quality" and not rules.no_worse else -rules.margin
     try_level = attempt.level(candidates(gate_results) if design.joined else None)
     interim = rules.repeats > 1 and not deterministic
     looks = [(1, INTERIM_SHARE), (rules.repeats, 1 - INTERIM_SHARE)] if interim else [(1, 1.0)]
@@ -185,6 +185,11 @@ def _advice(
     )
     if failed := next((check for check in checks if check.status == "fail"), None):
         return False, f"Do not merge: the score moved by {change}, but {failed.message[0].lower()}{failed.message[1:]}"
+    if design.rules.no_worse:
+        limit = f"a loss of more than {100 * margin:g} points"
+        if gain.low > -margin:
+            return True, f"Merge: the score's change of {change} rules out {limit}."
+        return False, f"Do not merge: the score's change of {change} does not rule out {limit}."
     if goal == "quality":
         if gain.low > 0:
             return True, f"Merge: the score rose by {change.removeprefix('+')}."

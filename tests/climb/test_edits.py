@@ -1,0 +1,36 @@
+"""Which cases judge an edit made by hand, and which try it is."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from evalclimb.climb.edits import edit_design, try_on_branch
+from evalclimb.climb.search.design import Rules
+from evalclimb.core.records import Case
+
+
+def test_only_cases_that_cannot_have_shaped_the_edit_are_judged():
+    cases = [Case(input=f"case {n}", group="twins" if n in (1, 5) else None) for n in range(6)]
+    splits = ["train", "test", "test", "sealed", "sealed", "sealed"]
+    assert edit_design(cases, splits, (), Rules()).judged.tolist() == [1, 2, 3, 4, 5]
+    assert edit_design(cases, splits, {cases[n].input_key for n in (1, 3)}, Rules()).judged.tolist() == [2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "number"),
+    [
+        ("other main a; third main b merge", 1),
+        ("mine main a; mine older b", 3),
+        ("other main edit", 2),
+        ("mine main a merge", 2),
+        ("mine older a; mine older main merge", 1),
+        ("mine older main merge; mine main a", 2),
+        ("mine main a; mine older b merge", 2),
+    ],
+)
+def test_tries_are_counted_by_branch(earlier, number):
+    given = [
+        SimpleNamespace(branch=branch, baseline=baseline, final=final, merge=bool(merge))
+        for branch, baseline, final, *merge in map(str.split, earlier.split(";"))
+    ]
+    assert try_on_branch(given, "mine", "main", "edit").number == number
