@@ -144,7 +144,7 @@ def climb_markdown(result: ClimbResult) -> str:
 def _round_row(one: Round) -> list[str]:
     gains = [points(gain.mean) if gain else "" for gain in (one.train_gain, one.test_gain)]
     decision = words(one.decision) + (", **flagged**" if one.flags else "")
-    return [str(one.number), decision, *gains, prose(preview(one.reason, 240))]
+    return [str(one.number), decision, *gains, prose(preview(one.public_reason, 240))]
 
 
 def _kept(rounds: Sequence[Round]) -> list[str]:

@@ -1,20 +1,29 @@
-"""Gathers what the proposer and triage may read: the best variant's trials on the train cases."""
+"""Gathers what the proposer and triage may read: the trials on the train cases, and the app's files."""
 
 from collections import defaultdict
 from random import Random
 
+import numpy as np
+
+from evalclimb.climb.proposers.app_files import other_files
+from evalclimb.climb.proposers.library import CaseFile, LibraryBuilder
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.eval import Eval
 from evalclimb.core.evidence import Attempt, Evidence, Example
 from evalclimb.core.messages.content import plain
-from evalclimb.core.records import Json, Transcript
+from evalclimb.core.records import Json, Transcript, Trial
 from evalclimb.core.text import clean, shorten
 
-from .climb import Climb
+from ..runtime.run import OpenRun
+from .climb import Climb, climb_by_id
+from .vetting import paste_finder
 
 _MOST_EXAMPLES = 300
 """Of failures, and of passes."""
+_MOST_CASE_FILES, _MOST_CHANGED_FILES = 1000, 100
+"""In the library: of train cases, and of the cases that one patch fixed or broke."""
 _RESULT_CHARS = 1000
+_EARLIER = "The current version of the app was not run on this case. These attempts are an earlier version's."
 
 
 def with_hint(eval: Eval, hint: str | None) -> Eval:
@@ -26,34 +35,40 @@ def with_hint(eval: Eval, hint: str | None) -> Eval:
 
 
 def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -> Evidence:
-    """The only place where cases are chosen for a proposer, and it takes them from train alone."""
+    """What the proposer or triage is given for this state. Its library may be read later, and on any thread."""
     executor, settings, move = climb.run.executor, climb.settings, None if for_triage else state.move
-    best, cases = executor.variant(state.best), executor.eval.cases
-    train = {case.id: case for case, split in zip(cases, climb.splits, strict=True) if split == "train"}
-    trials = [one for one in climb.trials(best.id, "train") if for_triage or one.counted is not None]
-    scores = {case.id: float(score) for case, score in zip(cases, climb.search_at(state).train_scores(), strict=True)}
-    ran = sorted({one.case_id for one in trials if for_triage or one.case_id not in state.aside})
+    best, train = executor.variant(state.best), _Train(climb, state, for_triage)
+    latest = train.latest(state.best) if for_triage else train.latest(state.best, *_earlier_versions(state))
+    ran = sorted(latest)
     Random(f"{executor.eval.settings.seed} {best.id}").shuffle(ran)
-    failed = {one.case_id for one in trials if (one.score or 0) < 1}
-    failing = [name for name in ran if name in failed][:_MOST_EXAMPLES]
-    passing = [name for name in ran if name not in failed][:_MOST_EXAMPLES]
-    chosen, attempts = {*failing, *passing}, defaultdict[str, list[Attempt]](list)
-    found = executor.transcripts([one for one in trials if one.case_id in chosen])
+    ran.sort(key=lambda name: latest[name][0].variant != best.id)
+    failed = {name for name in ran if any((trial.score or 0) < 1 for trial in latest[name])}
+    failing, passing = [name for name in ran if name in failed], [name for name in ran if name not in failed]
+    chosen, attempts = [*failing[:_MOST_EXAMPLES], *passing[:_MOST_EXAMPLES]], defaultdict[str, list[Attempt]](list)
+    found = executor.transcripts([trial for name in chosen for trial in latest[name]])
     for transcript in sorted(found, key=lambda one: (one.trial.score or 0, one.trial.repeat)):
         attempts[transcript.trial.case_id].append(_attempt(transcript))
 
     def example(name: str) -> Example:
-        case, tried = train[name], attempts[name]
+        case, tried = train.cases[name], attempts[name]
         shown = {"input": case.input, "expected": case.expected, "tags": case.tags, "why_hard": case.why_hard}
-        shown["attachments"] = [one.name for one in case.attachments]
+        shown |= {"attachments": [one.name for one in case.attachments]}
+        shown["earlier_version"] = latest[name][0].variant != best.id
         if not for_triage and (diagnosis := state.diagnoses.get(name)) != tried[0].reason:
             shown["diagnosis"] = diagnosis
         return Example.model_validate(
             {"id": name, "score": sum(a.score or 0 for a in tried) / len(tried), "attempts": tried, **shown}
         )
 
-    known = [scores[name] for name in train if scores[name] >= 0]
     editable = {name: text for name, text in best.files.items() if climb.surfaces.may_edit(name)}
+    library = LibraryBuilder(executor.transcripts)
+    if not for_triage:
+        for name in list(dict.fromkeys([*chosen, *failing, *passing]))[:_MOST_CASE_FILES]:
+            note = _EARLIER * (latest[name][0].variant != best.id)
+            library.add_case(f"train/{'failing' if name in failed else 'passing'}", train.file(latest[name], note))
+        _add_rounds(library, train, state)
+        library.add_files("app", executor.eval.folder, climb.run.once(_other_files) | {**best.files}, editable)
+        library.add_files("references", executor.eval.folder, climb.references)
     return Evidence(
         round=len(state.rounds) + 1,
         goal=settings.goal,
@@ -67,13 +82,58 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
         context={name: text for name, text in best.files.items() if name not in editable},
         protected=settings.protected,
         grader=executor.grader.description,
-        train_cases=len(train),
-        train_score=sum(known) / max(len(known), 1),
+        train_cases=len(train.cases),
+        train_score=float(np.nanmean(climb.search_at(state).train_scores())),
         noise=state.noise.detectable_gain,
-        failures=[example(name) for name in failing],
-        passes=[example(name) for name in passing],
+        failures=[example(name) for name in failing[:_MOST_EXAMPLES]],
+        passes=[example(name) for name in passing[:_MOST_EXAMPLES]],
         rounds=list(state.told),
+        library=library.build(),
     )
+
+
+class _Train:
+    """The only place where cases are chosen for a proposer, and it takes them from train alone."""
+
+    def __init__(self, climb: Climb, state: ClimbState, for_triage: bool) -> None:
+        self._executor = executor = climb.run.executor
+        self.cases = {c.id: c for c, split in zip(executor.eval.cases, climb.splits, strict=True) if split == "train"}
+        self._trials = defaultdict[str, defaultdict[str, list[Trial]]](lambda: defaultdict(list))
+        for trial in [trial for trial in list(executor.used.values()) if trial.case_id in self.cases]:
+            if for_triage or (trial.counted is not None and trial.case_id not in state.aside):
+                self._trials[trial.variant][trial.case_id].append(trial)
+
+    def latest(self, *variants: str) -> dict[str, list[Trial]]:
+        """For each case, its trials under the first of these variants that was run on it."""
+        return {name: trials for variant in reversed(variants) for name, trials in self._trials[variant].items()}
+
+    def file(self, trials: list[Trial], note: str) -> CaseFile:
+        return CaseFile(self.cases[trials[0].case_id], trials, self._executor.variant(trials[0].variant).files, note)
+
+
+def _earlier_versions(state: ClimbState) -> list[str]:
+    """The variants that have been the best, the latest first."""
+    kept = [round.variant for round in state.rounds if round.decision == "kept" and round.variant]
+    return [*reversed(kept), str(state.search_steps[0])]
+
+
+def _add_rounds(library: LibraryBuilder, train: _Train, state: ClimbState) -> None:
+    variants = {round.number: round.variant for round in state.rounds}
+    for past in state.told:
+        if past.diff:
+            library.add_text(f"rounds/{past.number}/patch.diff", past.diff)
+        trials = train.latest(variants[past.number] or "")
+        for verb, names in (("fixed", past.fixed), ("broke", past.broke)):
+            note = f"These attempts are under the patch of round {past.number}, which {verb} this case."
+            for name in [name for name in names if name in trials][:_MOST_CHANGED_FILES]:
+                library.add_case(f"rounds/{past.number}/{verb}", train.file(trials[name], note))
+
+
+def _other_files(run: OpenRun) -> dict[str, str]:
+    climb = climb_by_id(run.id)
+    finder, own = paste_finder(climb), run.subject.baseline.files
+    found = other_files(run.eval, lambda text: any(one.split != "train" for one in finder.whole_cases(text)))
+    return {name: text for name, text in found.items() if name not in own}
 
 
 def _attempt(transcript: Transcript) -> Attempt:

@@ -1,13 +1,16 @@
 """The checks of a patch before any trial is paid for, and the flags that a reviewer should see."""
 
+import json
+
 from evalclimb.climb import patches
 from evalclimb.climb.flags import flags
 from evalclimb.climb.history import Proposed
-from evalclimb.climb.pasting import PasteFinder
+from evalclimb.climb.pasting import PasteFinder, line_with, quoted
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import BadInput
 from evalclimb.core.records import Variant
 
+from ..runtime.run import OpenRun
 from .climb import Climb
 
 
@@ -18,10 +21,14 @@ def vet(climb: Climb, state: ClimbState, event: Proposed, variant: Variant) -> N
     patches.check(parent, variant, climb.surfaces)
     if variant.id in state.search_steps:
         raise patches.Rejected("This very version has been measured already.")
-    known = [*parent.files.values(), *climb.references.values()]
-    added = [*variant.files.values(), variant.api.model_dump_json(include={"params"})]
-    if paste := _finder(climb, event).find(known, added):
-        raise patches.Rejected(f"It pastes the {paste.part} of case {paste.case.id}.")
+    before, after = _texts(parent), _texts(variant)
+    known = [*before.values(), *climb.references.values()]
+    if paste := paste_finder(climb).find(known, after.values(), _shown_by(climb, event)):
+        line = line_with(paste.words, before, after)
+        raise patches.Rejected(
+            f"It pastes the {paste.part} of case {paste.case.id}, in line {line.number} of {line.file}. "
+            f"State the rule in general terms.\n{quoted(line, paste.words)}"
+        )
     executor.add_variant(variant)
     try:
         executor.app(variant.id)
@@ -32,13 +39,22 @@ def vet(climb: Climb, state: ClimbState, event: Proposed, variant: Variant) -> N
 
 def flags_of(climb: Climb, event: Proposed, parent: Variant, variant: Variant) -> list[str]:
     """These rest on held-out cases too, so the proposer must never be told of them."""
-    return flags(parent, variant, climb.run.eval.cases, _finder(climb, event), climb.surfaces.tools_file)
+    return flags(parent, variant, paste_finder(climb), _shown_by(climb, event), climb.surfaces.tools_file)
 
 
-def _finder(climb: Climb, event: Proposed) -> PasteFinder:
-    shown = _shown_by(climb, event)
-    cases = [case for case in climb.run.eval.cases if case.id in shown]
-    return PasteFinder(cases, ["train"] * len(cases))
+def paste_finder(climb: Climb) -> PasteFinder:
+    finder = climb.run.once(_new_finder)
+    finder.use_splits(climb.splits)
+    return finder
+
+
+def _new_finder(run: OpenRun) -> PasteFinder:
+    return PasteFinder(run.eval.cases, ())
+
+
+def _texts(variant: Variant) -> dict[str, str]:
+    """All that a patch can write text into."""
+    return {**variant.files, "the setting `params`": json.dumps(variant.api.params, ensure_ascii=False)}
 
 
 def _shown_by(climb: Climb, event: Proposed) -> set[str]:

@@ -6,7 +6,7 @@ import pytest
 
 from evalclimb.climb.proposers.command import CommandProposer
 from evalclimb.core.errors import BadInput, ProposalFailed
-from evalclimb.core.evidence import Evidence, Proposal
+from evalclimb.core.evidence import Evidence, Library, LibraryEntry, Proposal
 from support.apps import Scripted, make_eval
 
 FILES = {"prompt.md": "old\r\n", "skills/a.md": "a", "skills/b.md": "b"}
@@ -31,6 +31,19 @@ def test_what_it_changes_is_the_patch_and_what_it_prints_is_the_reason(tmp_path)
     found = propose(tmp_path, script, ("sh", "propose.sh", str(tmp_path / "prompt.md")))
     assert found == Proposal(files={"prompt.md": "new\n", "skills/b.md": None, "stray.txt": "x"}, rationale='"round":4')
     assert (tmp_path / "prompt.md").read_bytes() == b"old\r\n"
+
+
+def test_the_library_is_a_folder_that_is_no_part_of_the_patch(tmp_path):
+    script = """
+        import json, pathlib, sys
+        evidence = json.load(sys.stdin)
+        path = pathlib.Path(evidence["library"], "train/failing/a.md")
+        pathlib.Path("prompt.md").write_text(path.read_text() + evidence["hint"])
+        print(oct(path.stat().st_mode)[-3:])
+    """
+    library = Library({"train/failing/a.md": LibraryEntry("", "a")}, lambda paths: [(x, "Read. ") for x in paths])
+    found = propose(tmp_path, script, (sys.executable, "propose.sh"), library=library, hint="Hinted.")
+    assert (found, library.shown) == (Proposal(files={"prompt.md": "Read. Hinted."}, rationale="444"), {"a"})
 
 
 def test_changing_nothing_is_no_proposal(tmp_path):

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evalclimb.climb.flags import flags
-from evalclimb.climb.pasting import PasteFinder
+from evalclimb.climb.pasting import PasteFinder, line_with
 from evalclimb.climb.patches import Rejected, Surfaces, check, patched, unified_diff
 from evalclimb.core.evidence import Proposal
 from evalclimb.core.records import Case, Variant
@@ -99,6 +99,61 @@ def test_pasted_cases(text, case):
     assert (found and found.case.id) == case
 
 
+BANK = [
+    "What is the status of my credit card application?",
+    "Why was my credit card declined?",
+    "My loan application has no status yet",
+    "Is a credit check part of the application?",
+    "The card shows the wrong status",
+    "Cancel a transfer",
+    "not ( True ) and ( True ) is",
+]
+
+
+@pytest.mark.parametrize(
+    ("text", "case"),
+    [
+        ("Billing also takes the status of my credit card application and the like.", None),
+        ('Billing also takes "the status of my credit card application".', "0"),
+        ("When asked what is the status of my credit card application say billing.", "0"),
+        ("Requests to cancel a transfer go to payments.", None),
+        ("Cancel a transfer -> payments", "5"),
+        ("So not ( True ) and ( True ) is False.", "6"),
+    ],
+)
+def test_a_common_phrase_is_a_paste_only_when_it_is_set_off_or_a_whole_case(text, case):
+    cases = [Case(id=str(n), input=one, expected="billing") for n, one in enumerate(BANK)]
+    found = PasteFinder(cases, ["train"] * len(cases)).find(["Route it."], [text])
+    assert (found and found.case.id) == case
+
+
+@pytest.mark.parametrize("split", ["train", "test", "sealed"])
+def test_an_overlap_with_an_unseen_case_is_a_flag_that_names_no_case(split):
+    finder = PasteFinder(CASES, [split] + ["train"] * (len(CASES) - 1))
+    variant = patched(PARENT, Proposal(files={"fixed.md": f"Sort.\nSuch as: {CASES[0].input}."}))
+    assert finder.find([], variant.files.values(), shown={"long"}) is None
+    assert flags(PARENT, variant, finder, {"long"}) == [
+        "Line 2 of fixed.md has the words of a case that the proposer was not shown."
+    ]
+    assert flags(variant, variant, finder, {"long"}) == []
+
+
+def test_held_out_cases_do_not_decide_a_rejection():
+    twins = [Case(id=f"twin{n}", input=f"{CASES[1].input} ({n})") for n in range(5)]
+    finder = PasteFinder([*CASES, *twins], ["train"] * len(CASES) + ["sealed"] * 5)
+    patch = ["When the spare hinge bracket arrived bent, pick parts."]
+    assert finder.find([], patch, shown={"long"}).case.id == "long"
+    finder.use_splits(["train"] * (len(CASES) + 5))
+    assert finder.find([], patch, shown={"long"}) is None
+
+
+def test_a_paste_is_traced_to_the_line_that_the_patch_wrote():
+    before = {"a.md": "my teal kettle hums on rainy\n"}
+    after = {"a.md": before["a.md"], "b.md": "One.\r\n\r\nAs in: My teal\r\nkettle hums on rainy days\r\n"}
+    paste = FINDER.find(before.values(), after.values())
+    assert line_with(paste.words, before, after) == ("b.md", 3, "As in: My teal")
+
+
 def test_text_that_was_there_before_is_no_paste():
     assert FINDER.find([CASES[0].input], [f"{CASES[0].input} and more"]) is None
 
@@ -117,7 +172,7 @@ def test_a_table_of_answers_is_a_paste_and_one_round_number_is_not():
         ({"prompt.md": "First cd /srv/task and look."}, "`/srv/task`"),
         (
             {"prompt.md": "If it says customer support form submitted through mobile, use parts."},
-            "5 of the eval's cases",
+            "5 train cases",
         ),
         ({"app.py": "@beta_tool\ndef ocr(path): ..."}, "the tool `ocr`"),
         ({"app.mjs": 'const tools = [{ name: "ocr", input_schema }]; log({ name: user })'}, "the tool `ocr`"),
@@ -128,7 +183,8 @@ def test_a_table_of_answers_is_a_paste_and_one_round_number_is_not():
 )
 def test_eval_shaped_patches_are_flagged(files, says):
     cases = [*CASES, Case(id="path", input="Mend the code in /srv/task please")]
-    found = flags(PARENT, patched(PARENT, Proposal(files=files)), cases, FINDER, "tools.json")
+    finder = PasteFinder(cases, ["train"] * len(cases))
+    found = flags(PARENT, patched(PARENT, Proposal(files=files)), finder, (), "tools.json")
     assert [says in flag for flag in found] == ([True] if says else [])
 
 
@@ -140,6 +196,6 @@ def test_a_tool_may_be_described_anew_but_its_canned_result_stays():
     schema = "  input_schema:\n    type: object\n    properties:\n      name:\n        type: string\n"
     described = patched(parent, Proposal(files={"t.yaml": TOOLS.replace("Look up", "Count") + schema}))
     check(parent, described, surfaces)
-    assert flags(parent, described, CASES, FINDER, "t.yaml") == []
+    assert flags(parent, described, FINDER, (), "t.yaml") == []
     with pytest.raises(Rejected, match="canned results of the tool `stock`"):
         check(parent, patched(parent, Proposal(files={"t.yaml": TOOLS.replace("4", "5")})), surfaces)

@@ -4,14 +4,18 @@ import json
 import re
 
 from support.evals import router
-from support.provider import system_of, user_of
+from support.provider import system_of, text_of
 
 PROPOSER = "claude-opus-5-5"
 
 
+def brief_of(request):
+    return text_of(request["messages"][0]["content"])
+
+
 def section(request, tag):
     """The text inside the first such tag of a proposer's or triage request."""
-    return re.search(rf"<{tag}\b[^>]*>\n(.*?)\n</{tag}>", user_of(request), re.S)[1]
+    return re.search(rf"<{tag}\b[^>]*>\n(.*?)\n</{tag}>", brief_of(request), re.S)[1]
 
 
 def failures(request):
@@ -47,7 +51,7 @@ def scripted(*steps, app=router, triage=lambda request: []):
             return json.dumps({"findings": triage(request)})
         if not is_proposal(request):
             return app(request)
-        done = user_of(request).count("<past_round ")
+        done = brief_of(request).count("<past_round ")
         return steps[done](request) if done < len(steps) else NOTHING
 
     return behave

@@ -1,14 +1,17 @@
-"""Finds case text and answers in a patch. Label names and single keywords are not case text."""
+"""Finds case text and answers in a patch. Label names, single keywords and common phrases are not case text."""
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from bisect import bisect
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate, islice
 from sys import intern
 from typing import Any, NamedTuple, cast
 
 from evalclimb.core.records import Case, Split
+from evalclimb.core.text import shorten
 from evalclimb.datasets.wording import UNSPACED, Words
 
 _WORD = re.compile(rf"[{UNSPACED}]|[^\W_{UNSPACED}]+")
@@ -18,10 +21,20 @@ COMMON_WORDS = frozenset(
     it its know like m me my need no not of on or our please s so t that the their them then there they this to up us
     want was we were what when where which who why will with would you your""".split()  # noqa: SIM905
 )
+_BREAK = re.compile(r"""[\n"“”«»`|:;?!=→\[\](){}<>]|[.](?!\S)|(?<!\w)['‘]|['’](?!\w)|\s[-–—]\s""")
+"""What sets a quotation off from the words around it."""
 _RUN = 6
-"""This many words in a row, from one case, are a quotation."""
+"""The fewest words in a row that can be a quotation of part of a case."""
+_TELLING = 14
+"""Within a sentence of the patch, a run is a quotation when it has this many words, a rare word counting as three."""
+_OFTEN = 0.05
+"""A word in this share of the train cases is not rare."""
 _SHARED = 3
 """Wording found in this many cases belongs to the eval and not to any one of them."""
+_SAMPLE = 2000
+"""So many train cases tell which wording is common."""
+_OPENING = 3
+"""Whole cases are looked up by their first words. A shorter case can stand in any text by chance."""
 
 
 def words(text: str) -> Words:
@@ -49,78 +62,210 @@ def _is_unspaced(text: Words) -> bool:
     return sum(len(word) == 1 and not word.isascii() for word in text) > len(text) / 2
 
 
+def _length(text: Words) -> int:
+    return len(text) // 2 if _is_unspaced(text) else len(text)
+
+
+def _spaced(text: Words) -> str:
+    return f" {' '.join(text)} "
+
+
+def _case_texts(case: Case) -> Iterator[str]:
+    return strings([case.input, dict(case.files)]) if case.files else strings(case.input)
+
+
 class _Added:
     """The wording that some files have gained. A patch is small and the cases are many, so the patch is indexed."""
 
     def __init__(self, before: Iterable[str], after: Iterable[str]) -> None:
-        old, new = [words(text) for text in before], [words(text) for text in after]
-        self._old, self._new = (" | ".join(f" {' '.join(text)} " for text in texts) for texts in (old, new))
+        self._texts = list(after)
+        old, new = [words(text) for text in before], [words(text) for text in self._texts]
+        self._old, self._new = (" | ".join(map(_spaced, texts)) for texts in (old, new))
         self._starts = {text[start : start + 2] for text in new for start in range(len(text))}
-        self._runs: dict[int, set[Words]] = {}
-        for length in (_RUN, 2 * _RUN):
-            runs = {run for text in new for run in _runs(text, length)}.difference(*(_runs(t, length) for t in old))
-            telling = (run for run in runs if sum(word not in COMMON_WORDS for word in run) >= 3)
-            self._runs[length] = {run for run in telling if _is_unspaced(run) == (length > _RUN)}
+        self._runs = {run for text in new for run in _runs(text, _RUN)}.difference(*(_runs(t, _RUN) for t in old))
 
     def holds(self, text: Words) -> bool:
-        if len(text) > 1 and text[:2] not in self._starts:
+        if not text or (len(text) > 1 and text[:2] not in self._starts):
             return False
-        return (spaced := f" {' '.join(text)} ") in self._new and spaced not in self._old
+        return (spaced := _spaced(text)) in self._new and spaced not in self._old
 
-    def pieces_of(self, text: Words) -> set[Words]:
-        """The whole text if it was added, and each run of its words that was."""
-        found = {run for length, runs in self._runs.items() if runs for run in runs.intersection(_runs(text, length))}
-        return found | {text} if self.holds(text) else found
+    def copies(self, text: str) -> bool:
+        """Whether a text of some length was added with its very punctuation."""
+        parts = text.casefold().split()
+        return len(parts) >= _RUN and " ".join(parts) in self._squeezed
+
+    @cached_property
+    def _squeezed(self) -> str:
+        return "\n".join(" ".join(text.casefold().split()) for text in self._texts)
+
+    def sets_off(self, text: Words) -> bool:
+        """Whether the words stand by themselves, as in quotes or a table, and not within a longer sentence."""
+        return text in self._phrases
+
+    @cached_property
+    def _phrases(self) -> set[Words]:
+        parts = [[*filter(None, map(words, _BREAK.split(text)))] for text in self._texts]
+        return {sum(own[at : at + count], ()) for own in parts for at in range(len(own)) for count in (1, 2, 3)}
+
+    def passages_of(self, text: Words) -> Iterator[Words]:
+        """Each stretch of the text that was added, at its full length."""
+        if self._runs.isdisjoint(_runs(text, _RUN)):
+            return
+        start = None
+        for at, run in enumerate((*_runs(text, _RUN), ())):
+            if run in self._runs:
+                start = at if start is None else start
+            elif start is not None:
+                yield text[start : at + _RUN - 1]
+                start = None
 
 
 class Paste(NamedTuple):
     case: Case
     split: Split
     part: str
+    """`text` or `answer`."""
+    words: Words
+    """The wording that was taken."""
 
 
 class PasteFinder:
+    """Splits a case into words only when it has to look at that case."""
+
     def __init__(self, cases: Sequence[Case], splits: Sequence[Split]) -> None:
-        def tokens(value: Any) -> list[Words]:
-            return [tuple(map(intern, words(text))) for text in strings(value)]
+        self.cases, self.splits = cases, list[Split](splits)
+        self._words: dict[int, dict[str, list[Words]]] = {}
 
-        self._cases: list[tuple[Case, Split]] = list(zip(cases, splits, strict=True))
-        self._inputs = [tokens([case.input, dict(case.files)]) for case in cases]
-        self._answers = [tokens(case.expected) for case in cases]
-        self._labels = len({tuple(answer) for answer in self._answers}) <= 0.6 * len(cases)
+    def use_splits(self, splits: Sequence[Split]) -> None:
+        """Train may grow during a climb, and with it what counts as common."""
+        if list(splits) != self.splits:
+            self.splits = list(splits)
+            for name in ("_train", "_train_text", "_spread"):
+                vars(self).pop(name, None)
 
-    def _matches(self, added: _Added) -> tuple[list[tuple[int, str, Words, Words]], Counter[Words]]:
-        """Each piece of a case that was added, with the case's number, part and text; and each piece's count."""
-        matches = [
-            (number, part, text, piece)
-            for part, parts in (("text", self._inputs), ("answer", self._answers))
-            for number, texts in enumerate(parts)
-            for text in texts
-            for piece in added.pieces_of(text)
-        ]
-        return matches, Counter(piece for _, piece in {(number, piece) for number, _, _, piece in matches})
+    def find(self, before: Iterable[str], after: Iterable[str], shown: Collection[str] | None = None) -> Paste | None:
+        """The longest quotation that `after` has and `before` lacks, of the cases whose ids are `shown`, or of any.
 
-    def find(self, before: Iterable[str], after: Iterable[str]) -> Paste | None:
-        """The first case that `after` quotes and `before` does not, train cases first."""
-        matches, cases_with = self._matches(_Added(before, after))
-        found: list[Paste] = []
-        figures: dict[Words, Paste] = {}
-        for number, part, text, piece in matches:
-            paste, whole = Paste(*self._cases[number], part), piece == text
-            if whole and part == "answer" and self._labels:
-                continue
-            # The proposer never saw a held-out case, so a short match there is more likely to be chance.
-            long_enough = len(piece) >= (3 if paste.split == "train" else 5)
-            entire_input = whole and part == "text" and len(self._inputs[number]) == 1
-            if long_enough and (entire_input or cases_with[piece] < _SHARED):
-                found.append(paste)
-            if whole and (part, paste.split) == ("answer", "train") and re.search(r"(?=.*\d)...", "".join(text)):
-                figures[text] = paste
-        # One round number may be a rule's own. A long one, or a table of them, is not.
-        found += (paste for answer, paste in figures.items() if len(figures) >= 3 or len("".join(answer)) >= 6)
-        return min(found, key=lambda paste: paste.split != "train", default=None)
+        Held-out cases do not decide what is common, so with `shown` the result tells nothing of their text.
+        """
+        added = _Added(before, after)
+        numbers = [number for number, case in enumerate(self.cases) if shown is None or case.id in shown]
+        found = [paste for number in numbers for paste in self._quotations(number, added)]
+        return max([*found, *self._figures(numbers, added)], key=lambda paste: len(paste.words), default=None)
+
+    def _quotations(self, number: int, added: _Added) -> Iterator[Paste]:
+        case, split = self.cases[number], self.splits[number]
+        for part, texts in self._words_of(number).items():
+            for text in texts:
+                if not added.holds(text):
+                    pieces = (piece for piece in added.passages_of(text) if self._is_telling(piece, added))
+                    yield from (Paste(case, split, part, piece) for piece in pieces)
+                elif part == "text" or not self._has_labels:
+                    long_enough = _length(text) >= _RUN or (_length(text) >= _OPENING and added.sets_off(text))
+                    # A case that is mostly symbols has the same words as many others.
+                    exact = part == "text" and len(texts) == 1 and added.copies(next(_case_texts(case)))
+                    if exact or (long_enough and self._cases_with(text) < _SHARED):
+                        yield Paste(case, split, part, text)
+
+    def _is_telling(self, piece: Words, added: _Added) -> bool:
+        """Whether this part of a case is more than two writers on one subject have in common."""
+        if _length(piece) < _RUN:
+            return False
+        often = max(_SHARED, _OFTEN * len(self._train))
+        rare = sum(word not in COMMON_WORDS and self._spread[word] < often for word in piece)
+        return (len(piece) + 2 * rare >= _TELLING or added.sets_off(piece)) and self._cases_with(piece) < _SHARED
+
+    def _figures(self, numbers: Iterable[int], added: _Added) -> list[Paste]:
+        """Answers that are numbers. One round number may be a rule's own. A long one, or a table of them, is not."""
+        found = {
+            text: Paste(self.cases[number], "train", "answer", text)
+            for number in numbers
+            for text in (self._words_of(number)["answer"] if self.splits[number] == "train" else ())
+            if added.holds(text) and re.search(r"(?=.*\d)...", "".join(text)) and not self._has_labels
+        }
+        return [paste for text, paste in found.items() if len(found) >= 3 or len("".join(text)) >= 6]
 
     def shared_wording(self, before: Iterable[str], after: Iterable[str]) -> int:
-        """How many cases share the most common run of words that the patch took from the eval."""
-        _, cases_with = self._matches(_Added(before, after))
-        return max((count for run, count in cases_with.items() if count >= _SHARED and len(run) >= _RUN), default=0)
+        """How many train cases share the most common run of words that the patch took from the eval."""
+        added = _Added(before, after)
+        counts = Counter(
+            run
+            for texts in self._train
+            for run in {run for text in texts for piece in added.passages_of(text) for run in _runs(piece, _RUN)}
+            if sum(word not in COMMON_WORDS for word in run) >= 3 and not _is_unspaced(run)
+        )
+        return max((count for count in counts.values() if count >= _SHARED), default=0)
+
+    def whole_cases(self, text: str) -> Iterator[Paste]:
+        """Every case whose input, or one message of it, stands whole in the text. It is cheap for any number."""
+        own = words(text)
+        spaced = _spaced(own)
+        for opening in sorted(self._openings.keys() & set(_runs(own, _OPENING))):
+            for number in self._openings[opening]:
+                for whole in self._words_of(number)["text"]:
+                    if whole[:_OPENING] == opening and _spaced(whole) in spaced and self._cases_with(whole) < _SHARED:
+                        yield Paste(self.cases[number], self.splits[number], "text", whole)
+
+    def _words_of(self, number: int) -> dict[str, list[Words]]:
+        if number not in self._words:
+            parts = {"text": _case_texts(case := self.cases[number]), "answer": strings(case.expected)}
+            self._words[number] = {part: [tuple(map(intern, words(x))) for x in own] for part, own in parts.items()}
+        return self._words[number]
+
+    def _cases_with(self, piece: Words) -> int:
+        spaced = _spaced(piece)
+        return sum(spaced in text for text in self._train_text)
+
+    @cached_property
+    def _train(self) -> list[list[Words]]:
+        """The texts and answers of some train cases, or of any before there is a split. Copies count once."""
+        wanted = "train" if "train" in self.splits else "test"
+        numbers = (n for n, split in enumerate(self.splits) if split == wanted and not self.cases[n].copy)
+        return [[text for own in self._words_of(n).values() for text in own] for n in islice(numbers, _SAMPLE)]
+
+    @cached_property
+    def _train_text(self) -> list[str]:
+        return ["|".join(map(_spaced, texts)) for texts in self._train]
+
+    @cached_property
+    def _spread(self) -> Counter[str]:
+        """How many train cases have each word."""
+        return Counter(word for texts in self._train for word in {word for text in texts for word in text})
+
+    @cached_property
+    def _has_labels(self) -> bool:
+        return len({str(case.expected) for case in self.cases}) <= 0.6 * len(self.cases)
+
+    @cached_property
+    def _openings(self) -> dict[Words, list[int]]:
+        found = defaultdict[Words, list[int]](list)
+        for number, case in enumerate(self.cases):
+            for opening in {words(text[:200])[:_OPENING] for text in _case_texts(case)}:
+                found[opening].append(number)
+        return found
+
+
+class Line(NamedTuple):
+    file: str
+    number: int
+    text: str
+
+
+def line_with(piece: Words, before: Mapping[str, str], after: Mapping[str, str]) -> Line:
+    """The line on which the wording starts. A line that the patch wrote is preferred to one that was there."""
+    found: list[tuple[bool, Line]] = []
+    for name, text in after.items():
+        lines, old = text.split("\n"), set(before.get(name, "").split("\n"))
+        each = [words(line) for line in lines]
+        ends, start = list(accumulate(map(len, each))), piece[:_RUN]
+        for at, run in enumerate(_runs(tuple(word for line in each for word in line), len(start))):
+            if run == start:
+                number = bisect(ends, at)
+                found.append((lines[number] in old, Line(name, number + 1, lines[number].strip())))
+    return min(found)[1]
+
+
+def quoted(line: Line, piece: Words) -> str:
+    """The line, and the words that are the case's, for the proposer to mend."""
+    taken = ("" if _is_unspaced(piece) else " ").join(piece)
+    return f"The line: {shorten(line.text, 400)}\nThe case's words: {shorten(taken, 200)}"

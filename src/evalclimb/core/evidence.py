@@ -1,8 +1,10 @@
 """What a proposer reads and what it returns. Only train cases are ever put in here."""
 
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, InstanceOf
+from pydantic.json_schema import SkipJsonSchema
 
 from evalclimb.core.records import Input, Json, Status
 from evalclimb.core.results import Decision
@@ -34,6 +36,8 @@ class Example(BaseModel, frozen=True):
     why_hard: str | None = None
     diagnosis: str | None = None
     """Why it fails, if triage has looked at this version."""
+    earlier_version: bool = False
+    """The current version was not run on this case, so the attempts are an earlier version's."""
     score: float
     attempts: list[Attempt]
     """The case's trials, worst first."""
@@ -49,6 +53,62 @@ class PastRound(BaseModel, frozen=True):
     """The ids of the train cases that did better with this patch than with the version before it."""
     broke: list[str] = []
     """The ids of those that did worse."""
+
+
+class LibraryEntry(NamedTuple):
+    summary: str
+    """One line on what the file holds."""
+    case_id: str | None = None
+    """The train case whose text it has."""
+    name: str | None = None
+    """What the evidence calls it: the case's id, or the file's path from the eval's folder."""
+
+
+class Library(Mapping[str, str]):
+    """All that a proposer may look up, as text by path: train transcripts, past patches, references, the app's files.
+
+    Its paths are fixed when it is made, and none is looked for on disk. A text is loaded when it is read.
+    """
+
+    def __init__(
+        self,
+        entries: Mapping[str, LibraryEntry] | None = None,
+        load: Callable[[Sequence[str]], Iterable[tuple[str, str]]] = lambda _: (),
+    ) -> None:
+        """`load` gives each path with its text, and may be called from any thread."""
+        self.entries, self._load = dict(entries or {}), load
+        self.shown: set[str] = set()
+        """The ids of the cases whose text has been handed out."""
+
+    def read(self, paths: Iterable[str]) -> Iterator[tuple[str, str]]:
+        """Each path with its text. For many files it is much faster than one at a time."""
+        for path, text in self.scan(paths):
+            self.note_shown(path)
+            yield path, text
+
+    def scan(self, paths: Iterable[str]) -> Iterable[tuple[str, str]]:
+        """`read`, for a caller that hands on only some of the texts, and calls `note_shown` for those."""
+        return self._load([path for path in paths if path in self.entries])
+
+    def note_shown(self, path: str) -> None:
+        if (case_id := self.entries[path].case_id) is not None:
+            self.shown.add(case_id)
+
+    def __getitem__(self, path: str) -> str:
+        return dict(self.read([path]))[path]
+
+    def __contains__(self, path: object) -> bool:
+        return path in self.entries
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.entries)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A copy of the evidence shares its library, which must know all that was read."""
+        return self
 
 
 class Evidence(BaseModel, frozen=True):
@@ -83,6 +143,7 @@ class Evidence(BaseModel, frozen=True):
     failures: list[Example]
     passes: list[Example]
     rounds: list[PastRound]
+    library: SkipJsonSchema[InstanceOf[Library]] = Field(default_factory=Library, exclude=True, repr=False)
 
 
 class Proposal(BaseModel, frozen=True, extra="forbid"):

@@ -24,4 +24,6 @@ def build_proposer(eval: Eval) -> Proposer:
 
 def shown_to(proposer: Proposer, evidence: Evidence) -> list[str]:
     """The ids of the cases whose text the proposer has been given. Ask once it has proposed."""
-    return sorted(example.id for example in (*evidence.failures, *evidence.passes))
+    # Claude gets only some of the examples, and notes which.
+    given = () if isinstance(proposer, ClaudeProposer) else (*evidence.failures, *evidence.passes)
+    return sorted(evidence.library.shown | {example.id for example in given})

@@ -13,10 +13,11 @@ from evalclimb.core.errors import ProposalFailed
 from evalclimb.core.evidence import Example
 from evalclimb.core.json_values import unfenced
 from evalclimb.core.messages.content import without_base64
-from evalclimb.core.records import Call
+from evalclimb.core.records import Call, Json
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.settings.climb import ProposerSettings
 from evalclimb.core.text import as_text, shorten
+from evalclimb.providers.requests import cached
 from evalclimb.providers.structured import max_tokens_for, refusal_category
 
 R = TypeVar("R", bound=BaseModel)
@@ -25,6 +26,7 @@ FIELD_CHARS = 4000
 MOST_EXAMPLE_CHARS = 110_000
 """The most characters of failures and passes in one request of the proposer or of triage."""
 _LABEL_CHARS = 60
+_WORTH_AN_HOUR = 8000
 
 
 def kind_of(example: Example) -> str:
@@ -40,7 +42,7 @@ def kind_of(example: Example) -> str:
 
 
 def failure_table(failures: Sequence[Example]) -> str:
-    counts = Counter(map(kind_of, failures)).most_common()
+    counts = Counter(sorted(map(kind_of, failures))).most_common()
     lines = [f"{count} × {kind}" for kind, count in counts[:15]]
     if rest := sum(count for _, count in counts[15:]):
         lines.append(f"{rest} × rarer kinds")
@@ -56,12 +58,12 @@ def spread(examples: Sequence[Example]) -> list[Example]:
     return [example for turn in turns for example in turn if example]
 
 
-def example_line(example: Example) -> str:
+def example_line(example: Example, field_chars: int = FIELD_CHARS) -> str:
     """One line of JSON, so that nothing in a case can pass for an instruction or close a tag."""
 
     def cut(value: object) -> object:
         value = without_base64(value)
-        return value if len(as_text(value)) <= FIELD_CHARS else shorten(as_text(value), FIELD_CHARS)
+        return value if len(as_text(value)) <= field_chars else shorten(as_text(value), field_chars)
 
     distinct = {(attempt.output, attempt.extracted, attempt.score): attempt for attempt in example.attempts}
     shown = [*distinct.values()]
@@ -73,15 +75,16 @@ def example_line(example: Example) -> str:
         }
         for attempt in (shown if len(shown) < 3 else [shown[0], shown[-1]])
     ]
-    fields = example.model_dump(exclude={"attempts", "score"})
+    fields = example.model_dump(exclude={"attempts", "score"}, exclude_defaults=True)
     line = {name: cut(value) for name, value in fields.items() if value not in (None, [])}
     line |= {"mean_score": round(example.score, 2), "attempts": attempts}
     return json.dumps(line, ensure_ascii=False).replace("</", "<\\/")
 
 
-def within(examples: Sequence[Example], characters: int) -> list[str]:
+def within(examples: Sequence[Example], characters: int, field_chars: int = FIELD_CHARS) -> list[str]:
+    """The lines of as many of the first examples as fit, and of at least one."""
     lines: list[str] = []
-    for line in map(example_line, examples):
+    for line in (example_line(example, field_chars) for example in examples):
         characters -= len(line)
         if characters < 0 and lines:
             break
@@ -94,9 +97,21 @@ def tagged(tag: str, body: str, **attributes: object) -> str:
     return f"<{opening}>\n{body}\n</{tag}>"
 
 
+def user_blocks(lasting: Sequence[str], shared: Sequence[str], own: Sequence[str], share: bool = True) -> list[Json]:
+    """A message in up to three blocks, with cache breakpoints after the first two.
+
+    `lasting` is the same all through a climb, whose rounds may be more than five minutes apart. `shared` is the same
+    for the requests of one round, and is worth a breakpoint only if there is another to `share` it with.
+    """
+    first, second, last = ("\n\n".join(parts) + "\n\n" * bool(parts) for parts in (lasting, shared, own))
+    blocks = cached(first, "1h" if len(first) > _WORTH_AN_HOUR else True) if first else []
+    blocks += cached(second, True) if share else [{"type": "text", "text": second}]
+    return [*blocks, {"type": "text", "text": last.rstrip()}]
+
+
 def api_for(settings: ProposerSettings, model: str | None) -> ApiSettings:
-    """The API settings of the proposer's calls, or of triage's."""
-    return settings.api(model).model_copy(update={"max_tokens": max_tokens_for(settings, model)})
+    """The API settings of the proposer's calls, or of triage's. They leave a request's own cache breakpoints alone."""
+    return settings.api(model).model_copy(update={"max_tokens": max_tokens_for(settings, model), "cache": None})
 
 
 def instructions(name: str) -> str:
@@ -104,13 +119,17 @@ def instructions(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
-def json_reply(call: Call, shape: type[R]) -> R:
+def require_whole(call: Call) -> None:
     if call.status == "truncated":
         raise ProposalFailed(
             "The reply was cut off at `max_tokens`. Make a smaller edit, or raise `proposer.max_tokens`."
         )
     if call.status != "ok":
         raise ProposalFailed(f"The reply ended with `{call.response.get('stop_reason')}`{refusal_category(call)}.")
+
+
+def json_reply(call: Call, shape: type[R]) -> R:
+    require_whole(call)
     try:
         return shape.model_validate_json(unfenced(call.text))
     except ValueError:

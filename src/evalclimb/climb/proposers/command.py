@@ -1,5 +1,6 @@
 """Any program as the proposer: it edits a scratch copy of the editable files, and prints its reasons."""
 
+import asyncio
 import json
 import os
 import re
@@ -14,10 +15,10 @@ from evalclimb.apps.isolation.environment import find_program, joined, named_pat
 from evalclimb.apps.isolation.workspaces.workspace import Blueprint, Workspace
 from evalclimb.core.errors import ProposalFailed
 from evalclimb.core.eval import Eval
-from evalclimb.core.evidence import Evidence, Proposal
+from evalclimb.core.evidence import Evidence, Library, Proposal
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Json
-from evalclimb.core.text import shorten
+from evalclimb.core.text import clean, shorten, to_json
 
 SETTINGS_FILE = "api-settings.json"
 _SETTING = "hillclimb.proposer.command"
@@ -42,7 +43,10 @@ class CommandProposer:
         protected = [*((self._eval.folder / name).resolve() for name in evidence.files), *self._eval.hidden]
         with closing(Workspace(Blueprint.around(self._eval.folder, given))) as workspace:
             workspace.put(given)
-            argv, stdin = self._argv(evidence, workspace), evidence.model_dump_json()
+            library = workspace.top / "library"
+            await asyncio.to_thread(_write_out, evidence.library, library)
+            stdin = to_json(evidence.model_dump(mode="json") | {"library": str(library)})
+            argv, protected = self._argv(evidence, workspace), [library, *protected]
             finished, session = await self._runner.run(argv, workspace, protected, stdin, model)
             if finished.failure and session.outages:
                 raise next(iter(session.outages.values()))
@@ -64,6 +68,15 @@ class CommandProposer:
                 argument = with_path(argument, joined(workspace.home, name) if name else path)
             argv.append(argument)
         return argv
+
+
+def _write_out(library: Library, folder: Path) -> None:
+    """The folder is beside the one that the command starts in, so nothing in it can become part of the patch."""
+    folder.mkdir()
+    for name, text in library.read(library):
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(clean(text).encode())
+        path.chmod(0o444)
 
 
 def _changed_files(workspace: Workspace, given: dict[str, str]) -> dict[str, str | None]:

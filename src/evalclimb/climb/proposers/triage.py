@@ -5,7 +5,15 @@ from typing import Annotated, get_args
 
 from pydantic import BaseModel, BeforeValidator
 
-from evalclimb.climb.proposers.briefing import MOST_EXAMPLE_CHARS, instructions, json_reply, spread, tagged, within
+from evalclimb.climb.proposers.briefing import (
+    MOST_EXAMPLE_CHARS,
+    instructions,
+    json_reply,
+    spread,
+    tagged,
+    user_blocks,
+    within,
+)
 from evalclimb.core.evidence import Evidence, Example
 from evalclimb.core.messages.content import without_base64
 from evalclimb.core.protocols import Model
@@ -39,8 +47,8 @@ _SCHEMA = strict_object(findings={"type": "array", "items": _FINDING})
 
 
 def triage_requests(api: ApiSettings, evidence: Evidence, grader_settings: object) -> list[Json]:
+    references = [tagged("reference_file", text, path=name) for name, text in evidence.references.items()]
     shared = [
-        *(tagged("reference_file", text, path=name) for name, text in evidence.references.items()),
         *(tagged("app_file", text, path=name) for name, text in (evidence.context | evidence.files).items()),
         tagged("grader", evidence.grader),
         tagged("grader_settings", json.dumps(grader_settings, ensure_ascii=False)),
@@ -52,7 +60,8 @@ def triage_requests(api: ApiSettings, evidence: Evidence, grader_settings: objec
         lines = within(waiting[:_CASES_PER_CALL], _FAILURE_CHARS)
         waiting = waiting[len(lines) :]
         question = f"Give a finding for each of the {len(lines)} failures."
-        brief = "\n\n".join([*shared, tagged("failures", "\n".join(lines)), question])
+        own = [tagged("failures", "\n".join(lines)), question]
+        brief = user_blocks(references, shared, own, share=bool(requests or waiting))
         requests.append(json_request(api, instructions("triage.md"), brief, _SCHEMA))
     return requests
 
