@@ -64,7 +64,8 @@ class InterviewFlags:
 
 def build_eval(
     folder: Annotated[
-        Path, Parameter(name="DIR", help="The folder that holds your app. By default, this one.")
+        Path,
+        Parameter(name="DIR", help="The eval's folder: your app's, or one in its repository. By default, this one."),
     ] = Path(),
     /,
     *,

@@ -1,10 +1,11 @@
 """The whole chain as one graph: sampling, grader validation, baseline, noise, each round and the report."""
 
 from evalclimb.loading import EvalSource, load_eval
+from evalclimb.preflight import why_no_climb
 
 from ..tasks.interview.resampling import sample_again
 from ..tasks.offline.apply import restore_interrupted
-from ..tasks.pipeline import BaselineOnly, Inputs, Pipeline, PipelineResult, StageRun, check_reuse, why_no_climb
+from ..tasks.pipeline import BaselineOnly, Inputs, Pipeline, PipelineResult, StageRun, check_reuse
 from ..tasks.runtime.orchestration.flow import redacted_flow
 from ..tasks.runtime.orchestration.reporter import deployed
 from ..tasks.runtime.orchestration.step import step

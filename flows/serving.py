@@ -26,7 +26,7 @@ from evalclimb.core.eval import Eval
 from evalclimb.loading import load_eval
 
 from ..tasks.runtime.orchestration.alerts import arrange_alerts
-from ..tasks.runtime.orchestration.deployments import deployments, interview
+from ..tasks.runtime.orchestration.deployments import deployments, interview, require_schedule
 from ..tasks.runtime.orchestration.failures import UNFINISHED, end_dead_runs, flow_runs
 from ..tasks.runtime.orchestration.reporter import SERVE_PID, slug
 from ..tasks.runtime.orchestration.schedule import Overseer
@@ -40,6 +40,7 @@ def load_evals(paths: Sequence[str | Path]) -> list[Eval]:
     """Load every eval at the start, so that a mistake shows now and not at night. Their names must differ."""
     evals: dict[str, Eval] = {}
     for eval in map(load_eval, paths):
+        require_schedule(eval)
         if (other := evals.setdefault(slug(eval.name), eval)).path != eval.path:
             raise BadInput(f"{other.path} and {eval.path} are both called {eval.name}. Give each its own `name`.")
     return list(evals.values())
@@ -56,7 +57,7 @@ def _serve(evals: Sequence[Eval], started: Callable[[], None], own_server: Serve
     runner = Runner(name="evalclimb", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
 
     def add(eval: Eval, described: dict[str, Any]) -> UUID:
-        added = cast("UUID", runner.add_deployment(_deployment(eval, described)))
+        added = cast("UUID", runner.add_deployment(_deployment(described)))
         if own_server:  # It has only just started, and no run outlives the `serve` that started it.
             end_dead_runs(flow_runs([added], UNFINISHED))
         return added
@@ -94,16 +95,10 @@ async def _run(runner: Runner, own_server: Server | None) -> None:
     raise Unfinished("Prefect's server has stopped, so nothing is scheduled any more. Start `evalclimb serve` again.")
 
 
-def _deployment(eval: Eval, described: dict[str, Any]) -> RunnerDeployment:
+def _deployment(described: dict[str, Any]) -> RunnerDeployment:
     package, _, name = described["entrypoint"].rpartition(".")
     flow: Flow[..., Any] = getattr(import_module(package), name)
-    try:
-        schedules = [Cron(one["cron"], one["timezone"], slug=one["slug"]) for one in described.get("schedules", ())]
-    except ValueError:
-        cron = eval.settings.nightly.cron
-        raise BadInput(
-            f'{eval.path}: nightly.cron `{cron}` is no schedule. For 03:00 daily, write "0 3 * * *".'
-        ) from None
+    schedules = [Cron(one["cron"], one["timezone"], slug=one["slug"]) for one in described.get("schedules", ())]
     return RunnerDeployment.from_flow(
         flow,
         **{key: described[key] for key in ("name", "description", "tags", "parameters")},

@@ -6,11 +6,9 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from evalclimb.apps import editable_files
 from evalclimb.climb.surfaces import read_references
 from evalclimb.core.building import Sampling
 from evalclimb.core.errors import BadInput, GateFailed
-from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Json
 from evalclimb.core.results import BaselineResult, ClimbResult, Round, RunResult
@@ -52,14 +50,6 @@ class BaselineOnly(EarlierSteps, BaselineResult, frozen=True):
     gain: None = None
     rounds: list[Round] = []
     patch: None = None
-
-
-def why_no_climb(eval: Eval) -> str | None:
-    if eval.settings.app.recorded:
-        return "Recorded outputs cannot change, so there is nothing to climb. Give `app` a model or your code."
-    if not editable_files(eval) and not eval.settings.hillclimb.editable_settings:
-        return "Nothing is editable, so there is no climb. List the files that may change under `hillclimb.editable`."
-    return None
 
 
 def _content(path: Path) -> str:

@@ -2,13 +2,13 @@
 
 from evalclimb.apps import edits_code
 from evalclimb.apps.isolation.sandbox import isolation
-from evalclimb.climb.proposers import build_proposer
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import BadInput, Unfinished
 from evalclimb.core.eval import Eval
 from evalclimb.core.records import Split, Usage
 from evalclimb.core.results import Check, Level
 from evalclimb.core.text import as_text, plural
+from evalclimb.preflight import require_climbable
 from evalclimb.providers import has_prefix
 from evalclimb.providers.capabilities import capabilities
 from evalclimb.stats.health import require_scores
@@ -72,9 +72,7 @@ def _tell_plan(climb: Climb) -> None:
         run.console.say(
             "To let the climb try other models and efforts, add `model` and `effort` to `hillclimb.editable`."
         )
-    build_proposer(eval)
-    walked = climb.planner.models if settings.goal != "quality" else ()
-    run.executor.prepare(baseline.api.model, proposer, settings.triage_model, *walked)
+    run.executor.prepare(*require_climbable(eval, baseline))
 
 
 @step("baseline on train and test")

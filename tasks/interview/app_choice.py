@@ -1,10 +1,13 @@
 """Which app `build-eval` is to measure."""
 
+import os
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+from evalclimb.apps.isolation.environment import git_root, is_shared
+from evalclimb.apps.isolation.file_kinds import is_installed
 from evalclimb.core import default_models
 from evalclimb.core.errors import BadInput
 from evalclimb.core.records import Json
@@ -25,7 +28,7 @@ def choose_app(interview: Interview) -> None:
         interview.console.say(f"\nThe app could be:\n{menu(options)}")
 
     def read(answer: str) -> tuple[str, Json]:
-        return (name := picked(answer, options)), _section(interview, name)
+        return (name := _from_folder(interview, picked(answer, options))), _section(interview, name)
 
     def usable(model: str) -> str:
         if not model:
@@ -45,8 +48,7 @@ def choose_app(interview: Interview) -> None:
     elif ("python" in app or "command" in app) and (model := interview.stated("model")):
         app["override"] = {"model": model}
     interview.progress.app = app
-    code = "\n".join(map(interview.project.text, _entry_files(app)))
-    interview.progress.editable = interview.project.prompts_of(code)
+    interview.progress.editable = interview.project.prompts_of(_entry_files(app))
     interview.save()
 
 
@@ -66,6 +68,28 @@ def _options(interview: Interview) -> list[tuple[str, str]]:
     keyed = [one for one, file in files.items() if "anthropic" in project.text(file).lower()]
     locked = [(name, f"{note} (needs ANTHROPIC_API_KEY)") for name, note in keyed + prompts]
     return [one for one in options if one not in keyed] + logged + locked
+
+
+def _from_folder(interview: Interview, answer: str) -> str:
+    """The answer, with each file that is found only from where the command was typed named from the eval's folder."""
+
+    def moved(word: str) -> str:
+        name, colon, function = word.partition(":")
+        elsewhere = not os.path.exists(interview.folder / name) and os.path.isfile(name)  # noqa: PTH110, PTH113
+        return os.path.relpath(name, interview.folder) + colon + function if elsewhere else word
+
+    whole = moved(answer)
+    return whole if whole != answer else re.sub(r"""(?<!\S)[^\s'"]+(?!\S)""", lambda word: moved(word[0]), answer)
+
+
+def needed_root(interview: Interview) -> str | None:
+    """The `root` setting, if the app's files are outside the folder that an eval takes by default."""
+    app, folder = interview.progress.app, interview.folder
+    names = [*filter(None, [app.get("system_prompt")]), *interview.progress.editable, *_entry_files(app)]
+    files = [path.resolve() for name in names if os.path.isfile(path := folder / name) and not is_installed(path)]  # noqa: PTH113
+    default = git_root(folder) or folder
+    both = Path(os.path.commonpath([default, *files]))
+    return None if both == default or is_shared(both) else os.path.relpath(both, folder)
 
 
 def _section(interview: Interview, answer: str) -> Json:

@@ -7,17 +7,16 @@ from pathlib import Path
 import yaml
 
 from evalclimb.core.eval import Eval
-from evalclimb.core.files import write_whole
+from evalclimb.core.files import CORRECTIONS, LABELS_FILE, write_whole
 from evalclimb.core.records import Case, Json
 from evalclimb.core.settings.cases import Source
-from evalclimb.corrections import CORRECTIONS
 from evalclimb.datasets.cases import cases_of
 from evalclimb.datasets.readers.base import Row
-from evalclimb.graders.validation.labels import LABELS_FILE
 from evalclimb.graders.validation.suggest import beside_assertions
 from evalclimb.loading import eval_of
 from evalclimb.settings_file import parse_settings
 
+from .app_choice import needed_root
 from .progress import Interview
 
 
@@ -33,7 +32,9 @@ def _settings_text(interview: Interview, grader: Json, cases: str, outputs: str)
     progress = interview.progress
     app = {"recorded": outputs} if interview.grades_logs else progress.app
     both = beside_assertions(grader, (one.expected for one in progress.draft.kept))
-    data: Json = {"name": interview.given.name or interview.folder.name, "cases": cases, "app": app, "grader": both}
+    data: Json = {"name": interview.given.name or interview.folder.name}
+    data |= {"root": root} if (root := needed_root(interview)) else {}
+    data |= {"cases": cases, "app": app, "grader": both}
     if progress.sample:
         sample = progress.sample.model_dump(mode="json", exclude_defaults=True)
         sample["sources"] = [one["path"] if len(one) == 1 else one for one in sample["sources"]]

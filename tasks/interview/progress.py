@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from evalclimb.apps.discovery import Project
+from evalclimb.apps.isolation.environment import git_root
 from evalclimb.core.building import Answers
 from evalclimb.core.errors import BadInput
 from evalclimb.core.fingerprint import fingerprint
@@ -30,8 +31,10 @@ class Interview:
     run: OpenRun
 
     def __init__(self, folder: Path, given: Answers, yes: bool, restart: bool) -> None:
+        if not folder.exists() and git_root(folder):
+            folder.mkdir(parents=True)
         if not folder.is_dir():
-            raise BadInput(f"{folder} is not a folder. Give the folder that holds your app.")
+            raise BadInput(f"{folder} is not a folder. Give your app's folder, or a new one in its git repository.")
         self.folder, self.given, self.yes = folder, given, yes
         self.path = folder / given.eval_file
         self.project, self.store = Project(folder), Store(folder)

@@ -14,6 +14,7 @@ from typing import Any
 from evalclimb.core.errors import BadInput, BudgetSpent, Problem, Stopped, Unfinished
 from evalclimb.core.eval import Eval
 from evalclimb.core.settings.nightly import DaskSettings
+from evalclimb.preflight import require_dask
 
 from ...storage.runs import load_cases, save_cases
 from ...storage.shards import ShardFolder, wait_for_shards
@@ -88,10 +89,9 @@ def _forecasting(runner: Runner, pool: Pool, advance: Callable[[], None]) -> Cal
 
 @contextmanager
 def _connect(address: str) -> Generator[Any]:
-    try:
-        from prefect_dask.client import PrefectDaskClient
-    except ImportError:
-        raise BadInput("`dask` in the settings needs the extra: pip install 'evalclimb[dask]'.") from None
+    require_dask()
+    from prefect_dask.client import PrefectDaskClient
+
     try:
         client: Any = PrefectDaskClient(address, timeout=10, set_as_default=False)
     except (OSError, ValueError):

@@ -14,7 +14,7 @@ from evalclimb.apps.repository.overlay import Overlay
 from evalclimb.core.errors import Unfinished
 from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
-from evalclimb.core.protocols import App
+from evalclimb.core.protocols import App, Model
 from evalclimb.core.records import Variant
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.settings.grader import ProgramSettings, each_grader
@@ -31,7 +31,7 @@ def freeze(eval: Eval) -> Eval:
     settings = eval.settings
     if not isinstance(eval, FrozenEval):
         eval = FrozenEval(
-            **vars(eval), texts={}, listed=None, snapshot=None, others=OtherEvals(eval), overlay=Overlay({})
+            **vars(eval), texts={}, listed=None, snapshot=None, others=OtherEvals.of(eval), overlay=Overlay({})
         )
         eval = eval.changed(listed=tuple(listed_files(eval)))
         eval = eval.changed(texts=read_files(eval))
@@ -82,6 +82,20 @@ def open_app(eval: Eval, variant: Variant) -> App:
     from evalclimb.apps.program import ProgramApp
 
     return ProgramApp(eval, variant)
+
+
+async def load_code(eval: Eval, variant: Variant, model: Model) -> None:
+    """Import the app's Python as its first trial would, and call nothing. Raises `BadInput` if it does not load."""
+    if not (targets := functions(eval)):
+        return
+    from evalclimb.apps.isolation.hosting import AppHost
+
+    host = AppHost(eval, variant, targets)
+    try:
+        async with host.lease({}, model):
+            pass
+    finally:
+        await host.close()
 
 
 def runs_code(eval: Eval) -> bool:

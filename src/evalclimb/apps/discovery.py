@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from evalclimb.apps.isolation.environment import git_root, is_shared, joined
 from evalclimb.apps.isolation.file_kinds import CACHES, is_dependencies
+from evalclimb.apps.repository.other_evals import OtherEvals
 from evalclimb.core.errors import BadInput
 from evalclimb.core.settings.cases import Source
 from evalclimb.datasets.candidates import Origin
@@ -40,21 +42,42 @@ class FoundSource:
 
 
 class Project:
+    """An eval's folder and, if that holds no app, the repository around it. Names start from the eval's folder."""
+
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._top = folder, git_root(folder) or folder
+
+    @cached_property
+    def _near(self) -> list[str]:
+        return self._list(self.folder)
+
+    @cached_property
+    def _far(self) -> list[str]:
+        """The rest of the repository, without the answers of its other evals."""
+        if self._top == self.folder:
+            return []
+        others = OtherEvals(self.folder / "unwritten", self._top)
+        return [x for x in self._list(self._top) if x.startswith("../") and not others.holds_answers(self.folder / x)]
+
+    @cached_property
+    def _holds_app(self) -> bool:
+        near = self._of_app(self._near)
+        return any((Path(name).suffix in _RUNNERS and "grade" not in name) or _PROMPT.fullmatch(name) for name in near)
 
     @cached_property
     def files(self) -> list[str]:
-        """The relative paths of the project's files, the shallowest first."""
-        found, folders = list[str](), [self.folder]
+        """The paths of the project's files: those in the eval's folder first, and the shallowest first."""
+        return self._near if self._holds_app else self._near + self._far
+
+    def _list(self, top: Path) -> list[str]:
+        found, folders = list[str](), [top]
         for folder in folders:
             for path in sorted(folder.iterdir()) if os.access(folder, os.R_OK | os.X_OK) else ():
-                name = path.relative_to(self.folder)
                 if path.name[0] == "." or path.name in CACHES or path.is_symlink():
                     continue
                 if path.is_file():
-                    found.append(name.as_posix())
-                elif path.is_dir() and len(name.parts) < _DEEPEST and not is_dependencies(path):
+                    found.append(os.path.relpath(path, self.folder))
+                elif path.is_dir() and len(path.relative_to(top).parts) < _DEEPEST and not is_dependencies(path):
                     folders.append(path)
             if len(found) + len(folders) > _MOST_FILES:
                 break
@@ -67,7 +90,10 @@ class Project:
 
     @cached_property
     def _own(self) -> list[str]:
-        return [name for name in self.files if _NOT_THE_APP.isdisjoint(name.split("/")) and "test_" not in name]
+        return self._of_app(self.files)
+
+    def _of_app(self, names: list[str]) -> list[str]:
+        return [name for name in names if _NOT_THE_APP.isdisjoint(name.split("/")) and "test_" not in name]
 
     @cached_property
     def _code(self) -> dict[str, str]:
@@ -76,10 +102,27 @@ class Project:
     def prompts(self) -> list[str]:
         return [name for name in self._own if _PROMPT.fullmatch(name)]
 
-    def prompts_of(self, code: str) -> list[str]:
-        """The text files that this code mentions by name."""
-        texts = (name for name in self._own if name.endswith((".md", ".txt")) or _PROMPT.fullmatch(name))
-        return [name for name in texts if re.search(rf"[\"'/]{re.escape(Path(name).name)}[\"']", code)]
+    def prompts_of(self, entries: list[str]) -> list[str]:
+        """The text files that the code in these files mentions by name.
+
+        Outside the eval's folder, many may share a name. One counts there if the code is beside it or names its folder.
+        """
+        code, homes = "\n".join(map(self.text, entries)), {Path(name).parent for name in entries}
+
+        def mentions(word: str) -> bool:
+            return bool(re.search(rf"[\"'/]{re.escape(word)}[\"'/]", code))
+
+        def is_meant(path: Path) -> bool:
+            return (
+                path.parts[0] != ".." or path.parent in homes or path.parent.name == ".." or mentions(path.parent.name)
+            )
+
+        # With no repository, the project of an app outside the eval's folder is the folder that holds both.
+        top = Path(os.path.commonpath([self._top, *(joined(self.folder, name) for name in entries if name[0] != "/")]))
+        far = self._far if top == self._top or is_shared(top) else self._list(top)
+        names = self._of_app(list(dict.fromkeys(self._near + far))) if code else []
+        texts = (name for name in names if name.endswith((".md", ".txt")) or _PROMPT.fullmatch(name))
+        return [name for name in texts if mentions(Path(name).name) and is_meant(Path(name))]
 
     def model(self) -> str | None:
         named = Counter(
@@ -100,8 +143,12 @@ class Project:
         return [entry for _, entry in sorted(likely, key=lambda pair: -pair[0])]
 
     def sources(self) -> list[FoundSource]:
-        """Files whose first records read as cases, in the order in which they are worth sampling."""
+        """Files whose first records read as cases, the best first. If any is beside the eval, only those are."""
         names = [n for n in self.files if Path(n).suffix.lower() in SUFFIXES and not _NOT_DATA.fullmatch(Path(n).name)]
+        near = [name for name in names if not name.startswith("../")]
+        return self._sources(near) or self._sources(names[len(near) :])
+
+    def _sources(self, names: list[str]) -> list[FoundSource]:
         found = [source for name in names[:200] if (source := self._probe(name))]
         return sorted(found, key=lambda source: _ORDER.index(source.origin))
 

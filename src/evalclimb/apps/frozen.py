@@ -25,7 +25,7 @@ class FrozenEval(Eval):
 
 def others_of(eval: Eval) -> OtherEvals:
     """The other evals that the run found. Outside a run, a new search."""
-    return eval.others if isinstance(eval, FrozenEval) else OtherEvals(eval)
+    return eval.others if isinstance(eval, FrozenEval) else OtherEvals.of(eval)
 
 
 def overlay_of(eval: Eval) -> Overlay:

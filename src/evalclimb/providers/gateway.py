@@ -51,10 +51,16 @@ class Gateway:
 
     def prepare(self, model: str) -> None:
         """Before anything is spent: load the model, and refuse an unknown provider, or a missing key or price."""
+        self.vet(model)
+        provider, name = provider_of(model)
+        self.connect(provider).load(name)
+
+    def vet(self, model: str) -> None:
+        """The part of `prepare` that needs no key and loads nothing."""
         if why := unknown_provider(model):
             raise BadInput(why)
         provider, name = provider_of(model)
-        self.connect(provider).load(name)
+        provider.require_installed(name)
         self.quote({"model": model}, b"")
 
     def concurrency(self, model: str) -> int:

@@ -96,6 +96,10 @@ class Provider(ABC):
             advice = "Make it return a message or raise `TryAgain` or `CallFailed`, then run the command again."
             raise Unfinished(f"{cause} {advice}", without_keys(traceback.format_exc(), quotable), model) from None
 
+    @classmethod  # noqa: B027 - optional
+    def require_installed(cls, model: str) -> None:
+        """Raise `BadInput` if a package that the model needs is missing. `check` calls it too."""
+
     def load(self, model: str) -> None:  # noqa: B027 - optional
         """Do what is slow or may fail, such as a download, before the first trial. It may block."""
 

@@ -5,8 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from prefect.schedules import Cron
 
 from evalclimb.core.errors import BadInput
+from evalclimb.core.eval import Eval
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.loading import locate
 from evalclimb.settings_file import read_settings
@@ -52,6 +54,17 @@ def deployments(name: str, eval_path: str, settings: EvalSettings) -> list[dict[
         one("hillclimb", "A climb that only saves its patch. It needs `triggered_climb`.", triggers=triggers),
         one("pipeline", "The whole chain, from sampling to the report. It needs `triggered_climb`."),
     ]
+
+
+def require_schedule(eval: Eval) -> None:
+    """Refuse a `nightly.cron` that Prefect would."""
+    nightly = eval.settings.nightly
+    try:
+        Cron(nightly.cron, nightly.timezone)
+    except ValueError:
+        raise BadInput(
+            f'{eval.path}: nightly.cron `{nightly.cron}` is no schedule. For 03:00 daily, write "0 3 * * *".'
+        ) from None
 
 
 def interview(folder: Path) -> dict[str, Any]:

@@ -82,7 +82,7 @@ def test_what_the_app_shares_with_another_eval_stays_in_reach(tmp_path):
 )
 def test_an_eval_with_a_mistake_in_it_is_still_found(tmp_path, text):
     files = {"qa/mine.eval.yaml": text, "qa/mine.csv": "", "qa/grade.py": "", "qa/notes.md": ""}
-    others = OtherEvals(load_eval(repository(tmp_path, files)))
+    others = OtherEvals.of(load_eval(repository(tmp_path, files)))
     assert [others.owns(tmp_path / name) for name in files] == [True, True, True, False]
 
 

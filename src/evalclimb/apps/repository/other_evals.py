@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import yaml
 from pydantic import TypeAdapter
@@ -42,9 +42,15 @@ class _Found:
 class OtherEvals:
     """The search runs on first use. It lists names, and opens only YAML files that are placed as an eval's would be."""
 
-    def __init__(self, eval: Eval) -> None:
-        self._own, root = eval.path.resolve(), snapshot_root(eval)
-        self._top = git_root(root) or root
+    def __init__(self, own: Path, top: Path) -> None:
+        """Stands for the evals below `top`, other than the one whose settings are in the file `own`."""
+        self._own, self._top = own.resolve(), top
+
+    @classmethod
+    def of(cls, eval: Eval) -> Self:
+        """Those in the eval's whole repository, even if its `root` is only a part of that."""
+        root = snapshot_root(eval)
+        return cls(eval.path, git_root(root) or root)
 
     @cached_property
     def found(self) -> _Found:

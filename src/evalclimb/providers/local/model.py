@@ -20,7 +20,7 @@ from typing import IO
 from evalclimb.core.errors import BadInput, CallFailed, Unfinished
 from evalclimb.core.records import Json
 from evalclimb.core.text import clean
-from evalclimb.providers.local.files import model_file, weights_key
+from evalclimb.providers.local.files import model_file, require_extra, weights_key
 from evalclimb.providers.local.schema import constraint
 from evalclimb.providers.local.worker import CONTEXT
 from evalclimb.providers.provider import Provider, text_reply
@@ -35,6 +35,10 @@ class Local(Provider):
     def __init__(self) -> None:
         self._loading = threading.Lock()
         self._workers: dict[str, _Worker] = {}
+
+    @classmethod
+    def require_installed(cls, model: str) -> None:
+        require_extra()
 
     def load(self, model: str) -> None:
         """Download, convert and compile, as far as each is still needed."""
