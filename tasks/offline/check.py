@@ -92,7 +92,9 @@ def _check_climb(eval: Eval, baseline: Variant) -> tuple[list[str], list[str]]:
     try:
         assign(eval.cases, known, settings.seed)
     except BadInput as refusal:
-        if asked or any(case.split for case in eval.cases):
+        # An eval in Python is often tried on its first case, before the others are added.
+        is_draft = not eval.has_file and len(eval.cases) == 1
+        if (asked and not is_draft) or any(case.split for case in eval.cases):
             raise
         return [], [str(refusal)]
     return models if asked else [], []

@@ -1,6 +1,7 @@
 """A patch may edit the app anywhere in `root`, and nothing else."""
 
 import asyncio
+import sys
 
 import pytest
 
@@ -66,7 +67,7 @@ def test_what_may_not_be_edited_is_refused(tmp_path, settings, said):
         rule_of(repository(tmp_path / "repo", **settings))
 
 
-@pytest.mark.parametrize("app", [{"python": "app:run"}, {"command": ["python3", "-S", "../../src/app.py"]}])
+@pytest.mark.parametrize("app", [{"python": "app:run"}, {"command": [sys.executable, "-S", "../../src/app.py"]}])
 def test_a_variant_runs_with_its_files_above_the_evals_folder(tmp_path, kind, app):
     source = """
         import os, pathlib, rules

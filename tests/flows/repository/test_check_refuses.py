@@ -37,6 +37,7 @@ def serve(path):
         (serve, {"nightly": {"cron": "nightly"}}, "no schedule"),
     ],
 )
+@pytest.mark.slow
 def test_the_refusals_are_the_same(tmp_path, provider, command, settings, said):
     path = repository(tmp_path, **settings)
     with pytest.raises(BadInput, match=said) as early:

@@ -1,6 +1,7 @@
 """An eval in `evals/router/` goes from `build-eval` to an applied patch of `../../prompts/` and `../../src/`."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,7 @@ def changed(top):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("app", [{"python": "app:route"}, {"command": ["python3", "-S", "../../src/app.py"]}])
+@pytest.mark.parametrize("app", [{"python": "app:route"}, {"command": [sys.executable, "-S", "../../src/app.py"]}])
 def test_a_command_proposer_climbs_the_prompt_and_the_code(tmp_path, app):
     climb = {"editable": [PROMPT_FILE, "../../src/"], "rounds": 1, "proposer": {"command": ["sh", "-c", EDITS]}}
     path = repository(tmp_path, {"src/app.py": APP}, tickets(30), app=app, hillclimb=climb)
@@ -57,6 +58,7 @@ def test_a_command_proposer_climbs_the_prompt_and_the_code(tmp_path, app):
     assert changed(tmp_path) == [] and apply(path).applied == result.applied
 
 
+@pytest.mark.slow
 def test_a_saved_patch_is_held_to_the_root_and_the_evals_as_they_are_now(tmp_path, provider):
     provider.behave = scripted(lambda request: rewrite(PROMPT + FIX, PROMPT_FILE))
     path = repository(top := tmp_path / "repo", cases=tickets(30), hillclimb={"rounds": 1})
@@ -94,7 +96,8 @@ def test_a_function_proposer_climbs_a_function_app(tmp_path):
     assert undo(eval) == [PROMPT_FILE] and apply(eval).applied == [PROMPT_FILE]
 
 
-@pytest.mark.parametrize("in_git", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("in_git", [True, False])
+@pytest.mark.slow
 def test_build_eval_finds_the_app_above_the_evals_folder(tmp_path, monkeypatch, in_git):
     rows = "".join(json.dumps(case) + "\n" for case in tickets(10))
     files = {"src/app.py": APP, "src/rules.py": "RULES = {}", "prompts/router.md": PROMPT, "data/tickets.jsonl": rows}
