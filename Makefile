@@ -7,10 +7,10 @@ BIN := .venv/bin
 demo: .venv/installed-local
 	$(BIN)/evalclimb demo $(ARGS)
 
-test: .venv/installed-dev .venv/installed-math
+test: .venv/installed-dev .venv/installed-math .venv/installed-remote
 	$(BIN)/pytest -q -n 2 $(ARGS)
 
-# Long end-to-end, server, browser and real-model tests. They need Chromium and Node on the PATH.
+# Long end-to-end, server, browser and real-model tests. They need Chromium, Node and SeaweedFS on the PATH.
 test-slow: install
 	$(BIN)/pytest -q -n 2 -m "(slow or browser) and not real_model" $(ARGS)
 	$(BIN)/pytest -q -m real_model $(ARGS)
@@ -20,7 +20,7 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-install: .venv/installed-dev .venv/installed-local .venv/installed-dask .venv/installed-math
+install: .venv/installed-dev .venv/installed-local .venv/installed-dask .venv/installed-math .venv/installed-remote
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \

@@ -50,6 +50,7 @@ for command in (
     browse.runs,
     browse.report,
     browse.sql,
+    unattended.sync,
     unattended.tidy,
 ):
     app.command(command)

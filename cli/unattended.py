@@ -1,4 +1,4 @@
-"""The commands for runs that nobody watches: nightly, serve and tidy."""
+"""The commands for runs that nobody watches: nightly, serve, sync and tidy."""
 
 import os
 import sys
@@ -77,6 +77,21 @@ def _show_serving(evals: "list[Eval]", ui: str | None, secret: str | None) -> No
     else:
         line("Serving on the Prefect server that you configured.")
     line("Ctrl-C stops everything.")
+
+
+def sync(
+    eval: EvalPath,
+    /,
+    *,
+    join: Annotated[bool, Parameter(help="Take the remote's history after the eval was renamed or moved.")] = False,
+    common: Common = COMMON,
+) -> None:
+    """Send finished runs to the eval's `remote`, and fetch those of other machines."""
+    from ..tasks.offline.syncing import sync
+
+    done = sync(eval, join)
+    said = f"In step with {done.remote}: sent {plural(len(done.sent), 'run')}, and received {len(done.received):,}."
+    common.show(done, lambda _: line(said))
 
 
 def tidy(eval: EvalPath, /, *, common: Common = COMMON) -> None:

@@ -6,6 +6,7 @@ from ..tasks.offline.check import check
 from ..tasks.offline.compare import compare
 from ..tasks.offline.failures import failures
 from ..tasks.offline.housekeeping import tidy
+from ..tasks.offline.syncing import sync
 from .baseline import baseline
 from .build_eval import build_eval
 from .demo import demo
@@ -33,6 +34,7 @@ __all__ = [
     "report",
     "runs",
     "sql",
+    "sync",
     "tidy",
     "undo",
     "validate_grader",

@@ -27,8 +27,13 @@ def keep_attachments(store: Store, cases: Sequence[Case]) -> tuple[Case, ...]:
     )
 
 
+def copy_name(attachment: Attachment) -> str:
+    """The path of an attachment's copy in the store."""
+    return f"attachments/{attachment.digest}{Path(attachment.name).suffix}"
+
+
 def _kept(store: Store, attachment: Attachment) -> Attachment:
-    copy = store.root / "attachments" / (attachment.digest + Path(attachment.name).suffix)
+    copy = store.root / copy_name(attachment)
     if not copy.exists():
         content = Path(attachment.path).read_bytes()
         if sha256(content).hexdigest() != attachment.digest:
@@ -62,8 +67,9 @@ def _read(blob: Path) -> str:
     return blob.read_text()
 
 
-def remove_blobs(store: Store, used: Collection[str]) -> None:
-    """Delete every blob but these."""
-    for path in store.root.glob("blobs/*"):
-        if f"blobs/{path.name}" not in used:
-            path.unlink()
+def remove_blobs(store: Store, used: Collection[str]) -> list[str]:
+    """Delete every blob but these, and return the hashes of those that went."""
+    unused = [path for path in store.root.glob("blobs/*") if f"blobs/{path.name}" not in used]
+    for path in unused:
+        path.unlink()
+    return [path.name for path in unused]

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evalclimb.core.errors import BadInput
 from evalclimb.core.files import locked, replacing, write_whole
 
-from .schema import SCHEMAS, Table, source
+from .schema import ROW_IDS, SCHEMAS, PooledTable, Table, source
 
 if TYPE_CHECKING:
     import pyarrow.compute as pc
@@ -42,8 +43,22 @@ class Parts:
                 writer.write_table(pa.Table.from_pylist(group, schema))
         pa.default_memory_pool().release_unused()
 
+    def add_new(self, table: PooledTable, pool: str, rows: pa.Table) -> None:
+        """Append those of another store's rows that the pool lacks."""
+        import pyarrow.compute as pc
+
+        with self.reading():
+            parts, column = self.list(table, pool), ROW_IDS[table]
+            if parts and not column:
+                return
+            for part in parts if column else ():
+                rows = rows.filter(~pc.field(column).isin(pq.ParquetFile(part).read([column])[0]))  # pyright: ignore
+        if len(rows):
+            with replacing(self.path(table, f"{pool}/{_new_name()}")) as file:
+                pq.write_table(rows, file, 2 * _ROWS_PER_GROUP, compression="zstd")  # pyright: ignore[reportUnknownMemberType]
+
     def path(self, table: Table, name: str) -> Path:
-        return self.root / table / f"{name}.parquet"
+        return inside(self.root / table, f"{name}.parquet")
 
     def pools(self, table: Table) -> list[str]:
         return sorted(path.name for path in (self.root / table).glob("*/"))
@@ -95,9 +110,7 @@ class Parts:
         with replacing(merged) as file, pq.ParquetWriter(file, SCHEMAS[table], compression="zstd") as writer:
             held: list[pa.RecordBatch] = []
             for part in parts:
-                # Each reading thread would keep buffers of its own.
-                rows = pq.ParquetFile(part).read(use_threads=False)  # pyright: ignore[reportUnknownMemberType]
-                rows = pa.concat_tables([SCHEMAS[table].empty_table(), rows], promote_options="default")
+                rows = read_part(table, part)
                 held += (rows if kept is None else rows.filter(kept)).to_batches()
                 if sum(map(len, held)) >= _ROWS_PER_GROUP or part is parts[-1]:
                     writer.write_table(pa.Table.from_batches(held, SCHEMAS[table]))
@@ -112,6 +125,22 @@ class Parts:
                 for name in receipt.read_text().split() if receipt.with_suffix(".parquet").exists() else ():
                     receipt.with_name(name).unlink(missing_ok=True)
                 receipt.unlink()
+
+
+def read_part(table: Table, part: Path) -> pa.Table:
+    """A part with exactly the table's columns, whichever format wrote it."""
+    # Each reading thread would keep buffers of its own.
+    rows = pq.ParquetFile(part).read(use_threads=False)  # pyright: ignore[reportUnknownMemberType]
+    return pa.concat_tables([SCHEMAS[table].empty_table(), rows], promote_options="default").select(
+        SCHEMAS[table].names
+    )
+
+
+def inside(folder: Path, name: str) -> Path:
+    """The path of a name that a stored record gave. That may have come from a remote, so it must stay in the folder."""
+    if name.startswith("/") or ".." in name.split("/"):
+        raise BadInput(f"A stored record names {name!r}, which is outside the store. It was not written by evalclimb.")
+    return folder / name
 
 
 def _new_name() -> str:

@@ -16,7 +16,8 @@ from evalclimb.core.results import Round
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.text import as_text, to_json
 
-from .parts import Row
+from .attachments import copy_name
+from .parts import Row, inside
 from .store import Store, now
 from .trials import spent
 
@@ -180,7 +181,7 @@ def _case_row(case: Case, version: str) -> Row:
 
 
 def load_cases(store: Store, version: str) -> list[Case]:
-    return [_case_of(json.loads(text)) for (text,) in store.rows("SELECT record FROM {cases}", name=version)]
+    return [_case_of(store, json.loads(text)) for (text,) in store.rows("SELECT record FROM {cases}", name=version)]
 
 
 class CaseKeys(NamedTuple):
@@ -196,9 +197,11 @@ def case_keys(store: Store, version: str) -> dict[str, CaseKeys]:
     return {case_id: CaseKeys(*keys) for case_id, *keys in rows}
 
 
-def _case_of(record: Json) -> Case:
+def _case_of(store: Store, record: Json) -> Case:
+    """Its attachments are this store's copies, whichever machine wrote the record."""
     record["tags"] = tuple(record["tags"])
-    record["attachments"] = tuple(Attachment(**one) for one in record.get("attachments", ()))
+    attachments = (Attachment(**one) for one in record.get("attachments", ()))
+    record["attachments"] = tuple(replace(one, path=str(inside(store.root, copy_name(one)))) for one in attachments)
     return Case(**record)
 
 

@@ -10,6 +10,9 @@ import pyarrow as pa
 FORMAT = 3
 
 Table = Literal["trials", "grades", "calls", "results", "runs", "rounds", "variants", "cases", "splits", "notes"]
+PooledTable = Literal["trials", "grades", "calls"]
+ROW_IDS: dict[PooledTable, str | None] = {"trials": "trial_id", "grades": "grade_id", "calls": None}
+"""The column that tells a table's rows apart. Calls have none: a pool holds those of one run."""
 
 _TEXT, _INT, _REAL, _FLAG = pa.string(), pa.int64(), pa.float64(), pa.bool_()
 _JSON = pa.large_string()

@@ -15,7 +15,7 @@ from evalclimb.core.errors import BadInput
 from evalclimb.core.files import FOLDER, write_whole
 from evalclimb.core.text import to_json
 
-from .parts import Parts
+from .parts import Parts, inside
 from .schema import FORMAT, SCHEMAS
 from .sharing.facts import FactLog
 
@@ -34,6 +34,10 @@ def now() -> datetime:
 
 def has_store(folder: Path) -> bool:
     return (folder / FOLDER).is_dir()
+
+
+def is_in_store(path: Path) -> bool:
+    return FOLDER in path.parts
 
 
 def _connect() -> duckdb.DuckDBPyConnection:
@@ -90,6 +94,10 @@ class Store:
     @property
     def has_remote(self) -> bool:
         return self.sync_with is not None
+
+    @property
+    def has_synced(self) -> bool:
+        return bool(self.note_names("remote-"))
 
     def share(self) -> None:
         """Give the remote what it lacks, and take what is new there. A failure is said, and is never raised."""
@@ -161,7 +169,7 @@ class Store:
         return bool(self.parts.list("trials", pool))
 
     def report_folder(self, run_id: str) -> Path:
-        return self.root / "reports" / run_id
+        return inside(self.root / "reports", run_id)
 
     def trend_page(self, eval_file: str) -> Path:
         return self.root / "reports" / f"{Path(eval_file).stem}-trend.html"
@@ -170,7 +178,7 @@ class Store:
         return self.root / "build" / Path(eval_file).stem
 
     def patch_path(self, run_id: str) -> Path:
-        return self.root / "patches" / f"{run_id}.patch"
+        return inside(self.root / "patches", f"{run_id}.patch")
 
     def step_cache(self, key: str) -> Path:
         """The folder for Prefect's cached results. It is in the store, so a cache hit cannot outlive the store."""

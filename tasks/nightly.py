@@ -36,7 +36,7 @@ _MOST_FLIPS = 200
 def _tonight(eval: Eval) -> str:
     """Tonight's date. A run resumes only a run of the same night, as last night's trials are no longer fresh."""
     hours = 25 if eval.settings.batch else 12  # A batch is paid for, and may take a day.
-    for run in list_runs(*open_store(eval), "nightly")[-1:]:
+    for run in list_runs(*open_store(eval, sync=False), "nightly")[-1:]:
         if run.status == "unfinished" and abs(now() - run.started) < timedelta(hours=hours):
             return f"{run.started:%F}"
     return f"{now():%F}"

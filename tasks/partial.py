@@ -13,6 +13,7 @@ from evalclimb.loading import EvalSource, load_eval
 from ..storage.runs import PARTIAL
 from ..storage.store import Store
 from .offline.splits import note_read, splits_for_reading
+from .offline.syncing import connect
 from .runtime.run import OpenRun, open_run
 from .scoring import check_health, estimate_noise, report_baseline, run_baseline
 
@@ -69,7 +70,8 @@ def _first(eval: Eval, numbers: Sequence[int], limit: int | None) -> tuple[int, 
     """So many of these cases, train ones first. The choice goes by their inputs, so every run makes the same one."""
     if limit is None or limit >= len(numbers):
         return tuple(numbers)
-    splits = splits_for_reading(Store(eval.folder), eval)
+    connect(store := Store(eval.folder), eval.path, eval.settings)
+    splits = splits_for_reading(store, eval)
 
     def rank(number: int) -> tuple[int, str]:
         case = eval.cases[number]

@@ -41,6 +41,9 @@ def common_fields(run: OpenRun, notes: Sequence[str] = ()) -> dict[str, Any]:
     if cost is not None and _unmetered(run):
         seen = f" Graders and the proposer spent {dollars(cost)}." if cost else ""
         notes, cost = [*notes, f"No call of the app reached evalclimb, so what it spent is unknown.{seen}"], None
+    if missed := run.store.missed_sync:
+        run.store.notes.missed_sync(run.id).write(missed)
+        notes = [*notes, f"Other machines' runs, splits and verdicts may be missing from this result. {missed}"]
     variants = {trial.variant for trial in trials}
     changes = {change for variant in variants for change in run.store.notes.request_changes(variant).read()}
     provenance = Provenance(

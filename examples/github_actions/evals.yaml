@@ -1,4 +1,4 @@
-# Copy to .github/workflows/evals.yaml, and set the secret ANTHROPIC_API_KEY. See docs/running/ci.md.
+# Copy to .github/workflows/evals.yaml. Give eval.yaml a `remote`, and set the secrets below. See docs/running/ci.md.
 name: evals
 
 on:
@@ -12,51 +12,61 @@ on:
 permissions:
   contents: read
 
-# Runs on one branch take turns, since each carries on from the store that the last one saved.
-concurrency: evals-${{ github.ref }}
+# A new run cancels a queued one of its group. So only the runs of one pull request share a group, and they take turns.
+concurrency:
+  group: evals-${{ github.event_name }}-${{ github.event.pull_request.number || github.run_id }}
 
 jobs:
   evals:
+    # A fork's pull request gets no secrets.
+    if: github.event_name != 'pull_request' || github.event.pull_request.head.repo.full_name == github.repository
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0 # `verdict` needs origin/main
+          persist-credentials: false
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install -r requirements.txt # with evalclimb in it
+      - run: pip install -r requirements.txt # with evalclimb[remote] in it
 
-      - uses: actions/cache/restore@v4
-        with:
-          path: .evalclimb
-          key: evalclimb-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: evalclimb-
-
-      # On main, the first run sets the level and a proven gain raises it. A pull request never moves it.
-      - name: Hold the change against the accepted level
-        if: github.event_name == 'pull_request' || github.event_name == 'push'
-        run: evalclimb baseline eval.yaml --min-score 0.8 --no-regression --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
-        env:
+      # This stops the job before it spends anything, if the eval has no remote or cannot reach it.
+      - name: Fetch the shared history
+        run: evalclimb sync eval.yaml
+        env: &secrets
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.EVALS_AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.EVALS_AWS_SECRET_ACCESS_KEY }}
+          AWS_REGION: us-east-1
+
+      - name: Judge the change against main
+        if: github.event_name == 'pull_request'
+        run: evalclimb verdict eval.yaml --against origin/main --no-regression --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
+        env: *secrets
+
+      # The first run sets the level, and a proven gain raises it.
+      - name: Hold main against the accepted level
+        if: github.event_name == 'push'
+        run: evalclimb baseline eval.yaml --min-score 0.8 --no-regression --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
+        env: *secrets
 
       - name: Accept the score of main
         if: github.event_name == 'workflow_dispatch'
         run: evalclimb baseline eval.yaml --accept --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
-        env:
-          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+        env: *secrets
 
       - name: Hold tonight against earlier nights and the accepted level
         if: github.event_name == 'schedule'
         run: evalclimb nightly eval.yaml --no-regression --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
-        env:
-          ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
+        env: *secrets
 
-      # Only main saves the store, so that a pull request always gets main's latest level.
-      - uses: actions/cache/save@v4
-        if: always() && github.ref == 'refs/heads/main'
-        with:
-          path: .evalclimb
-          key: evalclimb-${{ github.run_id }}-${{ github.run_attempt }}
+      # The runner's disk goes with the job, so a run that was not sent must not go unnoticed.
+      - name: Check that the run was shared
+        if: ${{ !cancelled() }}
+        run: evalclimb sync eval.yaml
+        env: *secrets
 
       - uses: actions/upload-artifact@v4
         if: always()

@@ -13,6 +13,7 @@ from evalclimb.core.eval import Eval
 from evalclimb.core.files import CORRECTIONS, FOLDER, LABELS_FILE
 from evalclimb.core.records import Case
 from evalclimb.core.settings.eval import EvalSettings
+from evalclimb.core.settings.remote import remote_folder
 from evalclimb.core.text import to_json
 from evalclimb.corrections import corrected
 from evalclimb.datasets.cases import cases_of, read_cases
@@ -68,6 +69,7 @@ def _with_hidden(eval: Eval) -> Eval:
     answers = [folder / name for name in (eval.path.name, settings.cases.path, FOLDER, CORRECTIONS, LABELS_FILE)]
     sources = ((folder / source.path).resolve() for source in (sample.sources if sample else ()))
     answers += [source for source in sources if not folder.is_relative_to(source)]
+    answers += filter(None, [remote_folder(settings.remote, folder)])
     graders = grader_files(settings.grader, folder)
     hidden = (file.resolve() for file in (*answers, *graders))
     eval = eval.changed(hidden=(*eval.hidden, *hidden))

@@ -11,7 +11,11 @@ def load_level(store: Store, name: str) -> AcceptedLevel | None:
     takes the level that it finds there.
     """
     level: AcceptedLevel | None = None
-    for move in (move for move in store.notes.level_moves().read() if move.name == name):
+    # A move whose runs are missing came with a damaged entry, which the sync has reported.
+    runs = {run_id for (run_id,) in store.rows("SELECT run_id FROM {runs}")}
+    for move in store.notes.level_moves().read():
+        if move.name != name or not runs >= {*move.level.runs, move.level.last}:
+            continue
         from_here = level is not None and move.base == level.runs[0]
         if level is None or (move.accept and (move.shared or from_here)):
             level = move.level

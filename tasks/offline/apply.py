@@ -145,9 +145,10 @@ def _without_cases(source: EvalSource) -> Eval:
 def apply(eval_path: EvalSource, run: str | None = None) -> Applied:
     """Write a climb's saved patch into the user's files, whatever its verdict. By default, the last one saved."""
     eval = _without_cases(eval_path)
-    store = Store(eval.folder)
+    store, _ = open_store(eval)
     climb = _saved_climb(store, eval.path.name, run)
     baseline, final = (load_variant(store, one) for one in (climb.provenance.variant, climb.final_variant))
+    require_editable(eval, changed_files(baseline, final))  # The climb may have come from a remote.
     changes = changes_of(eval, baseline, final)
     if not any(_differs(eval.folder / file, after) for file, (_, after) in changes.items()):
         changes = {}
@@ -179,7 +180,7 @@ def _restore(source: EvalSource, store: Store, run: Run, changes: Changes) -> li
 
 def undo(eval_path: EvalSource) -> list[str]:
     """Take back the patch that was applied last, and return the files' names. Each call goes one patch back."""
-    store, name = open_store(eval_path)
+    store, name = open_store(eval_path, sync=False)
     order = {run_id: number for number, run_id in enumerate(store.notes.applied_order().read())}
     for run in sorted(list_runs(store, name, "hillclimb"), key=lambda run: order.get(run.run_id, -1))[::-1]:
         if changes := store.notes.applied(run.run_id).read():
@@ -189,7 +190,7 @@ def undo(eval_path: EvalSource) -> list[str]:
 
 def restore_interrupted(eval_path: EvalSource) -> None:
     """A climb that died while writing its result gets its baseline back, so that the same command resumes it."""
-    store, name = open_store(eval_path)
+    store, name = open_store(eval_path, sync=False)
     for run in list_runs(store, name, "hillclimb")[-1:]:
         with store.lock_run(run.run_id) as dead:
             changes = store.notes.applied(run.run_id).read() if dead and run.status == "unfinished" else None

@@ -11,6 +11,7 @@ from evalclimb.loading import EvalSource, locate, settings_of
 from ...storage.runs import PARTIAL, Run, command, find_run, list_runs, load_cases, load_results
 from ...storage.store import Store, has_store
 from ...storage.trials import Pool, trials_owner
+from .syncing import catch_up
 
 if TYPE_CHECKING:
     import polars as pl
@@ -19,12 +20,15 @@ SCORING = ("baseline", "nightly", "regrade")
 """The kinds of run that score one version of the app on every case."""
 
 
-def open_store(eval_path: EvalSource) -> tuple[Store, str]:
-    """The store, and the eval's file name. History stays readable while the eval itself is being edited."""
+def open_store(eval_path: EvalSource, sync: bool = True) -> tuple[Store, str]:
+    """The store, synced with its remote, and the eval's file name. It opens even while the eval is being edited."""
     path = locate(eval_path)
     if not (path.is_file() and has_store(path.parent)):
         settings_of(eval_path)  # It refuses a path that is no eval, before a store is made there.
-    return Store(path.parent), path.name
+    store = Store(path.parent)
+    if sync:
+        catch_up(store, eval_path)
+    return store, path.name
 
 
 def require_result(run: Run) -> str:

@@ -27,6 +27,7 @@ from ...storage.runs import load_splits
 from ...storage.store import Store, has_store
 from ..runtime import forecast
 from ..runtime.reuse import Reuse
+from .syncing import check_remote
 
 
 class CheckResult(BaseModel, frozen=True):
@@ -45,6 +46,7 @@ def check(eval_path: EvalSource) -> CheckResult:
     eval = freeze(load_eval(eval_path))
     settings, variant, grader = eval.settings, read_variant(eval), build_grader(eval)
     require_accepted_requests(eval, variant)
+    check_remote(eval.path, settings)
     open_app(eval, variant)
     _require_runnable(eval)
     climb_models, no_climb = _check_climb(eval, variant)

@@ -37,7 +37,8 @@ def apply_gates(
         checks.append(Check(name=GATE, status="fail", message=result.night.summary))
     elif no_regression and (gate := store.notes.gate(result.run_id).read()):
         checks.append(gate)
-    checks += remote_gate(store, result.run_id, no_regression or require_merge)
+    if missed := remote_gate(store, result.run_id, no_regression or require_merge):
+        checks = [*(check for check in checks if check.name != GATE or check.status == "fail"), *missed]
     if junit_path:
         _write(junit_path, _junit(store, result, checks))
     if markdown_path and isinstance(result, NightlyResult):

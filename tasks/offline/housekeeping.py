@@ -1,14 +1,19 @@
 """The `tidy` command, which keeps the store small."""
 
 from datetime import timedelta
+from pathlib import Path
 
 from pydantic import BaseModel
 
+from evalclimb.core.errors import Problem
+from evalclimb.core.git.branches import checkout
+from evalclimb.core.notices import say
 from evalclimb.loading import EvalSource, locate, settings_of
 
 from ...storage import housekeeping
 from ...storage.store import Store, now
 from .render import write_trend_page
+from .syncing import connect
 
 _CENTURY = 36_500
 
@@ -24,14 +29,28 @@ class Tidied(BaseModel, frozen=True):
     """Whether pruning was left out, because a run is in progress."""
 
 
+def _speaks_for_the_team(folder: Path) -> bool:
+    """A limit that is only being tried out, on a branch or in an edit, must not delete everyone's transcripts."""
+    here = checkout(folder)
+    return not (here.branch or here.dirty)
+
+
 def tidy(eval_path: EvalSource) -> Tidied:
     """Merge small files and, if `keep_transcripts_days` is set, delete older transcripts. Scores and history stay."""
     path = locate(eval_path)
-    days, store = settings_of(eval_path).keep_transcripts_days, Store(path.parent)
+    settings, store = settings_of(eval_path), Store(path.parent)
+    days = settings.keep_transcripts_days
+    if link := connect(store, path, settings):
+        link.try_sync()
     files_before, bytes_before = housekeeping.size(store)
     pruned = housekeeping.Pruned(0, 0)
     if days is not None:
         pruned = housekeeping.prune(store, path.name, now() - timedelta(days=min(days, _CENTURY)))
+    if link and pruned and pruned.run_ids and not store.missed_sync and _speaks_for_the_team(path.parent):
+        try:
+            link.prune(pruned.run_ids, pruned.blobs)
+        except Problem as problem:
+            say(f"Warning: the remote's transcripts were not pruned. {problem}")
     if pruned and pruned.runs and store.trend_page(path.name).exists():
         write_trend_page(store, path.name)  # Without links to the reports that went.
     housekeeping.compact(store)

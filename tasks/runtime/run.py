@@ -16,9 +16,10 @@ from evalclimb.core.git.branches import Head
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.settings.grader import each_grader
 
-from ...storage.runs import Run, begin_run, save_cases, save_run
+from ...storage.runs import PARTIAL, Run, begin_run, save_cases, save_run
 from ...storage.store import Store
 from ...storage.trials import generations
+from ..offline.syncing import synced
 from .console import current_console, use_console
 from .context import RunContext
 from .executor import Executor
@@ -144,6 +145,8 @@ def open_run(
 
             eval = stack.enter_context(triggered(eval)) if deployed() else eval
         store.upgrade()
+        if not outer:
+            stack.enter_context(synced(store, eval.path, eval.settings, at_once=kind != PARTIAL))
         options = [options, data] if (data := _data_in_process(eval)) else options
         subject = adjust(Subject.of(eval, kind, store))
         run = stack.enter_context(

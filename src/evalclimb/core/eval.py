@@ -51,6 +51,7 @@ class OtherSettings(TypedDict, total=False):
     triggered_climb: TriggerSettings | _Keys | None
     dask: DaskSettings | _Keys | None
     keep_transcripts_days: float | None
+    remote: str | os.PathLike[str] | None
 
 
 @dataclass(frozen=True, init=False, repr=False)

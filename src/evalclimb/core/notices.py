@@ -14,7 +14,12 @@ listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", defa
 @lru_cache(maxsize=1024)
 def notice(text: str, version: object = None) -> None:
     """Says the text once for each `version` of what it is about, however often that is read. It quotes no case."""
-    if say := listener.get():
-        say(text)
+    say(text)
+
+
+def say(text: str) -> None:
+    """Says the text now, whether or not it was said before."""
+    if show := listener.get():
+        show(text)
     else:
         print(printable(text), file=sys.stderr, flush=True)

@@ -11,6 +11,7 @@ from evalclimb.core.settings.cases import CaseSource
 from evalclimb.core.settings.climb import ClimbSettings
 from evalclimb.core.settings.grader import GraderSettings, each_grader
 from evalclimb.core.settings.nightly import DaskSettings, NightlySettings, TriggerSettings
+from evalclimb.core.settings.remote import RemoteSetting
 
 
 class Price(Section):
@@ -44,6 +45,8 @@ class EvalSettings(Section):
     dask: DaskSettings | None = None
     keep_transcripts_days: PositiveFloat | None = None
     """By default, nothing is ever deleted."""
+    remote: RemoteSetting | None = None
+    """The bucket or folder through which finished runs are shared."""
 
     def name_at(self, path: Path) -> str:
         """The name of the eval whose settings are in this file."""

@@ -1,0 +1,51 @@
+"""Runs on several machines with one remote."""
+
+import random
+from pathlib import Path
+
+import pytest
+
+from evalclimb.flows import baseline, report
+from evalclimb.storage.runs import load_cases, load_results
+from evalclimb.storage.store import Store
+from evalclimb.storage.trials import transcripts
+from evalclimb.tasks.offline.gates import apply_gates
+from support.evals import router, tickets, write_eval
+from support.provider import system_of
+from support.sharing.machines import history
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_new_clone_is_held_to_the_shared_level_and_never_passes_without_it(tmp_path, provider, capsys):
+    def gate(machine, prompt):
+        path = write_eval(tmp_path / machine, tickets(40), prompt, remote="../drive/remote")
+        return [(check.status, check.message) for check in apply_gates(path, baseline(path), no_regression=True)][-1]
+
+    provider.behave = lambda request: "other" if "Broken" in system_of(request) else router(request)
+    (tmp_path / "drive").mkdir()
+    assert gate("laptop", "Route.")[0] == "warn"
+    assert "Regression: -40.0 points" in gate("ci", "Broken.")[1]
+
+    (tmp_path / "drive").rename(tmp_path / "unmounted")
+    status, message = gate("worker", "Broken.")
+    assert status == "fail" and "cannot be reached" in message and "cannot be reached" in capsys.readouterr().err
+    (tmp_path / "unmounted").rename(tmp_path / "drive")
+    assert "Regression: -40.0 points" in gate("worker", "Broken.")[1], "its own first level gives way"
+    assert history(tmp_path / "laptop") == history(tmp_path / "ci") == history(tmp_path / "worker")
+    assert len(history(tmp_path / "ci")[0]) == 4
+
+
+def test_attachments_and_images_travel_with_their_run(tmp_path, provider):
+    from PIL import Image
+
+    cases = [{"input": f"Question {n}", "attachments": ["photo.png"], "expected": "yes"} for n in range(2)]
+    a, b = (write_eval(tmp_path / name, cases, remote="../remote").parent for name in "ab")
+    Image.frombytes("L", (200, 200), random.Random(0).randbytes(40_000)).save(a / "photo.png")
+    provider.behave = lambda request: "yes"
+    result, store = baseline(a), Store(b)
+    assert report(b).is_relative_to(b)
+    copy = Path(load_cases(store, result.provenance.cases)[0].attachments[0].path)
+    assert copy.is_relative_to(b) and copy.read_bytes() == (a / "photo.png").read_bytes()
+    stored = list(transcripts(store, result.run_id, load_results(store, result.run_id)))
+    assert len(stored) == 2 and all(one.calls[0].request in provider.requests for one in stored)
