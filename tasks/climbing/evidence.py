@@ -65,7 +65,8 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
     if not for_triage:
         for name in list(dict.fromkeys([*chosen, *failing, *passing]))[:_MOST_CASE_FILES]:
             note = _EARLIER * (latest[name][0].variant != best.id)
-            library.add_case(f"train/{'failing' if name in failed else 'passing'}", train.file(latest[name], note))
+            file = train.file(latest[name], note)._replace(output=attempts[name][0].output if name in attempts else "")
+            library.add_case(f"train/{'failing' if name in failed else 'passing'}", file)
         _add_rounds(library, train, state)
         library.add_files("app", executor.eval.folder, climb.run.once(_other_files) | {**best.files}, editable)
         library.add_files("references", executor.eval.folder, climb.references)

@@ -10,7 +10,7 @@ from evalclimb.climb.proposers.claude import MOST_LOOKING_TURNS, MOST_MISTAKES
 from evalclimb.climb.proposers.library import CaseFile, LibraryBuilder
 from evalclimb.climb.proposers.looking import ToolError, look
 from evalclimb.climb.proposers.triage import triage_requests
-from evalclimb.core.errors import ProposalFailed
+from evalclimb.core.errors import CallFailed, ProposalFailed
 from evalclimb.core.evidence import Attempt, Evidence, Example, PastRound
 from evalclimb.core.records import Answer, Call, Case, Transcript, Trial, Usage
 from evalclimb.core.settings.app import ApiSettings
@@ -55,8 +55,10 @@ def with_a_tool(trials):
 def evidence(tmp_path, count=200, **fields):
     builder = LibraryBuilder(with_a_tool)
     for name in [*(f"c{number}" for number in range(count)), "../odd id"]:
-        trial = Trial(name, None, name, "v", 0, False, "ok", None, 0.0, "other", 0, 0, 0, 0, None, None)
-        builder.add_case("train/failing", CaseFile(Case(id=name, input="Hi"), [trial], {"prompt.md": PROMPT}))
+        trial = Trial(name, None, name, "v", 0, False, "ok", None, 0.0, None, 0, 0, 0, 0, None, None)
+        builder.add_case(
+            "train/failing", CaseFile(Case(id=name, input="Hi"), [trial], {"prompt.md": PROMPT}, "", "other")
+        )
     builder.add_files("app", tmp_path / "evals", {"prompt.md": "Route. Be kind.", "../src/app.py": "x = 1"})
     given = {"round": 1, "goal": "quality", "aim": "Fix it.", "files": {"prompt.md": "Route. Be kind."}}
     given |= {"settings": {}, "grader": "", "train_cases": count, "train_score": 0, "noise": 0.1, "rounds": []}
@@ -157,9 +159,17 @@ def test_looking_ends_at_a_number_of_turns_a_size_or_the_context_window(tmp_path
     assert "Call `propose` now" in scripted.requests[turns]["messages"][-1]["content"][-1]["text"]
 
 
-def test_a_local_model_gets_one_request_with_a_schema_and_no_tools(tmp_path):
-    found, (request,) = propose(evidence(tmp_path, 2), rewrite("New."), api=ApiSettings(model="local:small"))
-    assert found.files == {"prompt.md": "New."} and "tools" not in request and request["output_config"]["format"]
+def test_a_model_that_cannot_call_tools_gets_one_request_with_a_schema(tmp_path):
+    def behave(request):
+        if request.get("tools"):
+            raise CallFailed("It cannot call tools.", "app", 400)
+        return rewrite("New.")
+
+    model, given = Scripted(behave), evidence(tmp_path, 2)
+    found = asyncio.run(ClaudeProposer(ApiSettings(model="local:small")).propose(given, model))
+    assert found.files == {"prompt.md": "New."} and model.requests[-1]["output_config"]["format"]
+    with pytest.raises(CallFailed):
+        asyncio.run(ClaudeProposer(API).propose(given, model))
 
 
 def test_the_cached_prefix_holds_across_rounds_and_parallel_proposals(tmp_path):

@@ -9,14 +9,14 @@ from pydantic import BaseModel, ValidationError
 from evalclimb.climb.proposers.briefing import instructions, json_reply, require_whole
 from evalclimb.climb.proposers.looking import LOOKING_TOOLS, MOST_RESULT_CHARS, ToolError, look, strict_tool
 from evalclimb.climb.proposers.opening import opening_brief
-from evalclimb.core.errors import ProposalFailed
+from evalclimb.core.errors import CallFailed, ProposalFailed
 from evalclimb.core.evidence import Evidence, Proposal
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Call, Json
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.settings.base import explain
 from evalclimb.core.text import plural, shorten, to_json
-from evalclimb.providers import is_local
+from evalclimb.providers import has_prefix
 from evalclimb.providers.capabilities import overflow
 from evalclimb.providers.requests import apply
 from evalclimb.providers.structured import json_request, strict_object
@@ -63,15 +63,19 @@ class ClaudeProposer:
         self._api = api
 
     async def propose(self, evidence: Evidence, model: Model) -> Proposal | None:
-        system, can_look = instructions("propose.md"), not is_local(self._api.model or "")
-        brief = opening_brief(evidence, can_look)
-        if not can_look:
-            call = await model.send(json_request(self._api, system, brief, _SCHEMA))
-            return _proposal(evidence, json_reply(call, _Reply))
+        system, brief = instructions("propose.md"), opening_brief(evidence, can_look=True)
         # The breakpoint at the top level moves with the conversation, so that no earlier message has to change.
         fields = {"system": system, "tools": [*LOOKING_TOOLS, _PROPOSE], "cache_control": {"type": "ephemeral"}}
         request = apply(self._api, fields | {"messages": [{"role": "user", "content": brief}]})
-        return await _Conversation(evidence, request).run(model)
+        conversation = _Conversation(evidence, request)
+        try:
+            return await conversation.run(model)
+        except CallFailed as error:
+            # This is how a provider says that its model cannot call tools.
+            if error.fault != "app" or conversation.has_begun or not has_prefix(request["model"]):
+                raise
+        request = json_request(self._api, system, opening_brief(evidence, can_look=False), _SCHEMA)
+        return _proposal(evidence, json_reply(await model.send(request), _Reply))
 
 
 class _Conversation:
@@ -81,6 +85,10 @@ class _Conversation:
         self._evidence = evidence
         self._request: Json = request
         self._turns = self._looked = self._mistakes = 0
+
+    @property
+    def has_begun(self) -> bool:
+        return len(self._request["messages"]) > 1
 
     async def run(self, model: Model) -> Proposal | None:
         while True:

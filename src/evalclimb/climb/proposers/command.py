@@ -76,7 +76,8 @@ def _write_out(library: Library, folder: Path) -> None:
     for name, text in library.read(library):
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(clean(text).encode())
-        path.chmod(0o444)
+    for path in (*folder.rglob("*"), folder):
+        path.chmod(0o555 if path.is_dir() else 0o444)
 
 
 def _changed_files(workspace: Workspace, given: dict[str, str]) -> dict[str, str | None]:

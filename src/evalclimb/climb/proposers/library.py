@@ -28,6 +28,8 @@ class CaseFile(NamedTuple):
     """That version's files."""
     note: str = ""
     """What the reader must know, such as which version it is."""
+    output: str = ""
+    """The worst trial's, where it is at hand without loading a transcript."""
 
 
 class LibraryBuilder:
@@ -77,7 +79,7 @@ def _summary(one: CaseFile) -> str:
     parts = {
         "input": start(one.case.input, _PREVIEW),
         "expected": one.case.expected is not None and start(one.case.expected, _PREVIEW // 2),
-        "got": worst.extracted and worst.counted != 1 and start(worst.extracted, _PREVIEW // 2),
+        "got": worst.counted != 1 and start(worst.extracted or one.output, _PREVIEW // 2),
         "score": f"{sum(trial.counted or 0 for trial in one.trials) / len(one.trials):.2g}",
     }
     return " | ".join(f"{name}: {text}" for name, text in parts.items() if text)
