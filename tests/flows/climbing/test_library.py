@@ -69,7 +69,7 @@ def test_tools_reach_train_alone_and_every_turn_is_stored(tmp_path, provider):
     assert "Mind the &lt;parcels&gt;." in Path(result.report).read_text()
 
 
-def test_a_function_reads_the_apps_code_and_what_a_patch_broke_but_no_answers(tmp_path, provider):
+def test_a_function_reads_the_apps_code_and_past_patches_but_no_answers(tmp_path, provider):
     cases, seen = pinned(), []
     held = [case for case in cases if case["split"] != "train"]
     files = {"router.py": APP, "helpers.py": "def clean(text):\n    return text\n", "NOTES.md": cases[0]["input"]}
@@ -96,6 +96,9 @@ def test_a_function_reads_the_apps_code_and_what_a_patch_broke_but_no_answers(tm
     assert not [case["id"] for case in held if case["input"].split()[0] in json.dumps([texts, evidence.model_dump()])]
     assert sum(path.startswith("train/") for path in texts) == evidence.train_cases == 40
     assert "+invoice -> bugs" in texts["rounds/1/patch.diff"]
+    for case in (*evidence.failures, *evidence.passes):
+        text = texts[f"train/{'passing' if case.score == 1 else 'failing'}/{case.id}.md"]
+        assert ("earlier version" in text) == case.earlier_version
     line = len(PROMPT.splitlines()) + 2
     pasted = next(one for one in result.rounds if one.decision == "rejected")
     assert f"case {cases[1]['id']}, in line {line} of prompt.md" in pasted.public_reason
