@@ -152,7 +152,9 @@ def judge_edit(run_id: str, shared: Ref[Edit], always_score: bool) -> Ref[Verdic
     if verdict.merge:
         _record(edit, merge=True)
     where = f"the branch `{run.record.branch}`" if run.record.branch else "commits that are on no branch"
-    method = f"{verdict.method} The held-out cases are {_counted(edit)}, and tries are counted for {where}."
+    method = f"{verdict.method} Tries are counted for {where}."
+    if any(edit.splits[case.id] == "test" for case in edit.judged):
+        method += " The test cases that no climb has used count as sealed here."
     return run.ref(noting_reads(run.store, verdict.model_copy(update={"method": method}), edit.judged))
 
 

@@ -50,7 +50,7 @@ def edits_harsh(runner: Runner) -> Rows:
     worlds = [(name, trap, False) for name, trap in HARSH.items()]
     for name, trap, no_worse in [*worlds, ("no worse, at the margin", Trap(goal="cost"), True)]:
         cells = [*((size, False) for size in SIZES), (SIZES[1], True)]
-        yield name, *(_share(wrong_merge(trap, n, s, after, no_worse) for s in runner.seeds(200)) for n, after in cells)
+        yield name, *(_share(wrong_merge(trap, n, s, after, no_worse) for s in runner.seeds(100)) for n, after in cells)
 
 
 class _Given(NamedTuple):
@@ -79,7 +79,7 @@ def edits_tries(runner: Runner) -> Rows:
     yield "Ten useless edits are tried", "Any wrong merge", "Wrong merges per edit", "Then a 10-point gain is merged"
     for name, branch in ("on one branch", "one"), ("on a branch each", "branch {}"):
         teams: list[list[bool]] = []
-        for seed in runner.seeds(400):
+        for seed in runner.seeds(200):
             world = Harsh(_FLIPS, 300, seed)
             edits = [*(world.propose("0") for _ in range(10)), _real_fix(world, 0.1)]
             teams.append(tries(world, [(branch.format(n), edit) for n, edit in enumerate(edits)]))
@@ -110,7 +110,7 @@ def edits_power(runner: Runner) -> Rows:
         ("no change, `--no-worse`", 0, True),
     ):
         for size in (60, 150, 500):
-            merged, trials, climbs = zip(*(power(size, s, gain, no_worse) for s in runner.seeds(220)), strict=True)
+            merged, trials, climbs = zip(*(power(size, s, gain, no_worse) for s in runner.seeds(110)), strict=True)
             yield (
                 name,
                 size,

@@ -11,7 +11,7 @@ from pathlib import Path
 from evalclimb.accepted import require_accepted_requests
 from evalclimb.apps import read_variant, runs_code, usable_repeats
 from evalclimb.apps.entry import entry_files
-from evalclimb.apps.files import name_in
+from evalclimb.apps.files import is_hidden, name_in
 from evalclimb.apps.frozen import overlay_of
 from evalclimb.apps.isolation.file_kinds import CACHES, is_code, is_dependencies
 from evalclimb.apps.isolation.scratch import new_folder, remove
@@ -29,7 +29,10 @@ from evalclimb.graders import grader_files, is_judge
 from evalclimb.settings_file import read_settings
 
 _MOST_DIFFED_BYTES, _MOST_DIFFED_FILES, _LONGEST_DIFF = 200_000, 200, 500_000
+_INSTEAD = "To compare such versions, run `baseline` on each, and `compare` the two runs."
 _PACKAGE_LISTS = (".lock", "-lock.json", "-lock.yaml", "requirements.txt", "constraints.txt", "go.sum")
+
+_Texts = dict[str, tuple[str | None, str | None]]
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def comparing(eval: Eval, ref: str | None) -> Generator[Sides]:
     if eval.settings.app.kind == "function":
         raise BadInput(
             "The app is a function of this process, so its version at a git ref cannot be run. Name its file, as in "
-            '`app={"python": "router.py:route"}`. Or run `baseline` on each version, and `compare` the two runs.'
+            f'`app={{"python": "router.py:route"}}`. {_INSTEAD}'
         )
     revision, export = find_revision(eval.folder, ref), new_folder()
     try:
@@ -71,9 +74,12 @@ def _compare(eval: Eval, revision: Revision, export: Path) -> Sides:
     found = found._replace(untracked=_own_files(top, found.untracked))
     changed, notes = [*found.tracked, *found.untracked], list[str]()
     with naming(revision):
-        settings = _settings_at(eval, revision, export, changed)
-        if eval.has_file and settings is None:
-            notes.append(f"`{revision.ref}` has no {eval.path.name}, so its files ran with today's `app` settings.")
+        settings, adapters = _settings_at(eval, revision, export, changed), list[str]()
+        if settings is None:
+            adapters = _adapters(eval, top, [name for name in changed if not os.path.lexists(export / name)])
+            changed = [name for name in changed if name not in adapters]
+            own = f" and {', '.join(name_in(eval, top / name) for name in adapters)}" if adapters else ""
+            notes.append(f"`{revision.ref}` has no {eval.path.name}, so it ran with today's `app` settings{own}.")
         eval = _knowing(eval, settings or eval.settings)
         old_eval = at_version(eval, export, changed, settings and settings.app)
         old = read_variant(old_eval)
@@ -86,15 +92,20 @@ def _compare(eval: Eval, revision: Revision, export: Path) -> Sides:
     if old_eval.settings.app == eval.settings.app:
         _require_in_git(eval, new, revision, same=old.id == new.id)
     if old.id == new.id:
+        if adapters:
+            raise BadInput(f"`{revision.ref}` has no {adapters[0]}, and no other file of the app differs. {_INSTEAD}")
         return Sides(revision, old_eval, old, eval, new, "", notes)
     if runs_code(old_eval):  # Its id would change with each edit of the working tree, and tries are counted by it.
         old = replace(old, harness=fingerprint(revision.commit, _settings_text(old_eval)))
     runs_programs = runs_code(eval) or runs_code(old_eval)
     seen = [name for name in changed if runs_programs and top / name in overlay_of(old_eval).files]
     notes += _caveats(revision, seen)
-    texts = {name: (old.files.get(name), new.files.get(name)) for name in changed_files(old, new)}
-    texts = _file_texts(eval, export, top, seen, {*found.untracked}) | texts
-    texts["(app settings)"] = (_settings_text(old_eval), _settings_text(eval))
+    # A summary shows only the diff's start, so what is surely the app's comes first.
+    texts: _Texts = {"(app settings)": (_settings_text(old_eval), _settings_text(eval))}
+    texts |= {name: (old.files.get(name), new.files.get(name)) for name in changed_files(old, new)}
+    texts |= (
+        _file_texts(eval, export, top, sorted(seen, key=lambda name: not is_code(name)), {*found.untracked}) | texts
+    )
     diff = clean(shorten(unified_diff(texts), _LONGEST_DIFF))
     return Sides(revision, old_eval, old, eval, new, diff, notes)
 
@@ -131,6 +142,15 @@ def _settings_at(eval: Eval, revision: Revision, export: Path, changed: Sequence
     return read_settings(export / name) if (export / name).is_file() else None
 
 
+def _adapters(eval: Eval, top: Path, new: Iterable[str]) -> list[str]:
+    """Of these new files, those in the eval's folder that start the app, and their helpers. They came with the eval."""
+    beside = [name for name in new if (top / name).is_relative_to(eval.folder) and not is_hidden(eval, top / name)]
+    entries = entry_files(eval) if runs_code(eval) else []
+    if not any(top / name in entries for name in beside):
+        return []
+    return [name for name in beside if is_code(name) or top / name in entries]
+
+
 def _knowing(eval: Eval, old: EvalSettings) -> Eval:
     """The eval with the ref's prices, and with the ref's answers hidden too: its files may have had other names."""
     try:
@@ -154,8 +174,7 @@ def _require_in_git(eval: Eval, variant: Variant, revision: Revision, same: bool
         if is_ignored(path) if path.resolve().is_relative_to(revision.top) else same:
             raise BadInput(
                 f"{name_in(eval, path)} is not in this git repository, so its version at `{revision.ref}` cannot be "
-                "had. Commit it, or if it is built, let the app run from its sources. Or run `baseline` on each "
-                "version, and `compare` the two runs."
+                f"had. Commit it, or if it is built, let the app run from its sources. {_INSTEAD}"
             )
 
 
@@ -176,9 +195,7 @@ def _caveats(revision: Revision, seen: Sequence[str]) -> list[str]:
     return notes
 
 
-def _file_texts(
-    eval: Eval, export: Path, top: Path, names: Sequence[str], untracked: Collection[str]
-) -> dict[str, tuple[str | None, str | None]]:
+def _file_texts(eval: Eval, export: Path, top: Path, names: Sequence[str], untracked: Collection[str]) -> _Texts:
     """The old and the new text of each file. One that was never added to git may be anything, such as a key."""
     shown = {name: not _is_env(name) and (is_code(name) or name not in untracked) for name in names}
     return {

@@ -40,7 +40,8 @@ def climbed_cases(store: Store) -> set[str]:
     uses = [use for use in load_uses(store) if not use.by_hand]
     ended = {use.run_id for use in uses}
     versions = {use.cases for use in uses if use.gated}
-    versions |= {run.cases for run in list_runs(store, kind="hillclimb") if run.run_id not in ended}
+    stopped = (run for run in list_runs(store, kind="hillclimb") if run.run_id not in ended)
+    versions |= {run.cases for run in stopped if store.notes.history(run.run_id).read().events}
     return {keys.input_key for version in versions for keys in case_keys(store, version).values()}
 
 

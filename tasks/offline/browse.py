@@ -34,7 +34,7 @@ def open_store(eval_path: EvalSource, sync: bool = True) -> tuple[Store, str]:
 def require_result(run: Run) -> str:
     """A finished run's result, as JSON."""
     if run.result is None:
-        again = "the same command" if run.kind == PARTIAL else command(run.kind, run.eval)
+        again = "the same command" if run.kind in (PARTIAL, "verdict") else command(run.kind, run.eval)
         raise BadInput(f"Run {run.run_id} has not finished. Run {again} to resume it.")
     return run.result
 

@@ -69,10 +69,14 @@ def _no_loss(verdict: Verdict) -> Check:
     """A verdict's reference is its git ref, and not the accepted level."""
     gain = verdict.gain
     change = f"{points(gain.mean)} points ({interval(gain, points)})"
-    faults = [f"Regression: {change}."] * (gain.high < 0)
+    faults = [f"Regression: {change}."] * (gain.high < 0 and not verdict.merge)  # A margin may allow it.
     # Too few cases for a merge are no regression.
     faults += [check.message for check in verdict.guardrails if check.status == "fail" and check.name != "size"]
-    fine = f"No regression beyond noise: {change}." if gain.cases else "The app is unchanged."
+    fine = (
+        f"No regression beyond {'the margin' if gain.high < 0 else 'noise'}: {change}."
+        if gain.cases
+        else "The app is unchanged."
+    )
     return Check(name=GATE, status="fail" if faults else "pass", message=" ".join(faults) or fine)
 
 

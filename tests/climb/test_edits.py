@@ -1,5 +1,7 @@
 """Which cases judge an edit made by hand, and which try it is."""
 
+from pathlib import Path
+from statistics import fmean
 from types import SimpleNamespace
 
 import pytest
@@ -7,6 +9,11 @@ import pytest
 from evalclimb.climb.edits import edit_design, try_on_branch
 from evalclimb.climb.search.design import Rules
 from evalclimb.core.records import Case
+
+with pytest.MonkeyPatch.context() as patch:  # The checkout's `tasks` and `storage` must not stay importable.
+    patch.syspath_prepend(Path(__file__).parents[2])
+    from benchmarks.verdicts.edits import power, wrong_merge
+    from benchmarks.verdicts.harsh import HARSH
 
 
 def test_only_cases_that_cannot_have_shaped_the_edit_are_judged():
@@ -34,3 +41,11 @@ def test_tries_are_counted_by_branch(earlier, number):
         for branch, baseline, final, *merge in map(str.split, earlier.split(";"))
     ]
     assert try_on_branch(given, "mine", "main", "edit").number == number
+
+
+@pytest.mark.slow
+def test_a_small_run_of_the_benchmark():
+    """The bound is 2.5% and two standard errors of 120 verdicts."""
+    assert fmean(wrong_merge(trap, 150, seed) for trap in HARSH.values() for seed in range(10)) <= 0.055
+    merged, _, by_climbs = zip(*(power(150, seed, 0.15) for seed in range(22)), strict=True)
+    assert fmean(merged) >= max(0.6, fmean(by_climbs))

@@ -3,6 +3,7 @@
 import json
 import marshal
 import sys
+import venv
 
 import pytest
 
@@ -76,6 +77,17 @@ def test_instructions_by_glob_and_a_linked_prompt_in_an_eval_that_the_ref_lacks(
     assert "has no eval.yaml" in " ".join(result.provenance.notes)
     with pytest.raises(BadInput, match=r"at `main`.*prompt\.md"):
         verdict(write_eval(tmp_path / "evals", CASES), "main")
+
+
+def test_a_new_adapter_serves_both_sides_of_an_editable_install(tmp_path):
+    write(tmp_path, {"src/router.py": f"RULES = {KNOWN}\n{ROUTE}"})
+    commit(tmp_path)
+    venv.create(tmp_path / ".venv", symlinks=True)
+    (next(tmp_path.glob(".venv/lib/*/site-packages")) / "router.pth").write_text(str(tmp_path / "src"))
+    path = write_eval(tmp_path / "evals", CASES, app={"python": "adapter.py:route"})
+    write(tmp_path, {"evals/adapter.py": "from router import route", "src/router.py": f"RULES = {TOPICS}\n{ROUTE}"})
+    assert_fixed(result := verdict(path, "main"))
+    assert "settings and adapter.py" in " ".join(result.provenance.notes)
 
 
 def test_a_recording_is_compared_only_if_git_has_it(tmp_path):

@@ -5,14 +5,15 @@ from pathlib import Path
 
 import pytest
 
+from evalclimb.climb.history import History, Proposed
 from evalclimb.core.errors import Unfinished
 from evalclimb.core.records import Case, Variant
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.flows import hillclimb
-from evalclimb.storage.runs import load_cases, save_cases, save_variant
+from evalclimb.storage.runs import Run, load_cases, save_cases, save_run, save_variant
 from evalclimb.storage.sharing.uses import load_uses
 from evalclimb.storage.store import Store
-from evalclimb.tasks.climbing.tries import Use, next_try, on_these_cases
+from evalclimb.tasks.climbing.tries import Use, climbed_cases, next_try, on_these_cases
 from support.evals import router, tickets, write_eval
 from support.proposers import append, scripted
 from support.provider import Error, system_of
@@ -61,6 +62,21 @@ def test_test_cases_that_give_the_verdict_remember_every_climb(store):
     assert next_try(store, uses, version(store, PATCHED), joined=True) == (3, 18)
 
 
+def test_a_verdict_on_an_edit_is_a_try_for_climbs_on_its_branch_alone(store):
+    uses = [use(store, run_id=name, branch=name, by_hand=True) for name in ("mine", "yours")]
+    assert [next_try(store, uses, version(store, START), False, name).number for name in ("mine", "main")] == [2, 1]
+    uses = [use(store, final="A first idea."), use(store, run_id="edit", branch="yours", by_hand=True, merge=True)]
+    assert [next_try(store, uses, version(store, text), False, "main").number for text in (START, PATCHED)] == [2, 1]
+
+
+def test_a_climb_uses_its_test_cases_once_it_has_a_proposal(store):
+    cases = [Case(input="Where is my parcel?")]
+    save_run(store, Run("hillclimb", "eval.yaml", "", save_cases(store, cases), "", "", run_id="stopped"))
+    assert climbed_cases(store) == set()
+    store.notes.history("stopped").write(History(events=[Proposed(phase="prompt", parent="")]))
+    assert climbed_cases(store) == {cases[0].input_key}
+
+
 def test_only_new_cases_start_a_new_count(store):
     old, new = ([Case(id=row["id"], input=row["input"]) for row in tickets(40, seed)] for seed in (0, 1))
     uses = [use(store, cases=save_cases(store, old))]
@@ -75,6 +91,7 @@ def test_the_first_release_s_verdicts_count(tmp_path):
     store = Store(tmp_path)
     (earlier,) = uses = load_uses(store)
     assert on_these_cases(store, uses, load_cases(store, earlier.cases)) == uses
+    assert climbed_cases(store)
     assert [next_try(store, uses, variant, False).number for variant in (earlier.baseline, earlier.final)] == [2, 1]
 
 
