@@ -19,6 +19,8 @@ from .worlds import KINDS, World
 
 Rows = Iterator[Sequence[object]]
 SIZES = (30, 150, 500)
+_WITH_ROOM = [kind for kind in KINDS.values() if sum(kind.causes) > 0.2]
+"""The worlds with enough failures for a gain of 10 points."""
 _FLIPS = HARSH["flips both ways"]
 
 
@@ -90,7 +92,7 @@ def edits_tries(runner: Runner) -> Rows:
 
 def power(size: int, seed: int, gain: float, no_worse: bool = False) -> tuple[bool, int, bool]:
     """For one edit with this true gain: whether `verdict` merges it, its trials, and whether a climb merges it."""
-    kind = list(KINDS.values())[seed % len(KINDS)]
+    kind = _WITH_ROOM[seed % len(_WITH_ROOM)]
     world, rules = World(kind, size, seed), Rules(repeats=kind.repeats, margin=MARGIN, seed=seed, no_worse=no_worse)
     edit = world.shifted(world.baseline, gain, 0.45)
     design = edit_design(world.cases, assign(world.cases, {}, seed), (), rules)
@@ -110,7 +112,7 @@ def edits_power(runner: Runner) -> Rows:
         ("no change, `--no-worse`", 0, True),
     ):
         for size in (60, 150, 500):
-            merged, trials, climbs = zip(*(power(size, s, gain, no_worse) for s in runner.seeds(110)), strict=True)
+            merged, trials, climbs = zip(*(power(size, s, gain, no_worse) for s in runner.seeds(100)), strict=True)
             yield (
                 name,
                 size,

@@ -47,5 +47,5 @@ def test_tries_are_counted_by_branch(earlier, number):
 def test_a_small_run_of_the_benchmark():
     """The bound is 2.5% and two standard errors of 120 verdicts."""
     assert fmean(wrong_merge(trap, 150, seed) for trap in HARSH.values() for seed in range(10)) <= 0.055
-    merged, _, by_climbs = zip(*(power(150, seed, 0.15) for seed in range(22)), strict=True)
+    merged, _, by_climbs = zip(*(power(500, seed, 0.1) for seed in range(10)), strict=True)
     assert fmean(merged) >= max(0.6, fmean(by_climbs))

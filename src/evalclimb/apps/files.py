@@ -68,7 +68,7 @@ def expand(eval: Eval, entries: list[str], setting: str, editable: bool = False)
         pattern = name_in(eval, entry) + ("/*" if entry.endswith("**") else "")
         matches = [path] if path.is_dir() else [x for x in sorted(eval.folder.glob(pattern)) if _is_own(eval, x, entry)]
         below = [name_in(eval, file) for match in matches for file in _below(match)]
-        overlaid = select(eval, [entry], {name_in(eval, file): "" for file in overlay.files})
+        overlaid = select(eval, [entry], {name_in(eval, file): "" for file in overlay.paths})
         below += (name for name in overlaid if _is_own(eval, eval.folder / name, entry))
         found = [name for name in below if not is_anothers(eval.folder / name) and on_disk(eval, name) is not None]
         if not found:

@@ -136,6 +136,8 @@ def _mounts(sandbox: Sandbox) -> list[str]:
     # A supervisor hands out the substitutes itself, except to `exec`.
     many = supervised() and len(sandbox.substitutes) > _MOST_MOUNTS
     substitutes = {path: x for path, x in sandbox.substitutes.items() if not many or (x and os.access(x, os.X_OK))}
+    # Where another commit has a file, the working tree may have a link or a folder.
+    substitutes = {path: x for path, x in substitutes.items() if path.resolve() == path and path.is_file()}
     for path, source in {**read_only, **substitutes}.items():
         if source and path.exists():
             mounts += ["--ro-bind", str(source), str(path)]

@@ -10,7 +10,7 @@ from evalclimb.apps import freeze, read_files, starts_program
 from evalclimb.apps.entry import entry_files, take_snapshot
 from evalclimb.apps.files import expand, is_hidden
 from evalclimb.apps.frozen import FrozenEval
-from evalclimb.apps.isolation.environment import git_root, joined, root_of
+from evalclimb.apps.isolation.environment import git_root, root_of
 from evalclimb.apps.repository.overlay import Content, Overlay
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
@@ -39,14 +39,16 @@ def at_version(eval: Eval, export: Path, changed: Iterable[str], app: AppSetting
         path, there = top / name, export / name
         if is_closed(path):
             continue
-        if there.is_symlink():  # It stands for the commit's version of its target.
-            target = joined(path.parent, os.readlink(there))  # noqa: PTH115
-            exported = export / os.path.relpath(target, top)
-            there = exported if target.is_relative_to(top) and exported.is_file() else target
-        if there.is_file() and (there.is_relative_to(export) or not is_closed(there.resolve())):
-            files[path] = Content(there.read_bytes(), stat.S_IMODE(there.stat().st_mode))
-        elif not path.is_dir():
+        if export.resolve() / name != there.parent.resolve() / there.name:  # The commit has a link on the way to it.
             files[path] = None
+        elif there.is_symlink():
+            files[path] = Content(os.fsencode(there.readlink()), stat.S_IFLNK)
+        elif there.is_file():
+            files[path] = Content(there.read_bytes(), stat.S_IMODE(there.stat().st_mode))
+        elif path.is_symlink() or not path.is_dir():
+            files[path] = None
+    linked = Overlay(files)
+    files |= {link: None for link in linked.links if is_closed(linked.resolve(link))}
     settings = eval.settings.model_copy(update={"app": app or eval.settings.app})
     eval = eval.changed(settings=settings, overlay=Overlay(files), texts={})
     listed: list[str] = []

@@ -49,7 +49,8 @@ class VariantFiles:
         removed = [snapshot.home / name for name in listed_files(eval) if name not in variant.files]
         patched = {path: edited[path] for path in changed}
         self.is_baseline = not patched and not removed
-        overlaid = overlay_of(eval).copies()
+        overlay = overlay_of(eval)
+        overlaid, relinked = overlay.copies(), [link for link in overlay.links if link.is_relative_to(root)]
         self._substitutes = overlaid | {path.resolve(): patched.get(path) for path in (*patched, *removed)}
         self._protected = [*snapshot.editable, *snapshot.data, *(path for path in eval.hidden if path.is_dir())]
         self._edited = {self._name(path) for path in edited if path.is_relative_to(root)}
@@ -57,6 +58,8 @@ class VariantFiles:
         absent = (*removed, *(path for path, copy in overlaid.items() if not copy))
         gone = {self._name(path) for path in absent if path.is_relative_to(root)}
         files = {f"{self._top}/{name}": snapshot.copy_of(root / name) for name in self._visible(layout.copied)}
+        for link in relinked:
+            files.pop(self._name(link), None)
         # An editable file that is a link of the user's is patched under both of its names.
         written = (*edited.items(), *self._substitutes.items())
         files |= {self._name(path): copy for path, copy in written if copy and path.is_relative_to(root)}
@@ -66,11 +69,17 @@ class VariantFiles:
         for name, target in layout.aliases.items():
             if self._visible([target]):
                 links[f"{self._top}/{name}"] = Path(os.path.relpath(root / target, (root / name).parent))
+        for link in relinked:
+            inside = (real := overlay.resolve(link)).is_relative_to(root)
+            links[self._name(link)] = Path(os.path.relpath(real, link.parent)) if inside else real
+            self._links += [] if inside else [real]
+        no_folder = tuple(f"{self._name(link)}/" for link in relinked)
+        folders = (f"{self._top}/{name}" for name in self._visible(layout.folders))
         self.blueprint = Blueprint(
             self._name(snapshot.home),
             {name: path for name, path in files.items() if name not in gone},
             {name: path for name, path in links.items() if name not in files and name not in gone},
-            [path for name in self._visible(layout.folders) if (path := f"{self._top}/{name}") not in files],
+            [name for name in folders if name not in files and not f"{name}/".startswith(no_folder)],
             supervised(),
             snapshot.folder / "fetched",
             {*edited.values(), *filter(None, overlaid.values())},
