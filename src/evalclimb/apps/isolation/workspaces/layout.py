@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 
 from evalclimb.apps.isolation.environment import is_shared
@@ -62,11 +63,19 @@ class Survey:
     """Works out a project's `layout`. It reads every file's name, but only the sizes of those that may be copied."""
 
     def __init__(
-        self, root: Path, needed: Collection[Path], hidden: Collection[Path], skips: Callable[[str], bool]
+        self,
+        root: Path,
+        needed: Collection[Path],
+        hidden: Collection[Path],
+        skips: Callable[[str], bool],
+        skips_files: bool,
     ) -> None:
-        """`needed` paths are always copied. `skips` takes an absolute path, which ends in `/` for a folder."""
+        """`needed` paths are always copied. `skips` takes an absolute path, which ends in `/` for a folder.
+
+        Without `skips_files` it is asked only about folders and links, which saves much time in a large project.
+        """
         self.layout = Layout()
-        self._root, self._skips = root, skips
+        self._root, self._skips, self._skips_files = root, skips, skips_files
         self._hidden = tuple(f"{path}/" for path in hidden)
         self._needed = {os.path.relpath(path, root) for path in needed}
         self._near = tuple(f"{name if (root / name).is_dir() else Path(name).parent}/" for name in self._needed)
@@ -82,10 +91,13 @@ class Survey:
         folder, prefix = _Folder(name, needed=name in self._needed), f"{name}/" if name else ""
         try:
             with os.scandir(f"{self._root}/{name}") as listing:
-                entries = sorted(listing, key=lambda entry: entry.name)
+                entries = sorted(listing, key=attrgetter("name"))
         except PermissionError:
             entries = []
         for entry in entries:
+            if not self._skips_files and entry.is_file(follow_symlinks=False) and entry.name not in CACHES:
+                folder.files.append(prefix + entry.name)
+                continue
             inner, is_folder = prefix + entry.name, os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
             if entry.name == ".git":
                 self.layout.gits.append(inner)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import stat
 import time
 import weakref
 from collections.abc import Collection, Iterable, Mapping
@@ -89,7 +90,9 @@ class Snapshot:
             afar = sparse and path.endswith("/") and path not in on_the_way and not path.startswith(self._eval_paths)
             return afar or self._ignores(path)
 
-        layouts = {root: Survey(root, [self.home, *named], answers, skips).layout for root in self._roots}
+        layouts = {
+            root: Survey(root, [self.home, *named], answers, skips, bool(app.ignore)).layout for root in self._roots
+        }
         self.layout = layouts[self.root]
         gits = (path.resolve() for name in self.layout.gits for path in git_folders(self.root / name))
         self.others_files, self.others = sorted(others), merged(others)
@@ -106,20 +109,24 @@ class Snapshot:
         copied = self._copy(layouts, [path for path in named if is_code(path.name)])
         self._link_uncopied(eval.hidden)
         linked = {f"{root}/{name}" for root, layout in layouts.items() for name in layout.in_data}
-        code = {path for path in copied | linked if is_code(path) or _MANIFEST.fullmatch(path)}
+        every = linked.union(copied)
+        code = {path for path in every if path.endswith(CODE) or _MANIFEST.fullmatch(path)}
         in_git = git_root(self.root) or os.path.lexists(self.root / ".git")
-        tracked = tracked_files(self.root) & (copied | linked) if in_git else set[str]()
+        tracked = tracked_files(self.root) & every if in_git else set[str]()
         self._sources = code | {path for path in tracked - code if not self._is_log(path)}
         """The files that are surely the project's and no program's output: code, manifests and what git tracks."""
-        digests = {path: self._digest(path, path in copied) for path in self._sources}
-        self.state = fingerprint(digests)
-        """A fingerprint that is equal for two snapshots of an unchanged project."""
+        digests = {path: copied.get(path) or str(_stamp(path)) for path in self._sources}
+        self._every_digest = digests
         apart = {*map(str, self.editable), *map(str, set(scripts) - set(entries))}
-        hidden = tuple(f"{path}/" for path in answers)
+        apart_or_hidden, inside, prefix = (
+            apart.union(map(str, answers)),
+            tuple(f"{x}/" for x in answers),
+            f"{self.root}/",
+        )
         self.digests = {
-            path.removeprefix(f"{self.root}/"): digests[path]
-            for path in (code if app.version else self._sources) - apart
-            if not f"{path}/".startswith(hidden)
+            path.removeprefix(prefix): digests[path]
+            for path in (code if app.version else self._sources) - apart_or_hidden
+            if not path.startswith(inside)
         }
         """A digest of each file of the app's code. Without `app.version`, also of every other file that git tracks."""
 
@@ -130,7 +137,9 @@ class Snapshot:
         self._next_look = 0.0
         self._changed: str | None = None
 
-    def _copy(self, layouts: Mapping[Path, Layout], scripts: Iterable[Path]) -> set[str]:
+    def _copy(self, layouts: Mapping[Path, Layout], scripts: Iterable[Path]) -> dict[str, str]:
+        """Returns a digest of each file that it copied."""
+        digests: dict[str, str] = {}
         copied = {f"{root}/{name}" for root, layout in layouts.items() for name in layout.copied}
         folders = [root / name for root, layout in layouts.items() for name in ("", *layout.folders)]
         for path in filter(os.path.isfile, scripts):
@@ -140,15 +149,13 @@ class Snapshot:
             self.copy_of(folder).mkdir(parents=True, exist_ok=True)
         for path in sorted(copied):
             try:
-                copy = shutil.copy2(path, f"{self.folder}/copy{path}")
-                if os.stat(copy).st_mtime_ns > self._began:  # noqa: PTH116 - `FileRules` tells shared files by this
-                    os.utime(copy, ns=(self._began, self._began))
+                digests[path] = _copy_file(path, f"{self.folder}/copy{path}", self._began)
             except FileNotFoundError:
                 if is_code(path):
                     raise
-                copied.remove(path)  # Such as an editor's temporary file.
+                # It was an editor's temporary file, or the like.
                 self.layout.copied = [name for name in self.layout.copied if f"{self.root}/{name}" != path]
-        return copied
+        return digests
 
     def _link_uncopied(self, paths: Iterable[Path]) -> None:
         """A grader's folder is read whole, so its copy gets a link for each entry that was not copied."""
@@ -168,6 +175,11 @@ class Snapshot:
     def source(self, path: Path) -> Path:
         """Where to read this file or folder as it was: the copy, if there is one."""
         return copy if os.path.lexists(copy := self.copy_of(path)) else path
+
+    @cached_property
+    def state(self) -> str:
+        """A fingerprint that is equal for two snapshots of an unchanged project."""
+        return fingerprint(self._every_digest)
 
     @cached_property
     def rules(self) -> Json:
@@ -234,11 +246,23 @@ class Snapshot:
         inside = path.startswith(f"{self.root}/")
         return not is_code(path) and bool(LOG.search(path.removeprefix(f"{self.root}/") if inside else Path(path).name))
 
-    def _digest(self, path: str, copied: bool) -> str:
-        stamp = _stamp(source := f"{self.folder}/copy{path}" if copied else path)
-        if not copied or not stamp or stamp[0] > MAX_TEXT:
-            return str(stamp)
-        return blake2b(Path(source).read_bytes(), digest_size=8).hexdigest()
+
+def _copy_file(path: str, copy: str, latest: int) -> str:
+    """Copy a file with its mode and time, and return a digest. That of a large file is its size and time.
+
+    No copy is newer than `latest`, since `FileRules` tells shared files by that.
+    """
+    with open(path, "rb", buffering=0) as source:  # noqa: PTH123 - it runs for thousands of files
+        status = os.fstat(source.fileno())
+        data = source.readall() if status.st_size <= MAX_TEXT else None
+    if data is None:
+        shutil.copyfile(path, copy)
+    with open(copy, "ab") as target:  # noqa: PTH123
+        target.write(data or b"")
+        target.flush()
+        os.fchmod(target.fileno(), stat.S_IMODE(status.st_mode))
+        os.utime(target.fileno(), ns=(min(status.st_mtime_ns, latest),) * 2)
+    return str(_stamp(copy)) if data is None else blake2b(data, digest_size=8).hexdigest()
 
 
 def _stamp(path: str) -> _Stamp:
