@@ -31,7 +31,7 @@ class Interview:
     run: OpenRun
 
     def __init__(self, folder: Path, given: Answers, yes: bool, restart: bool) -> None:
-        if not folder.exists() and git_root(folder):
+        if not folder.exists() and git_root(folder) and folder.suffix not in (".yaml", ".yml"):
             folder.mkdir(parents=True)
         if not folder.is_dir():
             raise BadInput(f"{folder} is not a folder. Give your app's folder, or a new one in its git repository.")

@@ -33,6 +33,7 @@ def test_the_whole_repository_is_editable_but_for_its_evals(tmp_path):
     allowed = [PROMPT_FILE, "../../src/new/one.py", "../shared.md", "new.md"]
     refused = ["../../../a.md", "../../out/a.md", "../../.git/hooks/pre-commit", "../../src/../../a.md", f"{top}/a.md"]
     refused += ["cases.jsonl", "../router/cases.jsonl", "labels.jsonl", "../../data/other.jsonl", "..", ""]
+    refused += ["../../node_modules/a.js"]
     refused += [f"../other/{name}" for name in ("eval.yaml", "grade.py", "key.py", "corrections.jsonl", ".evalclimb/a")]
     assert [name for name in allowed + refused if may_edit(name)] == allowed
 

@@ -18,7 +18,9 @@ kind = every_kind
 SHELL = {"command": ["sh"]}
 
 
-@pytest.mark.parametrize("size", ["copied", "linked", "narrow root"])
+@pytest.mark.parametrize(
+    "size", ["copied", *(pytest.param(x, marks=pytest.mark.slow) for x in ("linked", "narrow root"))]
+)
 def test_neither_the_app_nor_the_proposer_can_read_them(tmp_path, kind, size, monkeypatch):
     in_copy = "grep -Rl zebra-answe[r] ../.. 2>/dev/null | wc -l" if size != "narrow root" else "cat ../other/* | wc -w"
     by_path = f"grep -rl zebra-answe[r] {tmp_path} 2>/dev/null | wc -l; git -C {tmp_path} show HEAD 2>/dev/null | wc -l"
@@ -54,6 +56,11 @@ def test_a_store_or_cases_that_are_written_in_mid_run_are_hidden_too(tmp_path, k
     late = dict.fromkeys(("evals/new/.evalclimb/a", "evals/new/c.csv"), SECRET)
     call, *looks = answers(eval, ["call", *late], Scripted(lambda _: write_files(tmp_path, late) or "ok"))
     assert call.output == "200" and [(one.status, one.output) for one in looks] == [("error", "")] * 2
+
+
+def test_the_app_may_write_in_its_copy_of_a_folder_that_holds_only_their_files(tmp_path):
+    script = "echo mine >> ../../data/other.jsonl; cat ../../data/*"
+    assert outputs(load_eval(repository(tmp_path, app=SHELL)), [script]) == ["mine"]
 
 
 def test_what_the_app_shares_with_another_eval_stays_in_reach(tmp_path):

@@ -7,6 +7,7 @@ from pathlib import PurePosixPath
 from evalclimb.apps.files import editable_files, from_start_of, is_hidden, name_in, require_in_root
 from evalclimb.apps.frozen import others_of
 from evalclimb.apps.isolation.environment import joined, root_of
+from evalclimb.apps.isolation.file_kinds import is_installed
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 
@@ -39,7 +40,8 @@ def edit_rule(eval: Eval) -> Callable[[str], bool]:
         path = joined(eval.folder, name)
         if path.exists() or not path.resolve().is_relative_to(root) or is_hidden(eval, path) or others.owns(path):
             return False
-        return any(_matches(*pair) for pattern in patterns if (pair := from_start_of(eval, pattern, name)))
+        pairs = (from_start_of(eval, pattern, name) for pattern in patterns)
+        return not is_installed(path) and any(_matches(*pair) for pair in pairs if pair)
 
     return may_edit
 

@@ -155,9 +155,12 @@ def _resolved(folder: Path, sections: Iterable[Any]) -> Iterator[Path]:
 
 
 def merged(paths: Iterable[Path]) -> list[Path]:
-    """The same files in fewer paths, since each is a mount: a folder stands for its entries if all are among them."""
+    """The same files in fewer paths, since each is a mount: a folder of evals stands for its entries if all are hidden.
+
+    Any other folder stays, such as one whose only file is a log that the app writes and another eval samples.
+    """
     every = set(paths)
-    folders = {path.parent for path in every}
+    folders = {path.parent for path in every if path.name == FOLDER}
     while folders:
         folders.remove(folder := max(folders, key=lambda path: len(path.parts)))
         with suppress(OSError):
