@@ -88,7 +88,9 @@ def _show_crash(kind: type[BaseException], error: BaseException, trace: Tracebac
 def main() -> None:
     sys.excepthook = _show_crash
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    gc.set_threshold(100_000, 10, 10)  # Imports and trials make many objects and few cycles.
+    # Imports make very many objects that all stay, so the first collection waits. Trials make few cycles too.
+    gc.set_threshold(1_500_000)
+    gc.callbacks.append(lambda phase, counts: gc.set_threshold(100_000))
     code = execute(sys.argv[1:])
     gc.freeze()  # Nothing is gained by collecting on the way out.
     sys.exit(code)

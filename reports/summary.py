@@ -97,7 +97,7 @@ def baseline_markdown(result: BaselineResult) -> str:
         f"## {'Partial baseline' if result.partial else 'Baseline'} of {code(result.provenance.eval)}",
         f"**{headlines.baseline_sentence(result)}**",
         checks_table("Health check", result.checks),
-        _facts([("Trials", trials), *([] if result.partial else headlines.noise_facts(result.noise))]),
+        _facts([("Trials", trials), *headlines.noise_facts(result.noise)]),
         prose(headlines.noise_advice(result)),
         _footer(result),
     )

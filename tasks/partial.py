@@ -15,7 +15,7 @@ from ..storage.store import Store
 from .offline.splits import note_read, splits_for_reading
 from .offline.syncing import connect
 from .runtime.run import OpenRun, open_run
-from .scoring import check_health, estimate_noise, report_baseline, run_baseline
+from .scoring import check_health, report_baseline, run_baseline
 
 Names = str | list[str] | None
 
@@ -36,8 +36,7 @@ def partial_baseline(
         if len(part) < len(eval.cases):  # All of the cases together show no more than a full run does.
             _note_read(run)
         trials = run_baseline(run.id, fresh)
-        noise = estimate_noise(run.id, trials, eval.settings.hillclimb.min_gain)
-        return report_baseline(run.id, trials, check_health(run.id, trials), noise).get()
+        return report_baseline(run.id, trials, check_health(run.id, trials), noise=None).get()
 
 
 def _note_read(run: OpenRun) -> None:

@@ -50,18 +50,18 @@ def estimate_noise(run_id: str, trials: Ref[list[Trial]], min_gain: float) -> No
 
 
 def report_baseline(
-    run_id: str, trials: Ref[list[Trial]], checks: Ref[list[Check]], noise: Noise
+    run_id: str, trials: Ref[list[Trial]], checks: Ref[list[Check]], noise: Noise | None
 ) -> Ref[BaselineResult]:
     """Write the report, and mark the run finished."""
     run = run_by_id(run_id)
     for check in () if run.console.shows_result else checks.get():
         if check.status == "fail" or (check.status == "warn" and check.name in ("plumbing", "probes")):
             run.console.say(f"Warning ({check.name}): {check.message}")
-    about_noise = [] if run.subject.part else [noise_check(noise)]
+    about_noise = [noise_check(noise)] if noise else []
     return publish(run, sum_up(run, trials.get(), [*checks.get(), *about_noise], noise))
 
 
-def sum_up(run: OpenRun, trials: Sequence[Trial], checks: list[Check], noise: Noise) -> BaselineResult:
+def sum_up(run: OpenRun, trials: Sequence[Trial], checks: list[Check], noise: Noise | None) -> BaselineResult:
     finished = [trial for trial in trials if trial.score is not None]
     lost_some = finished and any(trial.lost for trial in trials)
     share = f"{len(run.subject.cases):,} of {plural(len(run.eval.cases), 'case')}"

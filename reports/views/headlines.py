@@ -94,7 +94,9 @@ def findings(result: ClimbResult) -> list[Finding]:
     return [*result.audit, *(finding for one in result.rounds for finding in one.findings)]
 
 
-def noise_facts(noise: Noise) -> list[tuple[str, str]]:
+def noise_facts(noise: Noise | None) -> list[tuple[str, str]]:
+    if noise is None:
+        return []
     rerun = "not measured: it takes two repeats or more" if noise.run_to_run is None else _error(noise.run_to_run)
     return [
         ("Run to run", rerun),
@@ -106,7 +108,7 @@ def noise_facts(noise: Noise) -> list[tuple[str, str]]:
 
 def noise_advice(result: BaselineResult | ClimbResult) -> str:
     """The noise check's advice, or nothing when a health check has already given it."""
-    advice = "" if isinstance(result, BaselineResult) and result.partial else result.noise.advice
+    advice = result.noise.advice if result.noise else ""
     return "" if any(advice in check.message for check in result.checks) else advice
 
 

@@ -146,7 +146,8 @@ class BaselineResult(RunResult, frozen=True):
     """The score among the trials that the app finished. None when it lost none of them, or all."""
     trials: dict[Status, int]
     checks: list[Check]
-    noise: Noise
+    noise: Noise | None
+    """None in a partial run, since it describes a climb on the whole eval."""
     partial: bool = False
     """Whether only a chosen part of the cases ran. Nothing is held against such a run."""
 
