@@ -23,8 +23,8 @@ _FORMS = "file.py:function, a prompt file, a command, a model's id, or a file of
 
 
 def choose_app(interview: Interview) -> None:
-    options = _options(interview) if interview.asks("app") else []
-    if options:
+    options = _options(interview) if interview.needs_menu("app") else []
+    if options and interview.asks("app"):
         interview.console.say(f"\nThe app could be:\n{menu(options)}")
 
     def read(answer: str) -> tuple[str, Json]:
@@ -38,7 +38,8 @@ def choose_app(interview: Interview) -> None:
 
     text = f"Which app is to be measured? Give {'a number, ' if options else ''}{_FORMS}."
     name, app = interview.ask("app", text if options else f"\n{text}", "1" if options else "", read)
-    interview.progress.answers["app"] = name
+    interview.progress.answers["app"] = name  # A later sitting has no menu to read a number from.
+    interview.save()
     if ("system_prompt" in app) != ("system_prompt" in (interview.progress.app or app)):
         interview.forget("model")  # It was chosen for another kind of app.
     if "system_prompt" in app:

@@ -48,7 +48,7 @@ def introduce(page: Path, name: str, draft: Draft, yes: bool) -> None:
     console.say(f"\n{counts(draft)}")
     for warning in warnings(draft):
         console.say(f"Warning: {warning.message}")
-    console.say(f"Read them here: {page.as_uri()}" + (f"\n{REVIEW_HELP}" if console.attended and not yes else ""))
+    console.say(f"Read them here: {page.as_uri()}" + (f"\n{REVIEW_HELP}" if not yes else ""))
 
 
 def review_cases(interview: Interview) -> None:

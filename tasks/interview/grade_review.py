@@ -149,7 +149,7 @@ def check_grades(interview: Interview) -> None:
     """Show a handful of grades for the user to correct. With `--yes` nobody has looked, so none becomes a label."""
     review = _GradeReview(interview)
     review.grade()
-    if interview.interactive:
+    if not interview.yes and interview.given.grades is None:
         interview.console.say(review.help)
     default = "skip" if interview.yes else "agree"
     question = Question("Would you score any of these differently?", "--grades agree", default)

@@ -114,9 +114,10 @@ def grader_section(interview: Interview, answer: str, tried: Sequence[Graded]) -
     grader = proposal.grader if answer == proposal.grader["type"] else _parse(answer)
     if grader.get("type") in ("rubric", "pairwise"):
         grader = grader | {"model": _choose_judge(interview, grader.get("model"), _tested_model(interview, tried))}
+    claims = shlex.split(interview.stated("claim") or "")
     own_claims = proposal.grader["type"] == "rubric" and not proposal.needs_claims
-    if grader.get("type") == "rubric" and not grader.get("claims") and (interview.given.claim or not own_claims):
-        grader["claims"] = interview.given.claim or _claims(interview, grader["model"], tried)
+    if grader.get("type") == "rubric" and not grader.get("claims") and (claims or not own_claims):
+        grader["claims"] = claims or _claims(interview, grader["model"], tried)
     _use_grader(interview, grader)
     return grader
 

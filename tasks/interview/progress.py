@@ -1,5 +1,6 @@
 """The state of a `build-eval`: it is saved after every answer, so the same command carries on where it stopped."""
 
+import re
 import shlex
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager
@@ -16,13 +17,15 @@ from evalclimb.datasets.progress import InterviewProgress
 
 from ...storage.runs import Run
 from ...storage.store import Store
-from ..runtime.console import Question, current_console
+from ..runtime.console import Question, Unanswered, current_console
 from ..runtime.run import OpenRun, open_record
 from .retention import keep_out_of_git
 
 T = TypeVar("T")
 LOGGED = "logged"
 """The app that runs nothing: the answers in the logs are graded."""
+_UNASKED = ("budget", "size", "model", "input_column", "expected_column", "claim")
+"""Flags that no question may bring up, so they are saved at once: a sitting can end before it comes to them."""
 
 
 class Interview:
@@ -67,6 +70,9 @@ class Interview:
     def open(self) -> Generator[Self]:
         """Open the interview's run, whose budget covers every later step. It has no eval until one is tried out."""
         self.store.upgrade()
+        for name in _UNASKED:
+            self.stated(name)
+        self.save()
         record = Run("build-eval", self.path.name, fingerprint("build-eval", self.path.name), "", "", "")
         settings: dict[str, Any] = {"budget_usd": self.budget}
         with open_record(self.store, record, self.folder.name, EvalSettings.model_construct(**settings)) as self.run:
@@ -81,16 +87,18 @@ class Interview:
 
     def ask(self, name: str, text: str, default: str, read: Callable[[str], T], choices: tuple[str, ...] = ()) -> T:
         """The answer from its flag, from an earlier sitting or from the user. It is kept once `read` accepts it."""
-        stated: list[str] | str | int | None = getattr(self.given, name)
+        stated = self._flag(name)
         question = Question(text, f"--{name.replace('_', '-')}", default, choices)
         known = self.progress.answers.pop(name, None)
         if stated is not None:
-            known = shlex.join(stated) if isinstance(stated, list) else str(stated)
+            known = stated
         while True:
             answer = (self.console.ask(question, self.yes) if known is None else known).strip()
             try:
                 value = read(answer)
             except BadInput as error:
+                if isinstance(error, Unanswered):  # The answer is good, and has led to a further question.
+                    self.progress.answers[name] = answer
                 self.save()
                 if stated is not None or not self.interactive:
                     raise
@@ -113,9 +121,17 @@ class Interview:
 
     def stated(self, name: str) -> str | None:
         """The value of a flag that has no question, from this sitting or an earlier one."""
-        if (value := getattr(self.given, name)) is not None:
-            self.progress.answers[name] = str(value)
+        if (value := self._flag(name)) is not None:
+            self.progress.answers[name] = value
         return self.progress.answers.get(name)
+
+    def needs_menu(self, name: str) -> bool:
+        """Whether this question is open, or its flag may pick by number from the menu of an earlier sitting."""
+        return self.asks(name) or any(map(str.isdecimal, re.findall(r"[^\s,']+", self._flag(name) or "")))
+
+    def _flag(self, name: str) -> str | None:
+        value: list[str] | str | float | None = getattr(self.given, name)
+        return None if value is None else shlex.join(value) if isinstance(value, list) else str(value)
 
     def forget(self, *names: str) -> None:
         for name in names:

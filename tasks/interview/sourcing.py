@@ -1,6 +1,7 @@
 """Where an eval's cases come from: logs, tickets and written cases, and then a model."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -36,10 +37,9 @@ Cases outlive the logs and tickets that they come from.
 
 def choose_sources(interview: Interview) -> SampleSettings | None:
     """Which files to draw on, and what may be kept of them. Nothing of them is stored before this returns."""
-    options: list[tuple[str, str]] = []
+    found = interview.project.sources()[:_MOST_OFFERED] if interview.needs_menu("source") else []
+    options = [(one.path, f"{_KINDS[one.origin]} ({one.format})") for one in found]
     if interview.asks("source"):
-        found = interview.project.sources()[:_MOST_OFFERED]
-        options = [(one.path, f"{_KINDS[one.origin]} ({one.format})") for one in found]
         listed = f"These files look like sources of cases:\n{menu(options)}"
         told = listed if found else "No logs or cases were found here."
         interview.console.say(f"\n{told}\nLogs come first, then bug reports and tickets, then cases that you wrote.")
@@ -49,6 +49,7 @@ def choose_sources(interview: Interview) -> SampleSettings | None:
     interview.progress.answers["source"] = shlex.join(paths) or "none"
     if not paths and not options:
         interview.forget("source")  # There was nothing to choose from, and next time there may be.
+    interview.save()
     sources = [_with_columns(interview, path, several=len(paths) > 1) for path in paths]
     if not (sources and (allowed := _allowed(interview, sources))):
         return None
@@ -81,7 +82,8 @@ def _paths(interview: Interview, answer: str, options: Sequence[tuple[str, str]]
         raise BadInput("A quote is not closed. Put a path with spaces in double quotes.") from None
     paths: list[str] = []
     for word in words if words != ["none"] else ():
-        for name in (picked(part, options) for part in word.split(",") if part) if word[:1].isdigit() else [word]:
+        parts = re.findall(r"\d+", word) if re.fullmatch(r"[\d, ]+", word) else word.split(",")
+        for name in (picked(part, options) for part in parts if part) if word[:1].isdigit() else [word]:
             # A path is read from the app's folder, or else from where the command was typed.
             places = (interview.folder / Path(name).expanduser(), Path(name).absolute())
             if not (path := next((place for place in places if os.path.exists(place)), None)):  # noqa: PTH110
@@ -112,6 +114,7 @@ def _with_columns(interview: Interview, path: str, several: bool) -> tuple[Sourc
             return named, one
 
         text = f"\nWhich column of {path} is the input? It has: {', '.join(first.columns)}."
+        text += "" if interview.console.attended else " If one is the right answer, give --expected-column too."
         source, first = interview.ask("input_column", text, "", read)
         text = "Which column is the right answer? Leave it empty if none is."
         expected = interview.ask("expected_column", text, "", lambda answer: _column(interview, source, answer))

@@ -21,6 +21,10 @@ class Question:
     choices: tuple[str, ...] = ()
 
 
+class Unanswered(BadInput):
+    """A question had nobody to answer it. Nothing that the user gave was wrong."""
+
+
 class Console:
     """The default console writes to standard error and cannot ask. The terminal and the Prefect UI have their own."""
 
@@ -44,8 +48,10 @@ class Console:
         return self
 
     def answer(self, question: Question) -> str:
-        raise BadInput(
-            f"This question needs an answer, and there is no terminal: {question.text} "
+        choices = f" The choices are {', '.join(question.choices)}." if question.choices else ""
+        default = f" The default is `{question.default}`." if question.default else ""
+        raise Unanswered(
+            f"This question needs an answer, and there is no terminal: {question.text.strip()}{choices}{default} "
             f"Pass {question.flag}, or --yes to take the defaults."
         )
 
