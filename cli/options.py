@@ -13,6 +13,9 @@ from cyclopts import Parameter
 
 T = TypeVar("T")
 
+_FOR_CLAUDE = ("anthropic", "genai_prices.data")
+_FOR_SCORES = ("scipy.optimize", "polars")
+
 EvalPath = Annotated[Path, Parameter(name="EVAL", help="The eval.yaml, or its folder.")]
 ApproveFixes = Annotated[bool, Parameter(help="Make every fix to a case or the grader that triage proposes.")]
 AllowUnsandboxed = Annotated[bool, Parameter(help="Run patched code even where it cannot be isolated.")]
@@ -50,9 +53,10 @@ class Common:
         with early_server() as starting, self.terminal():
             from .. import flows
 
-            if starting and os.environ.get("ANTHROPIC_API_KEY"):  # The wait is long enough to load these too.
-                for module in ("anthropic", "genai_prices.data"):
-                    import_module(module)
+            # The wait for the server is long enough to load one of these sets too.
+            slow = _FOR_CLAUDE if os.environ.get("ANTHROPIC_API_KEY") else _FOR_SCORES
+            for module in slow if starting else ():
+                import_module(module)
             yield flows
 
 

@@ -57,7 +57,8 @@ def review_cases(interview: Interview) -> None:
     _drop_unlogged(interview)
     if progress.approved == progress.draft.content and interview.given.review is None:
         return
-    introduce(page, name, progress.draft, interview.yes)
+    answered = interview.given.review is not None and not interview.console.attended
+    introduce(page, name, progress.draft, interview.yes or answered)
 
     def obey(line: str) -> bool:
         before = progress.draft
