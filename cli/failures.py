@@ -39,7 +39,7 @@ def _show(failed: list[FailedCase]) -> None:
 
     for one in failed:
         tries = f"{one.failed_trials} of {one.trials} trials failed" if one.trials > 1 else None
-        facts = [one.split, percent(one.score, 0), tries, one.status != "ok" and one.status, *one.tags]
+        facts = [one.split, percent(one.score, 0), tries, None if one.status == "ok" else one.status, *one.tags]
         print("\n" + " ".join(printable(f"{one.case_id} ({', '.join(filter(None, facts))})").split()))
         texts = {
             "input": without_base64(one.input),

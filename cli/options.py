@@ -14,7 +14,7 @@ from cyclopts import Parameter
 T = TypeVar("T")
 
 _FOR_CLAUDE = ("anthropic", "genai_prices.data")
-_FOR_SCORES = ("scipy.optimize", "polars")
+_FOR_SCORES = ("scipy.optimize",)
 
 EvalPath = Annotated[Path, Parameter(name="EVAL", help="The eval.yaml, or its folder.")]
 ApproveFixes = Annotated[bool, Parameter(help="Make every fix to a case or the grader that triage proposes.")]

@@ -39,7 +39,7 @@ def choose_sources(interview: Interview) -> SampleSettings | None:
     """Which files to draw on, and what may be kept of them. Nothing of them is stored before this returns."""
     found = interview.project.sources()[:_MOST_OFFERED] if interview.needs_menu("source") else []
     options = [(one.path, f"{_KINDS[one.origin]} ({one.format})") for one in found]
-    if interview.asks("source"):
+    if asked := interview.asks("source"):
         listed = f"These files look like sources of cases:\n{menu(options)}"
         told = listed if found else "No logs or cases were found here."
         interview.console.say(f"\n{told}\nLogs come first, then bug reports and tickets, then cases that you wrote.")
@@ -47,7 +47,7 @@ def choose_sources(interview: Interview) -> SampleSettings | None:
     text = "Which should the cases come from? Give numbers, paths or `none`."
     paths = interview.ask("source", text, default, lambda answer: _paths(interview, answer, options))
     interview.progress.answers["source"] = shlex.join(paths) or "none"
-    if not paths and not options:
+    if asked and not paths and not options:
         interview.forget("source")  # There was nothing to choose from, and next time there may be.
     interview.save()
     sources = [_with_columns(interview, path, several=len(paths) > 1) for path in paths]

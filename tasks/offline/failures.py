@@ -20,6 +20,7 @@ from .browse import SCORING, open_store, pool_of_run, require_result
 from .splits import note_read, splits_for_reading
 
 _KINDS = (*SCORING, "hillclimb")
+_STANDS_FOR = {PARTIAL: " (partial)", "hillclimb": " (its final version)", "verdict": " (the working tree)"}
 
 
 class FailedCase(BaseModel, frozen=True):
@@ -55,7 +56,7 @@ def failures(eval_path: EvalSource, run: str | None = None, all: bool = False) -
     failing = [cases[case_id] for case_id, trials in tried.items() if _mean(trials) < 1]
     shown = [case for case in failing if all or splits.get(case.input_key) == "train" or case.input_key in unsplit]
     said = [
-        f"Run {found.run_id}{' (partial)' * (found.kind == PARTIAL)} failed {len(failing):,} of "
+        f"Run {found.run_id}{_STANDS_FOR.get(found.kind, '')} failed {len(failing):,} of "
         f"{plural(len(tried), 'scored case')}."
     ]
     if hidden := len(failing) - len(shown):

@@ -1,12 +1,13 @@
 """The `failures` command."""
 
 import json
+import sys
 
 import pytest
 
 from evalclimb import BadInput, Case, Eval, load_eval
 from evalclimb.cli.main import execute
-from evalclimb.flows import baseline, failures
+from evalclimb.flows import baseline, failures, hillclimb
 from evalclimb.storage.runs import load_reads, load_splits
 from evalclimb.storage.store import Store
 from support.evals import router, tickets, write_eval
@@ -88,3 +89,16 @@ def test_a_crash_is_a_failure_with_its_error_as_the_reason(tmp_path):
     assert (one.score, one.failed_trials, one.trials, one.status) == (0.5, 1, 2, "error")
     assert "AttributeError" in one.reason
     assert load_reads(Store(tmp_path)) == {eval.cases[0].input_key}
+
+
+@pytest.mark.slow
+def test_a_climb_stands_for_its_final_version_and_a_later_verdict_says_what_was_read(tmp_path, provider):
+    provider.behave = router
+    propose = [sys.executable, "-c", "open('prompt.md', 'a').write('parcel -> shipping\\n')"]
+    path = write_eval(tmp_path, CASES, hillclimb={"rounds": 1, "proposer": {"command": propose}})
+    baseline(path, limit=40)
+    train = {one.case_id for one in failures(path)}
+    failures(path, all=True)
+    climb = hillclimb(path, apply=False)
+    assert "were read" in climb.model_dump_json()
+    assert {one.case_id for one in failures(path)} == train - {f"t{number}" for number in range(2, 40, 5)} != train
