@@ -90,6 +90,8 @@ def _junit(store: Store, result: BaselineResult | VerdictResult, gates: list[Che
     if isinstance(result, VerdictResult):
         trials = [trial for trial in trials if trial.variant == result.provenance.variant]
         cases, gates = cases_run(cases, trials), [_merges(result.details, "warn", "verdict"), *gates]
+    elif result.partial:
+        return junit(f"{result.provenance.eval} (partial)", cases_run(cases, trials), trials, gates)
     return junit(result.provenance.eval, cases, trials, gates)
 
 

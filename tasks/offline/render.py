@@ -14,6 +14,7 @@ from ...reports.formats import interval, percent, points
 from ...reports.html.grading import write_ladder, write_validation
 from ...reports.html.runs import write_baseline, write_climb, write_verdict
 from ...reports.html.trend import write_trend
+from ...reports.views.trials import cases_run
 from ...storage.runs import Run, list_runs
 from ...storage.store import Store
 from ...storage.trials import other_calls, transcripts
@@ -34,13 +35,8 @@ def render_run(store: Store, result: RunResult, cases: Sequence[Case], trials: S
     if isinstance(result, LadderResult):
         return write_ladder(folder, result)
     assert isinstance(result, BaselineResult)
-    return write_baseline(folder, result, cases_shown(result, cases, trials), trials, stream)
-
-
-def cases_shown(result: BaselineResult, cases: Sequence[Case], trials: Sequence[Trial]) -> Sequence[Case]:
-    """A partial run shows nothing of the cases that it left out, since most of those are held out."""
-    tried = {trial.case_id for trial in trials}
-    return [case for case in cases if case.id in tried] if result.partial else cases
+    # A partial run shows nothing of the cases that it left out, since most of those are held out.
+    return write_baseline(folder, result, cases_run(cases, trials) if result.partial else cases, trials, stream)
 
 
 def headline(result: RunResult) -> str:

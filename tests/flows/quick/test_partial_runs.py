@@ -124,3 +124,14 @@ def test_the_command_imports_no_prefect(path):
     command = [sys.executable, "-c", code, "baseline", path, "--limit", "2", "--json"]
     printed, imported = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     assert Path(json.loads(printed)["report"]).exists() and imported == "False"
+
+
+def test_a_limit_keeps_to_the_split_that_another_machine_dealt(tmp_path, provider):
+    one, other = (
+        write_eval(tmp_path / name, tickets(40), name="desk", remote=str(tmp_path / "shared"), seed=seed)
+        for seed, name in enumerate("ab")
+    )
+    baseline(one, limit=2)
+    before = splits(one)
+    chosen = tried(other, baseline(other, limit=5))
+    assert splits(other) == before and {before[case_id] for case_id in chosen} == {"train"}
