@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import to_jsonable_python
 
-from evalclimb.climb.history import History
 from evalclimb.core.notices import notice
 from evalclimb.core.records import Json, Split
 from evalclimb.core.results import Check
-from evalclimb.datasets.progress import InterviewProgress, SamplingProgress
 from evalclimb.stats.tries import Try
 
 from .sharing.facts import FactLog
+
+if TYPE_CHECKING:  # These are slow to import, and a baseline needs none of them.
+    from evalclimb.climb.history import History
+    from evalclimb.datasets.progress import InterviewProgress, SamplingProgress
 
 T = TypeVar("T")
 
@@ -111,7 +113,9 @@ class Notes:
     lock: Callable[[str], AbstractContextManager[bool]]
     log: FactLog
 
-    def history(self, run_id: str) -> Note[History]:
+    def history(self, run_id: str) -> "Note[History]":
+        from evalclimb.climb.history import History
+
         return Note(self, f"{run_id}-history", History, History())
 
     def splits(self, run_id: str) -> Note[dict[str, Split]]:
@@ -162,10 +166,14 @@ class Notes:
         """The Message Batches that a run has sent."""
         return Note(self, f"{run_id}-batches", list[Any], [])
 
-    def interview(self, eval_stem: str) -> Note[InterviewProgress]:
+    def interview(self, eval_stem: str) -> "Note[InterviewProgress]":
+        from evalclimb.datasets.progress import InterviewProgress
+
         return Note(self, f"build-{eval_stem}", InterviewProgress, InterviewProgress())
 
-    def sampling(self, eval_stem: str) -> Note[SamplingProgress]:
+    def sampling(self, eval_stem: str) -> "Note[SamplingProgress]":
+        from evalclimb.datasets.progress import SamplingProgress
+
         return Note(self, f"sampled-{eval_stem}", SamplingProgress, SamplingProgress())
 
     def alerts(self, eval_stem: str) -> Note[tuple[str | None, list[str]]]:
