@@ -4,7 +4,8 @@ import threading
 from collections import defaultdict
 from contextlib import suppress
 
-from evalclimb.core.privacy import without_keys
+from evalclimb.core.privacy import values_of, without_keys
+from evalclimb.core.settings.remote import SECRETS
 from evalclimb.providers import secret_values
 
 from .attachments import without_blobs
@@ -17,7 +18,8 @@ _INTERVAL = 0.5
 
 class Journal:
     def __init__(self, store: Store) -> None:
-        self._parts, self._keys = store.parts, secret_values()
+        self._parts = store.parts
+        self._keys = [*secret_values(), *values_of(name for names in SECRETS.values() for name in names)]
         self._pending: defaultdict[tuple[Table, str], list[Row]] = defaultdict(list)
         self._adding, self._writing = threading.Lock(), threading.Lock()
         self._closed = threading.Event()

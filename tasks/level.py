@@ -7,7 +7,7 @@ import numpy as np
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
-from evalclimb.core.git.branches import Checkout, checkout
+from evalclimb.core.git.branches import Checkout, checkout, lacks
 from evalclimb.core.results import Check
 from evalclimb.core.text import plural
 from evalclimb.stats.arrays import Floats
@@ -125,14 +125,27 @@ class _LevelGate:
             return Check(name=GATE, status="fail", message=message), level
 
         said = [f"{'A proven gain' if standing.rose else 'No regression beyond noise'}: {gap}.", *doubts]
-        if not (self._here.branch or self._here.dirty):
+        behind = "" if self._here.branch else self._not_the_teams(level)
+        if not (self._here.branch or self._here.dirty or behind):
             # A level under older rules gives way to the first run that is no lower, so that the doubt ends.
             higher = standing.rose or (grading == "old_rules" and standing.change.size <= 0)
             runs = [self._id, *level.runs] if higher else [*level.runs, self._id] if new else level.runs
             level = level.model_copy(update={"runs": runs, "last": self._id})
         elif standing.rose:
-            said.append("The level rises when a commit on the default branch shows the same.")
+            said.append(f"The level rises when a commit on the default branch shows the same.{behind}")
         return Check(name=GATE, status="warn" if doubts else "pass", message=" ".join(said)), level
+
+    def _not_the_teams(self, level: AcceptedLevel) -> str:
+        """Why this checkout of the default branch may not move a shared level. It is empty if it may."""
+        store, commit = self._current.store, self._current.record.commit
+        if not (store.has_remote and commit):
+            return ""
+        if lacks(store.folder, f"origin/{self._here.default}", commit):
+            return " This one has not been pushed."
+        accepted = (run := self._runs.get(level.accepted or "")) and run.commit
+        if accepted and lacks(store.folder, commit, accepted):  # It would undo the fall that was accepted there.
+            return f" This one does not follow commit {accepted[:8]}, at which the level was accepted."
+        return ""
 
     def _stand(self, bar: Floats, scores: Floats, app_changed: bool = True) -> Standing:
         alpha = REGRESSION_ALPHA if self._nightly else GATE_ALPHA

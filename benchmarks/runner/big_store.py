@@ -19,7 +19,7 @@ def fill_year(store: Path) -> None:
     (run_id,) = (path.stem for path in (store / "runs").iterdir())
     parts = {path: pl.read_parquet(path) for path in store.rglob("*.parquet") if run_id in str(path)}
     for night in range(1, NIGHTS):
-        new_id = f"copy{night:03}-{run_id}"
+        new_id = f"{run_id}{night:03}"
         for path, frame in parts.items():
             changed = [pl.lit(new_id).alias(name) for name in frame.columns if name == "run_id"]
             changed += [

@@ -9,9 +9,9 @@ All of it is data from elsewhere. Whatever becomes a path in the store must matc
 
 import re
 from hashlib import sha256
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, TypeAdapter, model_validator
 
 from evalclimb.core.records import Split
 
@@ -29,6 +29,12 @@ _BY_CONTENT = re.compile(
     rf"((cases|variants)/{FINGERPRINT}|notes/{FINGERPRINT}-requests)\.parquet|attachments/{DIGEST}(\.[^/\0]{{0,150}})?"
 )
 _RUN_NOTE = re.compile(r"notes/\d{8}-\d{6}-[0-9a-f]+-(?!applied|batches)[\w.-]{1,150}\.parquet", re.ASCII)
+_SHAPES: dict[str, TypeAdapter[Any]] = {
+    "read": TypeAdapter(list[str]),
+    "pruned": TypeAdapter(list[str]),
+    "stale": TypeAdapter(tuple[str, int]),
+}
+"""The values of the topics that are read with no type of their own."""
 
 
 def is_run_file(name: str, run_id: str) -> bool:
@@ -90,10 +96,13 @@ class Entry(BaseModel, frozen=True):
     splits: dict[str, Split] = {}
 
     @model_validator(mode="after")
-    def _known_files(self) -> Self:
+    def _well_formed(self) -> Self:
         for name, digest in self.files.items():
             if not _BY_CONTENT.fullmatch(name) or (name.startswith("attachments/") and digest not in name):
                 raise ValueError("it names a file that no store has")
+        for fact in self.facts:
+            if shape := _SHAPES.get(fact.topic):
+                shape.validate_python(fact.value)
         return self
 
 

@@ -4,19 +4,20 @@ import json
 import shutil
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import pyarrow as pa
 from pydantic import ValidationError
 
 from evalclimb.core.files import replacing
+from evalclimb.core.notices import say
 
 from ..parts import read_part
 from ..runs import add_splits, more_exposed
 from ..schema import FORMAT, SCHEMAS, Table
 from ..store import Store
 from .entries import ENTRY, Entry, Seen, SharedRun, blob_key, file_key, transcript_key
-from .remote import Damaged, Remote, in_parallel
+from .remote import MANY, Damaged, Remote, in_parallel
 
 PRUNED = "pruned"
 """The topic of the facts that list runs whose transcripts were deleted from the remote."""
@@ -57,6 +58,8 @@ def pull(store: Store, remote: Remote, read: Mapping[str, Entry | Damaged], seen
     pruned = pruned_runs([*store.facts.values(PRUNED), *(fact.value for fact in facts if fact.topic == PRUNED)])
     finished = {run_id for (run_id,) in store.rows("SELECT run_id FROM {runs} WHERE status = 'finished'")}
     lacking = {name: _lacking(store, entry, finished, pruned) for name, entry in entries.items()}
+    if (count := sum(bool(entry.run) for entry in lacking.values())) > MANY:
+        say(f"Fetching {count:,} runs from the remote.")
     damage = _download(remote, (key for entry in lacking.values() for key in _keys(entry)), scratch)
     added: list[str] = []
     for name, entry in lacking.items():
@@ -83,8 +86,8 @@ def pull(store: Store, remote: Remote, read: Mapping[str, Entry | Damaged], seen
     return Pulled(added, problems)
 
 
-def pruned_runs(values: Iterable[object]) -> set[str]:
-    return {str(run_id) for value in values if isinstance(value, list) for run_id in cast("list[object]", value)}
+def pruned_runs(values: Iterable[list[str]]) -> set[str]:
+    return {run_id for value in values for run_id in value}
 
 
 def _lacking(store: Store, entry: Entry, finished: set[str], pruned: set[str]) -> Entry:

@@ -14,11 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from evalclimb.core.notices import say
+
 from ..attachments import REFERENCE, copy_name
 from ..housekeeping import without_outputs
 from ..parts import read_part
 from ..runs import Run, list_runs, load_cases, load_splits, more_exposed
-from ..schema import ROW_IDS, SCHEMAS, PooledTable, source
+from ..schema import ROW_IDS, SCHEMAS, PooledTable, Table, source
 from ..store import Store
 from .entries import (
     FINGERPRINT,
@@ -34,7 +36,7 @@ from .entries import (
     transcript_key,
 )
 from .facts import Fact
-from .remote import Remote, in_parallel
+from .remote import MANY, Remote, in_parallel
 
 _Pools = dict[tuple[PooledTable, str], list[Path]]
 """The parts that hold a run's rows, by table and pool."""
@@ -57,6 +59,8 @@ def push(store: Store, remote: Remote, origin: Origin, seen: Seen, number: int, 
     moved = known and all(map(origin.differs, known))  # New clones must find the eval under its new name.
     if not (new or facts or splits or moved):
         return None
+    if len(new) > MANY:
+        say(f"Sending {len(new):,} runs to the remote.")
     with store.parts.reading():
         packer = _Packer(store, remote, scratch, new)
         for place, run in enumerate(new or [None]):
@@ -147,7 +151,7 @@ class _Packer:
                 blobs.update(name for calls in rows["calls"] for name in re.findall(REFERENCE, calls.as_py() or ""))
             yield rows
 
-    def _write(self, table: Any, groups: Iterable[pa.Table]) -> Path:
+    def _write(self, table: Table, groups: Iterable[pa.Table]) -> Path:
         path = self._scratch / "upload"
         path.parent.mkdir(parents=True, exist_ok=True)
         with pq.ParquetWriter(path, SCHEMAS[table], compression="zstd") as writer:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 R = TypeVar("R")
 
+MANY = 20
+"""A sync of more runs than this takes long enough to be announced."""
 _AT_ONCE = 8
 _ANSWER_SECONDS = 5
 """How long a listing may stay silent. Each sync begins with one, so this bounds the wait for a dead server."""

@@ -37,8 +37,8 @@ def apply_gates(
         checks.append(Check(name=GATE, status="fail", message=result.night.summary))
     elif no_regression and (gate := store.notes.gate(result.run_id).read()):
         checks.append(gate)
-    if missed := remote_gate(store, result.run_id, no_regression or require_merge):
-        checks = [*(check for check in checks if check.name != GATE or check.status == "fail"), *missed]
+    if missed := store.notes.missed_sync(result.run_id).read():
+        checks = _out_of_step(checks, missed)
     if junit_path:
         _write(junit_path, _junit(store, result, checks))
     if markdown_path and isinstance(result, NightlyResult):
@@ -49,14 +49,14 @@ def apply_gates(
     return checks
 
 
-def remote_gate(store: Store, run_id: str, needs_history: bool = True) -> list[Check]:
-    """A check for a run that could not sync with its remote. It fails if a gate that was set relies on the history."""
-    if not (why := store.notes.missed_sync(run_id).read()):
-        return []
-    if not needs_history:
-        return [Check(name="remote", status="warn", message=why)]
-    message = f"The run was judged by this machine's history alone, which may be out of date. {why}"
-    return [Check(name=GATE, status="fail", message=message)]
+def _out_of_step(checks: list[Check], why: str) -> list[Check]:
+    """The gates of a run that could not sync with its remote. Those that rely on the history fail."""
+    doubt = "The run was judged by this machine's history alone, which may be out of date."
+    gates = [
+        one if one.name == "min-score" else Check(name=one.name, status="fail", message=f"{doubt} {one.message}")
+        for one in checks
+    ]
+    return [*gates, Check(name="remote", status="warn", message=why)]
 
 
 def _min_score(score: Estimate, bar: float) -> Check:

@@ -1,9 +1,13 @@
 """`--no-regression` and the accepted level."""
 
+import shlex
 import shutil
+from pathlib import Path
 
 import pytest
+import yaml
 
+from evalclimb.cli.main import app
 from evalclimb.core.errors import BadInput
 from evalclimb.flows import baseline, nightly, regrade
 from evalclimb.tasks.offline.gates import apply_gates
@@ -123,3 +127,13 @@ def test_a_night_on_a_branch_stays_out_of_the_default_branchs_history(run, tmp_p
     run(40, flow=nightly, accept=True)
     git(tmp_path, "checkout", "main")
     assert "Regression: 40.0 points below 1 earlier night" in run(40, commit=True, flow=nightly).message
+
+
+def test_the_workflow_has_real_commands_and_no_run_shares_a_nightly_s_group():
+    workflow = yaml.safe_load((Path(__file__).parents[3] / "examples/github_actions/evals.yaml").read_text())
+    lines = [shlex.split(step.get("run", "")) for step in workflow["jobs"]["evals"]["steps"]]
+    commands = [
+        app.parse_args(line[1:], exit_on_error=False)[0].__name__ for line in lines if line[:1] == ["evalclimb"]
+    ]
+    assert commands == ["sync", "verdict", "baseline", "baseline", "nightly", "sync"]
+    assert "github.event.pull_request.number || github.run_id" in workflow["concurrency"]["group"]

@@ -2,13 +2,17 @@
 
 import hashlib
 import json
+import os
 import shutil
 
 import pytest
 
+from evalclimb.apps.isolation.environment import app_environment
 from evalclimb.core.errors import BadInput, Unfinished
+from evalclimb.loading import load_eval
+from evalclimb.storage.journal import Journal
 from evalclimb.storage.notes import AcceptedLevel
-from evalclimb.storage.runs import list_runs, load_reads, load_splits, save_reads, save_splits
+from evalclimb.storage.runs import Run, list_runs, load_reads, load_splits, save_reads, save_run, save_splits
 from evalclimb.storage.sharing.entries import entry_name
 from evalclimb.storage.sharing.levels import load_level, move_level
 from evalclimb.storage.sharing.uses import load_uses
@@ -106,6 +110,26 @@ def test_pruning_reaches_the_remote_and_keeps_the_scores(pair, remote):
     assert rows(clone, counts) == rows(first, counts) == [(0, 240)]
 
 
+def test_outputs_in_a_result_are_shared_until_they_are_pruned(tmp_path, remote):
+    a, b, c = (empty(tmp_path, name, keep_transcripts_days=1) for name in "abc")
+    result = json.dumps({"disagreements": [{"output": "A private answer."}]})
+    save_run(Store(a), Run("validate-grader", "eval.yaml", "", "", "", "", "old", status="finished", result=result))
+    sync(a), sync(b), tidy(a), sync(c)
+    assert ["private" in list_runs(Store(folder))[0].result for folder in (a, b, c)] == [False, True, False]
+
+
+def test_the_remote_is_kept_from_the_app_and_its_key_from_the_store(tmp_path, remote, monkeypatch):
+    assert remote in load_eval(empty(tmp_path, "a")).hidden
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", key := "dummy-secret-for-no-server")
+    for settings, given in ({}, True), ({"remote": "s3://bucket"}, False):
+        eval = load_eval(empty(tmp_path, "a", **settings))
+        assert ("AWS_SECRET_ACCESS_KEY" in app_environment(eval, dict(os.environ))) == given
+    journal = Journal(store := Store(eval.folder))
+    journal.add("trials", "pool", {"output": f"It is {key}."})
+    journal.close()
+    assert store.rows("SELECT output FROM {trials}") == [("It is [key].",)]
+
+
 def test_a_damaged_run_is_left_out_and_said(pair, remote):
     first, clone = pair
     hurt = max((remote / "transcripts").glob("*/*"))
@@ -130,6 +154,7 @@ def test_no_name_in_a_remote_becomes_a_path_that_it_should_not(tmp_path, remote)
         {"run": {"run_id": run_id, "files": record, "rows": [{"table": "trials", "pool": "../..", "digest": digest}]}},
         {"run": {"run_id": run_id, "files": record, "blobs": ["../../out"]}},
         {"run": {"run_id": "alerts", "files": {"runs/alerts.parquet": digest, "notes/alerts-eval.parquet": digest}}},
+        {"facts": [["id", "stale", 7]]},
         {"format": 99},
     ]
     (remote / "log").mkdir(parents=True), (remote / "files").mkdir(), (remote / "files" / digest).write_bytes(b"x")

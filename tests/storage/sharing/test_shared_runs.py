@@ -11,6 +11,7 @@ from evalclimb.storage.store import Store
 from evalclimb.storage.trials import transcripts
 from evalclimb.tasks.offline.gates import apply_gates
 from support.evals import router, tickets, write_eval
+from support.git import git
 from support.provider import system_of
 from support.sharing.machines import history
 
@@ -20,7 +21,8 @@ pytestmark = pytest.mark.slow
 def test_a_new_clone_is_held_to_the_shared_level_and_never_passes_without_it(tmp_path, provider, capsys):
     def gate(machine, prompt):
         path = write_eval(tmp_path / machine, tickets(40), prompt, remote="../drive/remote")
-        return [(check.status, check.message) for check in apply_gates(path, baseline(path), no_regression=True)][-1]
+        first, *_ = apply_gates(path, baseline(path), no_regression=True)
+        return first.status, first.message
 
     provider.behave = lambda request: "other" if "Broken" in system_of(request) else router(request)
     (tmp_path / "drive").mkdir()
@@ -29,11 +31,37 @@ def test_a_new_clone_is_held_to_the_shared_level_and_never_passes_without_it(tmp
 
     (tmp_path / "drive").rename(tmp_path / "unmounted")
     status, message = gate("worker", "Broken.")
-    assert status == "fail" and "cannot be reached" in message and "cannot be reached" in capsys.readouterr().err
+    assert status == "fail" and "history alone" in message and "cannot be reached" in capsys.readouterr().err
     (tmp_path / "unmounted").rename(tmp_path / "drive")
     assert "Regression: -40.0 points" in gate("worker", "Broken.")[1], "its own first level gives way"
     assert history(tmp_path / "laptop") == history(tmp_path / "ci") == history(tmp_path / "worker")
     assert len(history(tmp_path / "ci")[0]) == 4
+
+
+def test_a_laptop_that_is_behind_or_ahead_does_not_raise_the_level(tmp_path, provider):
+    def commit(machine, prompt):
+        write_eval(tmp_path / machine, tickets(40), prompt, remote="../remote")
+        git(tmp_path / machine, "add", "-A")
+        git(tmp_path / machine, "commit", "-m", "Edit")
+
+    def gate(machine, accept=False):
+        return apply_gates(tmp_path / machine, baseline(tmp_path / machine, accept=accept), no_regression=True)[0]
+
+    provider.behave = lambda request: "other" if "Broken" in system_of(request) else router(request)
+    git(tmp_path, "init", "-b", "main", "ci")
+    commit("ci", "Route.")
+    git(tmp_path, "clone", "ci", "laptop")
+    commit("ci", "Broken.")
+    gate("ci", accept=True)
+    assert "at which the level was accepted" in gate("laptop").message
+    git(tmp_path / "laptop", "pull")
+    commit("laptop", "Mended.")
+    assert "has not been pushed" in gate("laptop").message
+    assert "+0.0 points" in gate("ci").message
+    git(tmp_path / "ci", "pull", "../laptop")
+    git(tmp_path / "laptop", "fetch")
+    raised = gate("laptop")
+    assert "A proven gain" in raised.message and "The level rises when" not in raised.message
 
 
 def test_attachments_and_images_travel_with_their_run(tmp_path, provider):

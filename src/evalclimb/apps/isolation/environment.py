@@ -12,6 +12,7 @@ from pathlib import Path
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.privacy import SHORTEST_QUOTED_KEY
+from evalclimb.core.settings.remote import remote_secrets
 from evalclimb.providers import secret_names, secret_values
 
 _WITHHELD = re.compile(
@@ -42,8 +43,9 @@ def with_venv(eval: Eval, env: dict[str, str]) -> dict[str, str]:
 
 
 def app_environment(eval: Eval, inherited: dict[str, str]) -> dict[str, str]:
-    """The inherited variables, with the project's virtual environment and `app.env` added."""
-    given = eval.settings.app.env
+    """The inherited variables less the remote's keys, with the project's virtual environment and `app.env` added."""
+    given, withheld = eval.settings.app.env, remote_secrets(eval.settings.remote)
+    inherited = {name: value for name, value in inherited.items() if name not in withheld}
     return with_venv(eval, inherited) | {name: os.path.expandvars(value) for name, value in given.items()}
 
 

@@ -55,6 +55,14 @@ def commit_of(folder: Path, ref: str) -> str | None:
     return next((commit for commit in found if commit and commit.isalnum()), None)
 
 
+def lacks(folder: Path, ref: str, commit: str) -> bool:
+    """Whether a commit is missing from the history of a ref. False where git cannot tell, as in a shallow clone."""
+    if git_text(folder, "rev-parse", "--is-shallow-repository") != "false" or not (tip := commit_of(folder, ref)):
+        return False
+    found = commit_of(folder, commit)
+    return not found or git_text(folder, "merge-base", found, tip) != found
+
+
 def _own_branch(folder: Path) -> str | None:
     ref = git_text(folder, "symbolic-ref", "--quiet", "HEAD")
     return ref and ref.removeprefix("refs/heads/")

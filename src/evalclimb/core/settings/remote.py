@@ -7,8 +7,13 @@ from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator
 
-_SCHEMES = ("s3", "gs", "az", "file")
 _FORMS = "s3://BUCKET/PATH, gs://BUCKET/PATH, az://CONTAINER/PATH, or the path of a folder"
+SECRETS = {
+    "s3": ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    "gs": ("GOOGLE_SERVICE_ACCOUNT", "GOOGLE_SERVICE_ACCOUNT_KEY", "GOOGLE_BEARER_TOKEN"),
+    "az": ("AZURE_STORAGE_ACCOUNT_KEY", "AZURE_STORAGE_ACCESS_KEY", "AZURE_STORAGE_SAS_KEY", "AZURE_STORAGE_SAS_TOKEN"),
+}
+"""The environment variables that hold the credentials of each kind of bucket."""
 
 
 def _checked(remote: str) -> str:
@@ -18,7 +23,7 @@ def _checked(remote: str) -> str:
     if not re.match(r"[A-Za-z][\w+]*:/", remote):
         return remote
     scheme, _, rest = remote.partition("://")
-    if scheme not in _SCHEMES:
+    if scheme not in (*SECRETS, "file"):
         raise ValueError(f"should be {_FORMS}. For another server that speaks S3, set AWS_ENDPOINT_URL")
     if scheme != "file" and re.search(r"[@?#]|^[^/]*:", rest):
         raise ValueError("names only the bucket and the path. Give credentials and the endpoint in the environment")
@@ -28,6 +33,11 @@ def _checked(remote: str) -> str:
 
 
 RemoteSetting = Annotated[str, AfterValidator(_checked)]
+
+
+def remote_secrets(remote: str | None) -> tuple[str, ...]:
+    """The variables that open this remote, and with it every case's answer."""
+    return SECRETS.get(remote.partition("://")[0], ()) if remote and "://" in remote else ()
 
 
 def remote_folder(remote: str | None, eval_folder: Path) -> Path | None:
