@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from evalclimb.datasets import similar, wording
 from evalclimb.datasets.similar import near_duplicates
 
 TICKET = "My teal kettle hums loudly on rainy days and I would like to send it back"
@@ -53,3 +54,19 @@ def test_planted_copies_are_found_among_many_templated_texts():
     rng = random.Random(0)
     texts = [f"{PREAMBLE[:200]} " + " ".join(f"w{rng.randrange(500)}" for _ in range(15)) for _ in range(2000)]
     assert near_duplicates(texts + [f"{text} thanks" for text in texts[:50]]) == [*range(2000), *range(50)]
+
+
+def test_the_search_by_cues_misses_no_courtesy():
+    pieces = [*'\n:">< ,!-—İx', "Hi", "Hello team", "Thanks", "Best", "KİND regards", "ſincerely", "PLS", "--", ". "]
+    pieces += ["Bob", "a b c d", "many ", "你好", "谢谢", "sent from my"]
+    rng = random.Random(0)
+    for text in ("".join(rng.choices(pieces, k=rng.randrange(9))) for _ in range(5000)):
+        assert wording._without_courtesies(text) == wording._COURTESY.sub(" ", text)
+
+
+def test_the_same_texts_are_searched_once(monkeypatch):
+    near_duplicates([TICKET, *OTHERS, TICKET]).clear()
+    with monkeypatch.context() as patch:
+        patch.setattr(similar, "_clusters", None)
+        assert near_duplicates([TICKET, *OTHERS, TICKET]) == [0, 1, 2, 0]
+    assert near_duplicates([TICKET, TICKET, *OTHERS]) == [0, 0, 2, 3]

@@ -5,6 +5,7 @@ from itertools import chain, count, product
 
 import numpy as np
 
+from evalclimb.core.fingerprint import fingerprint
 from evalclimb.datasets.wording import Words, essential_words, one_typo_apart, respelled
 from evalclimb.stats.arrays import Bools, Ints
 
@@ -20,6 +21,8 @@ OWN_PASSAGE = 5
 """Two texts are different when each has this many phrases in a row that the other lacks, as three words make."""
 _NEIGHBOURS = 4
 """How many others each text is paired with through one phrase, and compared with in the end."""
+_last: dict[str, list[int]] = {}
+"""The clusters that were found last, by the fingerprint of their texts."""
 
 
 def near_duplicates(texts: Sequence[str]) -> list[int]:
@@ -28,6 +31,14 @@ def near_duplicates(texts: Sequence[str]) -> list[int]:
     Case, spacing, sentence punctuation, greetings, signatures and typos never tell texts apart. Nor does a word or two,
     unless all the rest is a template.
     """
+    # A climb asks about the same texts for its split, its design and each restart.
+    if (found := _last.get(key := fingerprint(*texts))) is None:
+        _last.clear()
+        found = _last[key] = _clusters(texts)
+    return list(found)
+
+
+def _clusters(texts: Sequence[str]) -> list[int]:
     plain = {text: essential_words(text) for text in dict.fromkeys(texts)}
     typed = sorted(set(plain.values()))  # So that the order of the texts does not matter, and like ones stand together.
     first: dict[Words, int] = {}
@@ -61,7 +72,8 @@ def _alike(texts: list[Words], copies: Ints) -> Iterator[tuple[int, int]]:
     if len(texts) < 2:
         return
     phrases, owners = _phrases(texts)
-    phrase, owner = np.divmod(np.unique(phrases * len(texts) + owners), len(texts))
+    held = np.sort(phrases * len(texts) + owners)  # `np.unique` would hash them, which takes five times as long.
+    phrase, owner = np.divmod(held[np.diff(held, prepend=-1) > 0], len(texts))
     own = _not_template(phrase, copies[owner], len(texts))
     starts = np.searchsorted(owners[own[phrases]], np.arange(len(texts) + 1)).tolist()
     phrases = phrases[own[phrases]]

@@ -23,16 +23,24 @@ _GREETING = (
     rf"|{_NAME}(?: {_NAME})?[,!](?=(?: \S+){{3}}))"
 )
 """At the start of a line or a field: a greeting with its names, or any word or two that are set off like one."""
+_SIGN_OFFS = (
+    "many thanks|thanks|thank you|thx|cheers|best regards|kind regards|warm regards|regards|best wishes|best(?=,)"
+    "|sincerely|bye|sent from my|merci|danke|gracias|saludos|cordialement"
+)
 _BYE = (
-    r"\b(?:(?:many )?thanks|thank you|thx|cheers|(?:best |kind |warm )?regards|best wishes|best(?=,)|sincerely|bye"
-    r"|sent from my|merci|danke|gracias|saludos|cordialement)\b"
+    rf"\b(?:{_SIGN_OFFS})\b"
     r"(?: (?:a lot|so much|very much|in advance|again|for (?:your|the) help))?"
     r"|(?<!\S)--|(?:^|(?<=[.?!] ))[-–—](?= ?\w\w+ ?(?:$|\"))"
 )
 _TITLES = r'(?:[\s,.!|-]{1,6}[A-Z\d+(][^\s,"?]{0,40}+){0,12}'
 _SIGNATURE = rf'(?i:{_BYE}){_TITLES}(?:,? {_NAME})?[.! ]{{0,4}}(?=$|["<])'
 """At the end of a line or a field: a sign-off, with the names, titles and numbers after it."""
-_COURTESY = re.compile(rf"{_GREETING}|{_SIGNATURE}|(?i:\b(?:please|pls)\b)|你好|您好|谢谢", re.MULTILINE)
+_PLEASE = "please|pls"
+_COURTESY = re.compile(rf"{_GREETING}|{_SIGNATURE}|(?i:\b(?:{_PLEASE})\b)|你好|您好|谢谢", re.MULTILINE)
+_CUE = re.compile("|".join([*'\n:">-–—你您谢', _SIGN_OFFS, _PLEASE]))
+"""In lower case, what a courtesy starts with or follows, unless it opens the text. It is far quicker to search for."""
+_LOWER_CASE = str.maketrans("İıſ", "iis")
+"""The letters that a search that ignores case takes for others, and that `str.lower` does not turn into those."""
 
 _SPELLED = range(3, 21)
 """The lengths of the words whose typos are corrected."""
@@ -45,7 +53,23 @@ Words = tuple[str, ...]
 def essential_words(text: str) -> Words:
     """The text's words. One that is nothing but a courtesy or punctuation keeps it."""
     lines = text.replace("\r", "").replace("\\n", "\n")  # An object or a conversation comes as JSON.
-    return tuple(_WORD.findall(_COURTESY.sub(" ", lines).casefold()) or _WORD.findall(lines.casefold()) or [text])
+    return tuple(_WORD.findall(_without_courtesies(lines).casefold()) or _WORD.findall(lines.casefold()) or [text])
+
+
+def _without_courtesies(text: str) -> str:
+    """What `_COURTESY.sub` would give, with the pattern tried only where it may match."""
+    lower = (text if text.isascii() else text.translate(_LOWER_CASE)).lower()
+    kept: list[str] = []
+    done = at = 0
+    while True:
+        for start in at, at + 1:
+            if start >= done and (found := _COURTESY.match(text, start)):
+                kept.append(text[done:start])
+                done = found.end()
+        at = max(at + 1, done - 1)
+        if not (cue := _CUE.search(lower, at)):
+            return " ".join([*kept, text[done:]])
+        at = cue.start()
 
 
 def respelled(texts: Sequence[Words]) -> list[Words]:
