@@ -15,11 +15,9 @@ class Reporter:
 
     def __init__(self, name: str, store: Store) -> None:
         self._name, self._store = name, store
-        self._cases: Sequence[Case] = ()
 
     def protect(self, cases: Sequence[Case]) -> None:
         """Name the eval's cases, whose text is kept from Prefect unless they are in train."""
-        self._cases = cases
 
     def redact(self, text: str) -> str:
         return text

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from evalclimb.core.privacy import scrub
+from evalclimb.core.privacy import QuotableCases, scrub
 from evalclimb.core.records import Case
 from evalclimb.stats.drop import drop
 from evalclimb.stats.regression import Tonight, judge
@@ -124,3 +124,4 @@ def test_scrubbing_takes_out_secrets_and_cases_however_they_are_quoted():
     assert (
         not any(word in clean for word in ("kettle", "ocean", "sk-ant")) and "KeyError" in clean and "kitchen" in clean
     )
+    assert QuotableCases([Case(input="where is my blue parcel"), case]).suspects(text) == [case]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from evalclimb.core.json_values import texts_in
 from evalclimb.core.records import Case
@@ -37,17 +37,34 @@ def scrub(text: str, held_out: Iterable[Case], environment: Mapping[str, str], k
         if len(value) >= _SHORTEST and _SECRET_NAME.search(name):
             text = text.replace(value, "(secret)")
     text = without_keys(text, keys)
-    starts = {text[n : n + _SHORTEST] for n in range(len(text) - _SHORTEST + 1)}
-    quoted = {
-        piece
-        for case in held_out
-        for value in texts_in([case.input, dict(case.files), case.expected if _is_prose(case.expected) else None])
-        for piece in map(str.strip, _ESCAPED.split(value))
-        if piece[:_SHORTEST] in starts and piece in text
-    }
+    starts = _starts(text)
+    quoted = {piece for case in held_out for piece in _pieces(case) if piece[:_SHORTEST] in starts and piece in text}
     for piece in sorted(quoted, key=len, reverse=True):
         text = text.replace(piece, "(held-out case)")
     return text
+
+
+class QuotableCases:
+    """Finds the few cases that a text may quote, in a time that does not grow with the number of cases."""
+
+    def __init__(self, cases: Iterable[Case]) -> None:
+        self._by_start: dict[str, list[Case]] = {}
+        for case in cases:
+            for start in {piece[:_SHORTEST] for piece in _pieces(case)}:
+                self._by_start.setdefault(start, []).append(case)
+
+    def suspects(self, text: str) -> list[Case]:
+        return list({id(case): case for start in _starts(text) for case in self._by_start.get(start, ())}.values())
+
+
+def _starts(text: str) -> set[str]:
+    return {text[n : n + _SHORTEST] for n in range(len(text) - _SHORTEST + 1)}
+
+
+def _pieces(case: Case) -> Iterator[str]:
+    """The texts that would give the case away."""
+    for value in texts_in([case.input, dict(case.files), case.expected if _is_prose(case.expected) else None]):
+        yield from (piece for piece in map(str.strip, _ESCAPED.split(value)) if len(piece) >= _SHORTEST)
 
 
 def _is_prose(expected: object) -> bool:

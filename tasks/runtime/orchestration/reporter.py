@@ -4,7 +4,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from uuid import UUID
@@ -18,7 +18,8 @@ from prefect.exceptions import PrefectException
 
 from evalclimb.core.errors import Problem, Stopped, Unfinished, withholding
 from evalclimb.core.fingerprint import fingerprint
-from evalclimb.core.privacy import scrub
+from evalclimb.core.privacy import QuotableCases, scrub
+from evalclimb.core.records import Case
 from evalclimb.providers import secret_values
 
 from ....storage.runs import load_splits
@@ -76,15 +77,16 @@ class PrefectReporter(Reporter):
         self._label, self._done, self._total = "", 0, 0
         self._bar: UUID | None = None
         self._shown = ""
+        self._quotable = QuotableCases(())
+
+    def protect(self, cases: Sequence[Case]) -> None:
+        self._quotable = QuotableCases(cases)
 
     def redact(self, text: str) -> str:
-        splits = load_splits(self._store)
-        return scrub(
-            text,
-            (c for c in self._cases if not splits or splits.get(c.input_key) != "train"),
-            os.environ,
-            secret_values(),
-        )
+        suspects = self._quotable.suspects(text)
+        splits = load_splits(self._store) if suspects else {}
+        held_out = (case for case in suspects if splits.get(case.input_key) != "train")
+        return scrub(text, held_out, os.environ, secret_values())
 
     def post(self, topic: str, description: str, markdown: str) -> None:
         """Artifacts with one key form a history in the UI, so the key has no run in it."""
