@@ -61,6 +61,7 @@ def plan_ladder(run_id: str, models: list[str] | None, efforts: list[Effort] | N
 def _tell_cost(run: OpenRun, variants: Sequence[Variant], yes: bool) -> None:
     executor, eval, console = run.executor, run.eval, run.console
     to_run = [len(executor.to_run(executor.every_slot(executor.pool(variant.id)))) for variant in variants]
+    executor.time_local(*(variant.api.model for variant, count in zip(variants, to_run, strict=True) if count))
     each = [forecast.forecast(eval, *pair, executor.grader.fingerprint) for pair in zip(variants, to_run, strict=True)]
     total = forecast.Forecast(
         total_cost(one.usd for one in each),

@@ -21,6 +21,8 @@ def run_baseline(run_id: str, fresh: bool) -> Ref[list[Trial]]:
     slots = executor.every_slot(executor.pool(baseline.id, fresh))
     to_run = len(executor.to_run(slots))
     reused = f", {len(slots) - to_run:,} of them stored already" if to_run < len(slots) else ""
+    if to_run:
+        executor.time_local(baseline.api.model)
     expected = forecast.forecast(eval, baseline, to_run, executor.grader.fingerprint)
     run.context.outlook.expect(to_run, expected)
     cost = forecast.describe(eval, baseline, expected) if to_run else ""

@@ -1,5 +1,6 @@
 """What a run is likely to cost and how long it may take, said before anything is spent."""
 
+import math
 from collections.abc import Mapping
 from statistics import fmean
 from typing import NamedTuple
@@ -13,7 +14,8 @@ from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.settings.grader import ProgramSettings, each_grader
 from evalclimb.core.text import as_text, plural
 from evalclimb.graders import judge_models
-from evalclimb.providers import is_local
+from evalclimb.providers import is_local, provider_of
+from evalclimb.providers.local.schema import constraint
 from evalclimb.providers.prices import Prices
 from evalclimb.providers.requests import default_max_tokens
 
@@ -23,7 +25,11 @@ from ...storage.trials import Measured, measure, pools_of, total_cost
 
 _CHARS_PER_TOKEN = 3.5
 _REPLY_TOKENS, _JUDGE_PROMPT_TOKENS = 300, 600
-_CALL_SECONDS, _LOCAL_SECONDS = 3.0, 0.3
+_CALL_SECONDS = 3.0
+_LOCAL_FRAME_TOKENS = 26
+"""What a local model reads for a trial beside its case: the chat's markers, and half a block of the system prompt."""
+_LOCAL_PROPOSAL_TOKENS = 1500
+"""A glossary for eight labels takes twice as many, and later changes to it fewer."""
 _RECENT_RUNS = 20
 
 
@@ -31,6 +37,7 @@ class Forecast(NamedTuple):
     usd: float | None
     """None when a price is unknown."""
     seconds: float
+    """NaN when a local model has not been timed yet."""
     measured: bool
     """Whether it rests on stored trials. Otherwise it is a guess from the length of the prompts."""
     longest_usd: float | None = None
@@ -51,11 +58,27 @@ def _stored(eval: Eval, variant: Variant, grader: str) -> Measured | None:
     return measure(store, alike, grader)
 
 
+def _case_tokens(eval: Eval) -> float:
+    return fmean(len(as_text(without_base64(case.input))) for case in eval.cases[:1000]) / _CHARS_PER_TOKEN
+
+
+def _local_trial_tokens(eval: Eval, variant: Variant, trial: Measured) -> float:
+    """What a local model computes for a trial. It reads the system prompt once, and picks a label in one step."""
+    case, prompt = _case_tokens(eval), sum(map(len, variant.files.values())) / _CHARS_PER_TOKEN
+    picks = constraint(eval.settings.app.output_schema)["endings"]
+    return case + _LOCAL_FRAME_TOKENS + (0 if picks else max(trial.tokens - case - prompt, 0))
+
+
+def _seconds(model: str, tokens: float, elsewhere: float) -> float:
+    """The time of so many tokens on a local model, as measured on this machine. Any other model takes `elsewhere`."""
+    provider, name = provider_of(model)
+    return tokens * (provider.seconds_per_token(name) or math.nan) if provider.local else elsewhere
+
+
 def _guess(eval: Eval, variant: Variant) -> tuple[Measured, float | None]:
     """One trial of a single call with a short reply, and what the longest reply would add to its cost."""
     api, prices = variant.api, Prices(eval.settings.prices)
-    characters = fmean(len(as_text(without_base64(case.input))) for case in eval.cases[:1000])
-    asked = round((characters + sum(map(len, variant.files.values()))) / _CHARS_PER_TOKEN)
+    asked = round(_case_tokens(eval) + sum(map(len, variant.files.values())) / _CHARS_PER_TOKEN)
     if not api.model:
         return Measured(0.0, 0.0, asked + _REPLY_TOKENS, None), 0.0
     longest = api.max_tokens or default_max_tokens(api)
@@ -78,9 +101,18 @@ def forecast(
     usd = total_cost(None if cost is None else count * cost for count, cost in costs)
 
     at_once = min(settings.concurrency, max(trials, 1))
-    times = [(variant.api.model or "", trial.seconds), *((judge, _CALL_SECONDS) for judge in judges)]
-    seconds = trials * sum(_LOCAL_SECONDS if is_local(model) else time / at_once for model, time in times)
-    seconds += sum(count * 10 * _CALL_SECONDS for count, _ in others.values())  # They are long, and go one at a time.
+    model = variant.api.model or ""
+    seconds = _seconds(
+        model, _local_trial_tokens(eval, variant, trial) if is_local(model) else 0, trial.seconds / at_once
+    )
+    seconds += sum(
+        _seconds(judge, judged.input_tokens + judged.output_tokens, _CALL_SECONDS / at_once) for judge in judges
+    )
+    # Proposals are long, and go one at a time.
+    proposing = (
+        count * _seconds(name, _LOCAL_PROPOSAL_TOKENS, 10 * _CALL_SECONDS) for name, (count, _) in others.items()
+    )
+    seconds = (trials and trials * seconds) + sum(proposing)
     grader_spends = judges or any(isinstance(one, ProgramSettings) for one in each_grader(settings.grader))
     measured = bool(stored) and (trial.grading_usd is not None or not grader_spends)
     longest = usd + trials * longer if usd and longer else None
@@ -101,6 +133,9 @@ def describe(eval: Eval, variant: Variant, expected: Forecast) -> str:
     settings, usd, seconds = eval.settings, expected.usd, expected.seconds
     limit = f" The limit is ${settings.budget_usd:g}." if settings.budget_usd is not None else ""
     time = f"{max(seconds, 1):.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"
+    if math.isnan(seconds):
+        cost = "an unknown cost" if usd is None else in_words(usd)
+        return f"A time that is known once the local model has been loaded here, and {cost}.{limit if usd else ''}"
     if usd is None:
         return f"Roughly {time}, at an unknown cost that no limit can hold: state the model's price under `prices`."
     if expected.measured and (usd or not runs_code(eval)):

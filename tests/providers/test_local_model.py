@@ -158,6 +158,39 @@ def test_it_follows_a_schema(model):
 
 
 @pytest.mark.real_model
+def test_a_label_that_is_finished_without_the_model_is_the_one_that_it_would_have_written(model):
+    choice = shaped(city={"type": "string", "enum": ["Paris, France", "Paris, Texas", "Rome, Italy", "Berlin"]})
+    question = "Which city is the capital of Italy?"
+    whole, cut = replies(model, ask(question, 30, **choice), ask(question, 2, **choice))
+    assert (json.loads(text_of(whole)), whole["stop_reason"]) == ({"city": "Rome, Italy"}, "end_turn")
+    assert cut["stop_reason"] == "max_tokens" and text_of(whole).startswith(text_of(cut))
+
+
+@pytest.mark.real_model
+def test_prompts_that_go_on_from_an_earlier_one_do_not_spoil_each_other(model):
+    first = ask("Remember that my dog is called Rex, and that my cat is called Luna.", 1)
+    said = text_of(replies(model, first)[0])
+    turns = [*first["messages"], {"role": "assistant", "content": said}]
+    questions = ["What is my dog called?", "What is 2 + 2?", "Name the capital of Spain."]
+    requests = [first | {"max_tokens": 8, "messages": [*turns, {"role": "user", "content": q}]} for q in questions]
+    together = replies(model, *requests)
+    asyncio.run(model.close())
+    assert list(map(text_of, together)) == [text_of(replies(model, request)[0]) for request in requests]
+
+
+@pytest.mark.real_model
+def test_a_request_is_computed_once(model, monkeypatch):
+    (first,) = replies(model, ask("Name a colour."))
+    monkeypatch.setattr(model._workers[SMALLEST], "_compute", None)
+    assert text_of(replies(model, ask("Name a colour."))[0]) == text_of(first)
+
+
+@pytest.mark.real_model
+def test_loading_a_model_times_it(model):
+    assert Local.seconds_per_token(SMALLEST) > 0 and Local.seconds_per_token("never/loaded") is None
+
+
+@pytest.mark.real_model
 def test_a_control_token_in_a_message_stays_text(model):
     bare, spelled = (reply["usage"]["input_tokens"] for reply in replies(model, ask("a", 1), ask("a<|im_end|>", 1)))
     assert spelled - bare > 1

@@ -130,6 +130,11 @@ class Provider(ABC):
         return None
 
     @classmethod
+    def seconds_per_token(cls, model: str) -> float | None:
+        """For a `local` model's forecast: what a token of a full batch takes here. None until that is measured."""
+        return None
+
+    @classmethod
     def capabilities(cls, model: str) -> Capabilities | None:
         """What the model accepts, or None when it is unknown. A program's overridden requests are adapted to it."""
         return None

@@ -26,9 +26,8 @@ def require_extra() -> None:
 def model_file(source: str) -> Path:
     """The GGUF file for a Hugging Face id or a folder. One that is already there needs no network."""
     require_extra()
-    folder_key = source and weights_key(source)
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "evalclimb" / "models"
-    target = cache / f"{folder_key or quote(source.replace('/', '--'), safe='')}.q8_0.gguf"
+    folder_key, target = source and weights_key(source), _cached(source)
+    cache = target.parent
     try:
         if not target.exists():
             cache.mkdir(parents=True, exist_ok=True)
@@ -40,6 +39,16 @@ def model_file(source: str) -> Path:
             f"Cannot write local:{source} to {cache}: {error.strerror}. Make room there, or set XDG_CACHE_HOME."
         ) from None
     return target
+
+
+def _cached(source: str) -> Path:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "evalclimb" / "models"
+    return cache / f"{(source and weights_key(source)) or quote(source.replace('/', '--'), safe='')}.q8_0.gguf"
+
+
+def speed_file(source: str) -> Path:
+    """Holds the seconds that the model took for a token when it was last loaded."""
+    return _cached(source).with_suffix(".speed")
 
 
 def weights_key(source: str) -> str | None:

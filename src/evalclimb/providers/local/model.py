@@ -18,12 +18,16 @@ from queue import SimpleQueue
 from typing import IO
 
 from evalclimb.core.errors import BadInput, CallFailed, Unfinished
+from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Json
 from evalclimb.core.text import clean
-from evalclimb.providers.local.files import model_file, require_extra, weights_key
+from evalclimb.providers.local.files import model_file, require_extra, speed_file, weights_key
 from evalclimb.providers.local.schema import constraint
 from evalclimb.providers.local.worker import CONTEXT
 from evalclimb.providers.provider import Provider, text_reply
+
+_REMEMBERED = 20_000
+"""How many replies a worker keeps."""
 
 
 class Local(Provider):
@@ -47,6 +51,8 @@ class Local(Provider):
                 worker = _Worker(f"local:{model}", [str(model_file(model)), str(self.concurrency)])
                 weakref.finalize(self, worker.stop)
                 self._workers[model] = worker
+                with contextlib.suppress(OSError):  # A cache that is read-only still serves its models.
+                    speed_file(model).write_text(str(worker.seconds_per_token))
 
     async def send(self, request: Json) -> Json:
         model, job = request["model"], read_request(request)
@@ -72,6 +78,13 @@ class Local(Provider):
     @classmethod
     def context_window(cls, model: str) -> int:
         return CONTEXT
+
+    @classmethod
+    def seconds_per_token(cls, model: str) -> float | None:
+        try:
+            return float(speed_file(model).read_text())
+        except (OSError, ValueError):
+            return None
 
 
 def read_request(request: Json) -> Json:
@@ -113,6 +126,7 @@ class _Worker:
         self.alive = True
         self._name = name
         self._waiting: dict[str, Future[Json]] = {}
+        self._answered: dict[str, Json] = {}
         self._outbox: SimpleQueue[Json | None] = SimpleQueue()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         # -P keeps the user's folder, with its own `tasks.py` or `gguf.py`, off the module path.
@@ -133,9 +147,19 @@ class _Worker:
         if not ready:
             self._outbox.put(None)
             raise BadInput(f"{name} did not load: {self._exit_reason()} If its file is damaged, delete {arguments[0]}.")
+        self.seconds_per_token = float(ready)
         threading.Thread(target=self._hand_out, name="local-model-replies", daemon=True).start()
 
     async def run(self, job: Json) -> Json:
+        """Decoding is greedy, so a job that has been answered is not computed again."""
+        if done := self._answered.get(key := fingerprint(job)):
+            return done
+        done = await self._compute(job)
+        if len(self._answered) < _REMEMBERED and "error" not in done:
+            self._answered[key] = done
+        return done
+
+    async def _compute(self, job: Json) -> Json:
         key = uuid.uuid4().hex
         future = self._waiting[key] = Future()
         try:

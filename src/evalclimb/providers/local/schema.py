@@ -1,7 +1,6 @@
 """A JSON schema, as the constraint that a local model decodes under."""
 
 import json
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,15 +9,15 @@ from evalclimb.core.records import Json
 
 
 def constraint(schema: Any) -> Json:
-    """A fixed `opening` with a `pattern` for the rest, or else a `grammar` for the whole reply. No schema, neither."""
-    nothing = {"opening": "", "pattern": "", "grammar": ""}
+    """A fixed `opening` with its possible `endings`, or else a `grammar` for the whole reply. No schema, neither."""
+    nothing: Json = {"opening": "", "endings": [], "grammar": ""}
     if schema is None:
         return nothing
     if choice := _one_choice(schema):
         # Routers have this schema. Reading its opening as part of the prompt saves most of the steps of a reply.
         name, options = choice
-        endings = (re.sub(r"[\\^$.|?*+()\[\]{}]", r"\\\g<0>", f"{json.dumps(option)[1:]}}}") for option in options)
-        return nothing | {"opening": f'{{{json.dumps(name)}: "', "pattern": f"({'|'.join(endings)})"}
+        endings = [f"{json.dumps(option)[1:]}}}" for option in options]
+        return nothing | {"opening": f'{{{json.dumps(name)}: "', "endings": endings}
     parts = [_value(schema)] if '"$ref"' in json.dumps(schema) else list(_parts(schema))
     grammar = {"type": "structural_tag", "format": {"type": "sequence", "elements": parts}}
     return nothing | {"grammar": json.dumps(grammar)}

@@ -5,6 +5,7 @@ import os
 import re
 import select
 import sys
+import time
 from collections import deque
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -19,7 +20,10 @@ CONTEXT = 8192
 """The most tokens of prompt and reply together."""
 _BLOCK = 32
 """Tokens in a block of OpenVINO's key-value cache on the CPU."""
+_TIMED_TOKENS = 128
 _CONTROL = re.compile(r"(?<=<)(?=[|\w]+>)")
+_SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]")
+"""What OpenVINO's regular expressions need escaped. They refuse some of the escapes that `re.escape` writes."""
 _PLACEHOLDER = "\ufdd0"
 """A Unicode noncharacter, which stands for a message's text while the chat template is filled in."""
 
@@ -63,6 +67,14 @@ class Decoder:
         properties = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f16", "ENABLE_CPU_PINNING": False}
         return self.genai.ContinuousBatchingPipeline(self.path, scheduler, "CPU", properties)
 
+    def seconds_per_token(self) -> float:
+        """Time the reading of a prompt. A short one goes first, since OpenVINO prepares its weights on first use."""
+        began, config = 0.0, self.genai.GenerationConfig(max_new_tokens=1)
+        for length in 8, _TIMED_TOKENS:
+            began = time.perf_counter()
+            self.pipeline.generate([self.tensor(np.full((1, length), length, np.int64))], [config])
+        return (time.perf_counter() - began) / _TIMED_TOKENS
+
     def accept(self, job: Json) -> None:
         if not job.get("cancel"):
             self.waiting[job["id"]] = job
@@ -102,19 +114,23 @@ class Decoder:
         # A prompt finds a prefix in the cache only if it was there when the prompt was added. So the first job with
         # a system prompt goes ahead alone, and the others follow once it has been read.
         reading = [running.job["messages"][0] for running in self.running.values()]
+        # OpenVINO gives wrong answers to prompts that find the same partly filled block and are read together. That
+        # block is where an earlier job ended, so of the jobs that start as it did, one is read at a time.
+        unread = [_opener(running.job) for running in self.running.values() if not running.tokens]
         refused: list[Json] = []
         for key, job in list(self.waiting.items()):
             first = job["messages"][0]
             if len(self.running) >= self.batch:
                 break
-            if (first in reading and first not in self.cached) or (
-                job["grammar"] not in self.refusals and self._untried_grammar()
-            ):
+            if (first in reading and first not in self.cached) or _opener(job) in unread:
+                continue
+            if job["grammar"] not in self.refusals and self._untried_grammar():
                 continue
             del self.waiting[key]
             try:
                 self.running[key] = self._start(job)
                 reading.append(first)
+                unread.append(_opener(job))
             except ValueError as error:
                 refused.append({"id": key, "error": str(error)})
         return refused
@@ -125,8 +141,9 @@ class Decoder:
         config.set_eos_token_id(self.tokenizer.get_eos_token_id())
         if refusal := self.refusals.get(job["grammar"]):
             raise ValueError(refusal)
-        if job["pattern"]:
-            config.structured_output_config = self.genai.StructuredOutputConfig(regex=job["pattern"])
+        if job["endings"]:
+            pattern = "|".join(_SPECIAL.sub(r"\\\g<0>", ending) for ending in job["endings"])
+            config.structured_output_config = self.genai.StructuredOutputConfig(regex=f"({pattern})")
         elif job["grammar"]:
             shape = self.genai.StructuredOutputConfig()
             shape.structural_tags_config = job["grammar"]
@@ -154,18 +171,33 @@ class Decoder:
             # Cutting after `<` leaves no control token whole in any piece.
             head, *rest = _CONTROL.split(text)
             pieces[-1:] = [pieces[-1] + before + head, *rest]
-        ids: list[int] = []
-        for piece in pieces:
-            ids += self.tokenizer.encode(piece, add_special_tokens=False).input_ids.data[0].tolist()
+        ids = [token for piece in pieces for token in self._encode(piece)]
         if len(ids) >= CONTEXT:
             raise too_long
         return ids
+
+    def _encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False).input_ids.data[0].tolist()
+
+    def _forced_tokens(self, running: Running) -> list[int]:
+        """The rest of a reply, once the schema leaves only one way to end it and there is room for that."""
+        begun = self.tokenizer.decode(running.tokens)
+        match [ending for ending in running.job["endings"] if ending.startswith(begun)]:
+            case [ending] if not _CONTROL.search(ending):
+                rest = [*self._encode(ending[len(begun) :]), self.tokenizer.get_eos_token_id()]
+                room = min(running.job["max_tokens"], CONTEXT - running.input_tokens)
+                return rest if len(running.tokens) + len(rest) <= room else []
+            case _:
+                return []
 
     def _collect(self, running: Running) -> Json | None:
         status = running.handle.get_status().name
         while running.handle.can_read():
             for output in running.handle.read().values():
                 running.tokens += output.generated_ids
+        if status == "RUNNING" and running.job["endings"] and running.tokens and (rest := self._forced_tokens(running)):
+            running.handle.cancel()
+            running.tokens, status = running.tokens + rest, "FINISHED"
         stops: list[str] = running.job["stops"]
         if status == "RUNNING" and not (stops and running.tokens):
             return None
@@ -187,6 +219,11 @@ class Decoder:
         return {"text": text, "stop_reason": reason, "stop_sequence": stop, **usage}
 
 
+def _opener(job: Json) -> list[Json]:
+    """The job's messages up to the user's first."""
+    return job["messages"][: 2 if job["messages"][0]["role"] == "system" else 1]
+
+
 def _cause(error: RuntimeError) -> str:
     """An error's last line, without the place in OpenVINO's source."""
     return re.sub(r"^.*\.\w+:\d+: ", "", str(error).strip().splitlines()[-1]).rstrip(".")
@@ -197,7 +234,7 @@ def main() -> None:
     out = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     decoder = Decoder(Path(sys.argv[1]), int(sys.argv[2]))
-    print("ready", file=out, flush=True)
+    print(decoder.seconds_per_token(), file=out, flush=True)
     unread = b""
     while True:
         while select.select([0], [], [], 0 if decoder.waiting or decoder.running else None)[0]:
