@@ -120,6 +120,12 @@ def test_every_round_differs_until_nothing_is_left(decision):
     assert len(rounds) >= 2
 
 
+def test_the_users_hint_reaches_the_model():
+    picker = Picker()
+    asyncio.run(GlossaryProposer("a-model").propose(evidence().model_copy(update={"hint": "Prefer nouns."}), picker))
+    assert picker.requests and all("Prefer nouns." in json.dumps(request) for request in picker.requests)
+
+
 def test_no_patch_quotes_a_case():
     lines = (files("evalclimb.examples") / "support_router" / "cases.jsonl").read_text("utf-8").splitlines()
     tickets = {}

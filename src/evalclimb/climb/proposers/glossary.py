@@ -88,7 +88,7 @@ class GlossaryProposer:
             options = [w for w in shortlist if w not in chosen and not (chosen and (chosen[-1], w) in train.pairs)]
             if not options:
                 break
-            call = await model.send(_keyword_request(self.model, label, shown, options))
+            call = await model.send(_keyword_request(self.model, label, shown, options, train.hint))
             match find_json(call.text):
                 case {"keyword": str(word)} if word.lower() in (spelled := {one.lower(): one for one in options}):
                     chosen.append(spelled[word.lower()])
@@ -97,14 +97,15 @@ class GlossaryProposer:
         return chosen
 
 
-def _keyword_request(model: str, label: str, cases: str, options: list[str]) -> Json:
+def _keyword_request(model: str, label: str, cases: str, options: list[str], hint: str | None) -> Json:
     question = (
         f'These messages all have the label "{label}":\n{cases}\n\n'
         f"Which one of these words best shows that a new message has that label too? {', '.join(options)}"
     )
     schema = strict_object(keyword={"type": "string", "enum": options})
     api = ApiSettings(model=model, max_tokens=2000)  # Room for a model that thinks first.
-    return json_request(api, "You pick keywords for a glossary of labels. Reply in JSON.", question, schema)
+    advice = f" The app's owner says: {hint}" if hint else ""
+    return json_request(api, f"You pick keywords for a glossary of labels. Reply in JSON.{advice}", question, schema)
 
 
 async def _together(work: Sequence[Awaitable[list[str]]]) -> list[list[str]]:
@@ -141,6 +142,7 @@ class _Train:
         self.pairs = {pair for text in self._words.values() for pair in pairwise(text)}
         replies = (as_object(find_json(attempt.output)) or {} for example in examples for attempt in example.attempts)
         fields = Counter(next(iter(reply)) if len(reply) == 1 else None for reply in replies)
+        self.hint = evidence.hint
         self._field: str | None = max(fields, key=fields.__getitem__, default=None)
 
     def answer(self, label: str) -> str:
