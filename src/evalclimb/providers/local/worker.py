@@ -20,7 +20,7 @@ CONTEXT = 8192
 """The most tokens of prompt and reply together."""
 _BLOCK = 32
 """Tokens in a block of OpenVINO's key-value cache on the CPU."""
-_TIMED_TOKENS = 128
+_TIMED_TOKENS = 96
 _CONTROL = re.compile(r"(?<=<)(?=[|\w]+>)")
 _SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]")
 """What OpenVINO's regular expressions need escaped. They refuse some of the escapes that `re.escape` writes."""
@@ -68,12 +68,13 @@ class Decoder:
         return self.genai.ContinuousBatchingPipeline(self.path, scheduler, "CPU", properties)
 
     def seconds_per_token(self) -> float:
-        """Time the reading of a prompt. A short one goes first, since OpenVINO prepares its weights on first use."""
-        began, config = 0.0, self.genai.GenerationConfig(max_new_tokens=1)
-        for length in 8, _TIMED_TOKENS:
-            began = time.perf_counter()
-            self.pipeline.generate([self.tensor(np.full((1, length), length, np.int64))], [config])
-        return (time.perf_counter() - began) / _TIMED_TOKENS
+        """Time the reading of a prompt, and of another as long, since OpenVINO prepares itself on first use."""
+        seconds: list[float] = []
+        for token in 10, 11:
+            began, prompt = time.perf_counter(), self.tensor(np.full((1, _TIMED_TOKENS), token, np.int64))
+            self.pipeline.generate([prompt], [self.genai.GenerationConfig(max_new_tokens=1)])
+            seconds.append(time.perf_counter() - began)
+        return min(seconds) / _TIMED_TOKENS
 
     def accept(self, job: Json) -> None:
         if not job.get("cancel"):
@@ -114,9 +115,10 @@ class Decoder:
         # A prompt finds a prefix in the cache only if it was there when the prompt was added. So the first job with
         # a system prompt goes ahead alone, and the others follow once it has been read.
         reading = [running.job["messages"][0] for running in self.running.values()]
-        # OpenVINO gives wrong answers to prompts that find the same partly filled block and are read together. That
-        # block is where an earlier job ended, so of the jobs that start as it did, one is read at a time.
-        unread = [_opener(running.job) for running in self.running.values() if not running.tokens]
+        # Prompts that find the same partly filled block write over each other in OpenVINO, and get wrong answers. That
+        # block is where an earlier job ended, and can be found until its next user has a second token. So of the jobs
+        # that start alike, one goes that far at a time.
+        unread = [_opener(running.job) for running in self.running.values() if len(running.tokens) < 2]
         refused: list[Json] = []
         for key, job in list(self.waiting.items()):
             first = job["messages"][0]
