@@ -17,7 +17,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from evalclimb.cli.main import execute
-from evalclimb.core.default_models import DEMO, QUICK_DEMO
+from evalclimb.core.default_models import DEMO
 
 QUEUES = {
     "card": "activate_my_card card_about_to_expire card_arrival card_delivery_estimate getting_spare_card "
@@ -85,7 +85,7 @@ def main() -> int:
         parser.error(f"there is no file {path}")
     cases = sample(path, options.per_queue, options.seed)
     folder = Path(tempfile.mkdtemp(prefix="banking77-"))
-    write_eval(folder, cases, QUICK_DEMO if options.quick else DEMO, options.seed)
+    write_eval(folder, cases, DEMO if options.quick else "local:HuggingFaceTB/SmolLM2-1.7B-Instruct", options.seed)
     return execute(["hillclimb", str(folder), "--yes"])
 
 

@@ -145,8 +145,8 @@ def demo(
     folder: Annotated[Path, Parameter(name="DIR", help="By default, ./evalclimb-demo.")] = Path("evalclimb-demo"),
     /,
     *,
-    quick: Annotated[bool, Parameter(help="Take a smaller model: a 0.7 GB download in place of 3.4 GB.")] = False,
-    model: Annotated[str | None, Parameter(help="Take this Claude model. Needs a key, and spends up to $5.")] = None,
+    quick: Annotated[bool, Parameter(help="Stop after one round.")] = False,
+    model: Annotated[str | None, Parameter(help="Take this model. Claude needs a key, and spends up to $5.")] = None,
     common: Common = COMMON,
 ) -> None:
     """Copy an example to DIR and hillclimb it on a local model, with no key."""

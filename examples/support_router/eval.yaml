@@ -1,7 +1,7 @@
 name: support-router
 cases: cases.jsonl
 app:
-  model: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+  model: local:HuggingFaceTB/SmolLM2-360M-Instruct
   system_prompt: prompt.md
   max_tokens: 32
   output_schema:
@@ -16,4 +16,4 @@ hillclimb:
   rounds: 3
   min_gain: 0.1  # 240 cases are too few to prove the default of 5 points.
   proposer:
-    glossary: local:HuggingFaceTB/SmolLM2-1.7B-Instruct
+    glossary: local:HuggingFaceTB/SmolLM2-360M-Instruct

@@ -4,13 +4,15 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
-from evalclimb.core.default_models import DEMO, QUICK_DEMO
+from evalclimb.core.default_models import DEMO
 from evalclimb.core.errors import BadInput
+from evalclimb.core.eval import Eval
 from evalclimb.core.files import write_whole
 from evalclimb.core.records import Json
 from evalclimb.core.results import RunResult
 from evalclimb.core.settings.climb import ClimbSettings
 from evalclimb.core.settings.eval import EvalSettings
+from evalclimb.loading import load_eval
 from evalclimb.providers import is_local
 from evalclimb.providers.local.files import require_extra
 from evalclimb.settings_file import edit_settings, parse_settings, read_settings
@@ -25,11 +27,11 @@ _EVAL_FILES = ("eval.yaml", "prompt.md", "cases.jsonl")
 _STAMP = "# Written by `evalclimb demo`."
 
 
-def choose_model(quick: bool, model: str | None) -> str:
+def choose_model(model: str | None) -> str:
     """The model that the demo runs on. It is a local one, which costs nothing, unless `model` names another."""
-    if model is not None and (quick or not model.strip()):
-        raise BadInput("Give either --quick, or --model with a model's id, such as claude-haiku-4-5.")
-    chosen = model or (QUICK_DEMO if quick else DEMO)
+    if model is not None and not model.strip():
+        raise BadInput("Give --model a model's id, such as claude-haiku-4-5.")
+    chosen = model or DEMO
     if is_local(chosen):
         require_extra()
     return chosen
@@ -52,6 +54,13 @@ def set_up(folder: str | Path, model: str) -> Path:
     _switch(path, model)
     _rewind(path)
     return path
+
+
+def with_one_round(path: Path) -> Eval:
+    """The demo's eval for --quick. Its file stays as it is."""
+    eval = load_eval(path)
+    climb = eval.settings.hillclimb.model_copy(update={"rounds": 1})
+    return eval.changed(settings=eval.settings.model_copy(update={"hillclimb": climb}))
 
 
 def remember(path: Path, result: RunResult) -> None:

@@ -7,5 +7,4 @@ APP = "claude-sonnet-5"
 """What `build-eval` offers for a prompt whose logs and code name no model."""
 TIERS = ("claude-opus-5-6", "claude-sonnet-5-6", "claude-haiku-5-5")
 """The models of a ladder, and those that a climb for cost tries, dearest first."""
-DEMO = "local:HuggingFaceTB/SmolLM2-1.7B-Instruct"
-QUICK_DEMO = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
+DEMO = "local:HuggingFaceTB/SmolLM2-360M-Instruct"

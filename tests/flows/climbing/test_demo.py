@@ -3,12 +3,15 @@ from pathlib import Path
 
 import pytest
 
-from evalclimb.core.default_models import DEMO, QUICK_DEMO
+from evalclimb.apps import read_variant
+from evalclimb.core.default_models import DEMO
 from evalclimb.core.errors import BadInput
 from evalclimb.flows import demo
 from evalclimb.loading import load_eval
+from evalclimb.providers.local.files import speed_file
 from evalclimb.settings_file import read_settings
-from evalclimb.tasks.offline.demo import BUDGET_USD, choose_model, set_up
+from evalclimb.tasks.offline.demo import BUDGET_USD, choose_model, set_up, with_one_round
+from evalclimb.tasks.runtime import forecast
 from support.evals import cli_json
 from support.proposers import append, scripted
 from support.provider import system_of, user_of
@@ -30,11 +33,11 @@ def test_the_example_is_what_its_readme_says(tmp_path):
 
 def test_a_set_key_alone_spends_nothing_even_after_a_run_on_claude(tmp_path, monkeypatch):
     monkeypatch.setattr("evalclimb.tasks.offline.demo.require_extra", lambda: None)
-    paid = read_settings(set_up(tmp_path, choose_model(False, CLAUDE)))
+    paid = read_settings(set_up(tmp_path, choose_model(CLAUDE)))
     assert (paid.app.model, paid.budget_usd, paid.app.max_tokens) == (CLAUDE, BUDGET_USD, None)
     assert paid.hillclimb.proposer.model.startswith("claude-")
-    for quick, model in ((False, DEMO), (True, QUICK_DEMO)):
-        free = read_settings(set_up(tmp_path, choose_model(quick, None)))
+    for given, model in ((None, DEMO), ("local:a/larger-one", "local:a/larger-one")):
+        free = read_settings(set_up(tmp_path, choose_model(given)))
         assert free.app.model == free.hillclimb.proposer.glossary == model
         assert not free.hillclimb.proposer.model and not free.hillclimb.triage_model
 
@@ -66,10 +69,29 @@ def test_a_folder_with_another_eval_is_refused(tmp_path, name):
     assert contents(tmp_path) == {name: b"mine"}
 
 
-@pytest.mark.parametrize(("quick", "model"), [(True, CLAUDE), (False, "")])
-def test_flags_that_name_no_one_model_are_refused(quick, model):
-    with pytest.raises(BadInput, match="either --quick"):
-        choose_model(quick, model)
+def test_the_forecast_goes_by_the_models_measured_speed(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    eval = load_eval(set_up(tmp_path, DEMO))
+    variant, speed = read_variant(eval), speed_file(DEMO.removeprefix("local:"))
+
+    def said():
+        return forecast.describe(eval, variant, forecast.forecast(eval, variant, 240))
+
+    assert "known once the local model has been loaded" in said()
+    speed.parent.mkdir(parents=True)
+    for seconds_per_token, time in (("0.001", "11 s"), ("0.03", "6 min")):
+        speed.write_text(seconds_per_token)
+        assert said() == f"Roughly {time} and no cost."
+
+
+def test_an_empty_model_is_refused():
+    with pytest.raises(BadInput, match="a model's id"):
+        choose_model(" ")
+
+
+def test_quick_has_one_round_and_leaves_the_next_demo_its_rounds(tmp_path):
+    path = set_up(tmp_path, DEMO)
+    assert with_one_round(path).settings.hillclimb.rounds == 1 < load_eval(path).settings.hillclimb.rounds
 
 
 @pytest.mark.slow
@@ -99,7 +121,6 @@ def test_the_quick_demo_keeps_a_patch_beside_the_users_own_modules(tmp_path, pro
     monkeypatch.chdir(tmp_path)
     result = cli_json("demo", ".", "--quick", timeout=900)
     assert "kept" in [one["decision"] for one in result["rounds"]] and Path(result["patch"]).is_file()
-    # So small a model gains little, and whether it gains at all can turn on the processor's rounding.
-    assert result["applied"] == (["prompt.md"] if result["gain"]["mean"] > 0 else [])
+    assert result["gain"]["mean"] > 0.1 and result["applied"] == ["prompt.md"]
     assert (tmp_path / result["report"]).is_file()
     assert result["cost_usd"] == 0 and not provider.requests
