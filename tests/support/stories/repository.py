@@ -13,12 +13,13 @@ def other_eval(folder, name="eval.yaml"):
     settings = f"""
         # {SECRET}
         cases: {{path: ../../data/{folder.name}.jsonl, sample: {{sources: [log.jsonl]}}}}
+        remote: ../../shared/{folder.name}
         app: {{recorded: outputs.csv}}
         grader: {{type: python, function: "grade.py:grade"}}
     """
     files = dict.fromkeys(("log.jsonl", "outputs.csv", "labels.jsonl", ".evalclimb/notes/a"), SECRET)
     files |= {name: settings, "grade.py": f"import key  # {SECRET}", "key.py": f"KEY = {SECRET!r}"}
-    files[f"../../data/{folder.name}.jsonl"] = SECRET
+    files[f"../../data/{folder.name}.jsonl"] = files[f"../../shared/{folder.name}/part"] = SECRET
     folder.mkdir(parents=True, exist_ok=True)
     write_files(folder, files)
     return [(folder / name).resolve() for name in files]

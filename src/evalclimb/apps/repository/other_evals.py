@@ -20,6 +20,7 @@ from evalclimb.core.eval import Eval
 from evalclimb.core.files import CORRECTIONS, FOLDER, LABELS_FILE
 from evalclimb.core.records import Json
 from evalclimb.core.settings.grader import GraderSettings, each_grader
+from evalclimb.core.settings.remote import remote_folder
 
 _YAML = (".yaml", ".yml")
 _LARGEST = 1 << 20
@@ -32,7 +33,7 @@ _DEEPEST_IN_SHARED = 2
 @dataclass
 class _Found:
     answers: set[Path] = field(default_factory=set[Path])
-    """Settings, cases, labels, corrections, recordings and stores. Some may not exist yet."""
+    """Settings, cases, labels, corrections, recordings, stores and their remote folders. Some may not exist yet."""
     supporting: set[Path] = field(default_factory=set[Path])
     """Graders' files and the sources of samples. An app may have a use for one."""
     modules: set[Path] = field(default_factory=set[Path])
@@ -119,6 +120,9 @@ def _add_eval(found: _Found, path: Path, own: Path) -> None:
         return
     cases, recorded = settings["cases"], _section(settings.get("app")).get("recorded")
     found.answers.update(_resolved(folder, (path.name, FOLDER, LABELS_FILE, CORRECTIONS, cases, recorded)))
+    if isinstance(remote := settings.get("remote"), str) and remote.isprintable():
+        with suppress(RuntimeError, ValueError):  # Such as for the home folder of a user who does not exist.
+            found.answers.update(filter(None, [remote_folder(remote, folder)]))
     if isinstance(sources := _section(_section(cases).get("sample")).get("sources"), list):
         found.supporting.update(x for x in _resolved(folder, cast("list[Any]", sources)) if x not in path.parents)
     graders: Any = settings.get("grader")
