@@ -68,7 +68,13 @@ def test_what_may_not_be_edited_is_refused(tmp_path, settings, said):
         rule_of(repository(tmp_path / "repo", **settings))
 
 
-@pytest.mark.parametrize("app", [{"python": "app:run"}, {"command": [sys.executable, "-S", "../../src/app.py"]}])
+@pytest.mark.parametrize(
+    "app",
+    [
+        {"python": "app:run"},
+        pytest.param({"command": [sys.executable, "-S", "../../src/app.py"]}, marks=pytest.mark.slow),
+    ],
+)
 def test_a_variant_runs_with_its_files_above_the_evals_folder(tmp_path, kind, app):
     source = """
         import os, pathlib, rules

@@ -1,7 +1,6 @@
 """An eval in `evals/router/` goes from `build-eval` to an applied patch of `../../prompts/` and `../../src/`."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -20,14 +19,12 @@ from support.stories.repository import PROMPT_FILE, other_eval, repository
 
 FIX = "parcel -> shipping\ncrash -> bugs\nrefund -> returns\n"
 APP = """
-    import pathlib, sys
+    import pathlib
     from rules import RULES
     def route(text):
         lines = (pathlib.Path(__file__).parents[1] / "prompts" / "router.md").read_text().splitlines()
         rules = RULES | dict(line.split(" -> ") for line in lines if " -> " in line)
         return next((queue for word, queue in rules.items() if word in text), "other")
-    if __name__ == "__main__":
-        print(route(sys.stdin.read()))
 """
 EDITS = f"""
     grep -q parcel {PROMPT_FILE} && exit
@@ -42,10 +39,9 @@ def changed(top):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("app", [{"python": "app:route"}, {"command": [sys.executable, "-S", "../../src/app.py"]}])
-def test_a_command_proposer_climbs_the_prompt_and_the_code(tmp_path, app):
+def test_a_command_proposer_climbs_the_prompt_and_the_code(tmp_path):
     climb = {"editable": [PROMPT_FILE, "../../src/"], "rounds": 1, "proposer": {"command": ["sh", "-c", EDITS]}}
-    path = repository(tmp_path, {"src/app.py": APP}, tickets(30), app=app, hillclimb=climb)
+    path = repository(tmp_path, {"src/app.py": APP}, tickets(30), app={"python": "app:route"}, hillclimb=climb)
     check(path)
     result, every = hillclimb(path), ["prompts/router.md", "src/more.py", "src/rules.py"]
     assert (result.verdict, changed(tmp_path)) == ("merge", every)
