@@ -44,15 +44,16 @@ def wrong_merge(trap: Trap, size: int, seed: int, climbed: bool = False, no_wors
     """Whether the best of twelve useless drafts is merged. After a climb, the test cases helped to choose it."""
     world = Harsh(trap, size, seed)
     edit, design = _best_of(world, 12, ["train", "test"][: 1 + climbed]), _design(world, climbed, no_worse)
-    return bool(len(design.judged)) and decide(design, world.source, "0", edit).merge
+    return decide(design, world.source, "0", edit).merge
 
 
 def edits_harsh(runner: Runner) -> Rows:
     yield "World", *(f"{size} cases" for size in SIZES), f"{SIZES[1]} cases, after a climb"
     worlds = [(name, trap, False) for name, trap in HARSH.items()]
     for name, trap, no_worse in [*worlds, ("no worse, at the margin", Trap(goal="cost"), True)]:
-        cells = [*((size, False) for size in SIZES), (SIZES[1], True)]
-        yield name, *(_share(wrong_merge(trap, n, s, after, no_worse) for s in runner.seeds(100)) for n, after in cells)
+        cells = [_share(wrong_merge(trap, n, seed, False, no_worse) for seed in runner.seeds(100)) for n in SIZES]
+        climbed = (wrong_merge(trap, SIZES[1], seed, True, no_worse) for seed in runner.seeds(100))
+        yield name, *cells, "no case is left" if trap.pinned else _share(climbed)
 
 
 class _Given(NamedTuple):
