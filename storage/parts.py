@@ -131,9 +131,9 @@ def read_part(table: Table, part: Path) -> pa.Table:
     """A part with exactly the table's columns, whichever format wrote it."""
     # Each reading thread would keep buffers of its own.
     rows = pq.ParquetFile(part).read(use_threads=False)  # pyright: ignore[reportUnknownMemberType]
-    return pa.concat_tables([SCHEMAS[table].empty_table(), rows], promote_options="default").select(
-        SCHEMAS[table].names
-    )
+    schema, present = SCHEMAS[table], set(rows.column_names)
+    columns = {name: rows[name] if name in present else pa.nulls(len(rows)) for name in schema.names}
+    return pa.table(columns).cast(schema)  # pyright: ignore[reportUnknownMemberType, reportArgumentType]
 
 
 def inside(folder: Path, name: str) -> Path:

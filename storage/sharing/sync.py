@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
+import pyarrow as pa
 from pydantic import BaseModel
 
 from evalclimb.core.errors import BadInput, Problem, Unfinished, from_os
@@ -69,6 +70,9 @@ class Link:
                 f"The remote {self._place} cannot be reached: {error}. Nothing is lost: this machine keeps its own "
                 f"runs, and sends them with the next command or {command('sync', self._origin.file)}."
             ) from None
+        except pa.ArrowException as error:
+            damage = f"The store has a damaged file, and was not synced: {error}"
+            raise Unfinished(f"{damage} A query of `trials`, `grades` or `calls` names the file.") from None
         except OSError as error:
             raise Unfinished(f"The store was not synced with the remote {self._place}: {from_os(error)}") from None
         for name, why in problems.items():

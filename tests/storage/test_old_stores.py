@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from evalclimb.flows import baseline, compare, hillclimb, report, runs, undo
+from evalclimb.flows import baseline, compare, hillclimb, report, runs, sync, undo
+from evalclimb.storage.runs import load_reads
+from evalclimb.storage.sharing.uses import load_uses
+from evalclimb.storage.store import Store
 from support.evals import PROMPT, rows
 from support.proposers import scripted
 
@@ -59,3 +62,15 @@ def test_format_2_is_read_whole(tmp_path):
     turns = rows(tmp_path, "SELECT DISTINCT json_array_length(request, 'messages') FROM calls WHERE label = 't0'")
     assert sorted(turns) == [(1,), (3,), (5,)]
     assert "parcel" in report(tmp_path).read_text()
+
+
+def test_format_3_and_its_remote_are_read_whole(tmp_path):
+    """A baseline, a climb that merged, `failures --all` and a verdict. A new clone gets them from the remote."""
+    shutil.unpack_archive(Path(__file__).with_name("format-3.tar.gz"), tmp_path)
+    project = tmp_path / "project"
+    clone = shutil.copytree(project, tmp_path / "clone", ignore=shutil.ignore_patterns(".evalclimb"))
+    assert len(sync(clone).received) == 3
+    counts = "SELECT " + ", ".join(f"(SELECT count(*) FROM {view})" for view in COUNTS)
+    for folder in project, clone:
+        assert rows(folder, counts) == [(210, 210, 213, 240, 60, 2, 1, 3)]
+        assert (len(load_uses(Store(folder))), len(load_reads(Store(folder)))) == (2, 9)
