@@ -261,7 +261,7 @@ def _copy_file(path: str, copy: str, latest: int) -> str:
         target.write(data or b"")
         target.flush()
         os.fchmod(target.fileno(), stat.S_IMODE(status.st_mode))
-        os.utime(target.fileno(), ns=(min(status.st_mtime_ns, latest),) * 2)
+        os.utime(target.fileno(), ns=(status.st_atime_ns, min(status.st_mtime_ns, latest)))
     return str(_stamp(copy)) if data is None else blake2b(data, digest_size=8).hexdigest()
 
 
