@@ -10,6 +10,7 @@ import pytest
 from evalclimb.cli.main import execute
 from evalclimb.core.errors import BadInput, BudgetSpent
 from evalclimb.flows import baseline, compare, failures, hillclimb, regrade, report, runs, verdict
+from support.browser import HOSTILE, check_page
 from support.evals import MODEL, PROMPT, router, rows, tickets, write_eval
 from support.git import commit, git, state, write
 from support.proposers import append, scripted
@@ -136,13 +137,15 @@ def test_a_climb_uses_up_the_test_cases_and_reading_is_reported(on_branch, tmp_p
 
 
 @pytest.mark.slow
-def test_a_must_pass_case_in_train_is_a_guardrail(on_branch, tmp_path):
+@pytest.mark.browser
+def test_a_must_pass_case_in_train_is_a_guardrail_and_the_page_shows_the_diff(on_branch, tmp_path):
     path = on_branch(
         [*tickets(60), {"input": "urgent invoice", "expected": "billing", "must_pass": True, "split": "train"}]
     )
-    write(tmp_path, {"prompt.md": f"{PROMPT}{FIX}urgent -> bugs\n"})
+    write(tmp_path, {"prompt.md": f"{PROMPT}{FIX}urgent -> bugs\n{HOSTILE}"})
     result = verdict(path, "main")
     assert result.verdict == "do-not-merge" and "must-pass" in result.details.summary
+    check_page(Path(result.report), shows=[HOSTILE, "It breaks 1 must-pass case."])
 
 
 @pytest.mark.slow
