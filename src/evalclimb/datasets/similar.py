@@ -77,8 +77,15 @@ def _alike(texts: list[Words], copies: Ints) -> Iterator[tuple[int, int]]:
     own = _not_template(phrase, copies[owner], len(texts))
     starts = np.searchsorted(owners[own[phrases]], np.arange(len(texts) + 1)).tolist()
     phrases = phrases[own[phrases]]
-    for a, b in _likely_pairs(phrase[own[phrase]], owner[own[phrase]], copies):
-        if _near(phrases[starts[a] : starts[a + 1]].tolist(), phrases[starts[b] : starts[b + 1]].tolist()):
+    phrase, owner = phrase[own[phrase]], owner[own[phrase]]
+    fewest, in_one = min(EXTENDED, SHARED) * np.bincount(owner, minlength=len(texts)), np.zeros(len(own), bool)
+    for a, b in _likely_pairs(phrase, owner, copies):
+        one, other = phrases[starts[a] : starts[a + 1]], phrases[starts[b] : starts[b + 1]]
+        # Most pairs of long texts share too little, which an array tells far sooner than sets do.
+        in_one[one] = True
+        enough = np.count_nonzero(in_one[other]) >= max(fewest[a], fewest[b])
+        in_one[one] = False
+        if enough and _near(one.tolist(), other.tolist()):
             yield a, b
 
 
