@@ -16,6 +16,7 @@ from prefect.settings import (
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import Outage
 from evalclimb.flows import baseline, hillclimb, pipeline
+from evalclimb.storage.store import Store
 from evalclimb.tasks.runtime.console import Console, use_console
 from evalclimb.tasks.runtime.orchestration.step import Step
 from support.evals import cli_json, router, tickets, write_eval
@@ -162,11 +163,13 @@ def test_outages_in_every_step_of_a_climb_change_none_of_its_decisions(tmp_path,
     proposals = sum(map(is_proposal, provider.requests))
     path = write_eval(tmp_path / "rough", tickets(60), hillclimb={"rounds": 2})
 
+    store = Store(tmp_path / "rough")
+
     def in_the_race(request):
         return "parcel ->" in system_of(request)
 
     def in_the_verdict(request):
-        return (tmp_path / "rough/.evalclimb/notes/verdicts.parquet").exists()
+        return bool(store.facts.values("use"))
 
     provider.requests.clear()
     with use_console(outages := Outages(provider, behave, lambda _: True, is_proposal, in_the_race, in_the_verdict)):
