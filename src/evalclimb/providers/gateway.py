@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from evalclimb.core.errors import BadInput, BudgetSpent, CallFailed, Problem, TryAgain
-from evalclimb.core.records import Call, Json
+from evalclimb.core.records import Call, Json, Usage
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.text import to_json
 from evalclimb.providers import provider_of, unknown_provider
@@ -105,7 +105,10 @@ class Gateway:
 
         async def attempt() -> None:
             try:
-                await self.claude.fetch(relay.method, relay.path, None, {}, relay.body, relay)
+                if relay.upstream:
+                    await relay.upstream(MessageStream())
+                else:
+                    await self.claude.fetch(relay.method, relay.path, None, {}, relay.body, relay)
             except TryAgain as failure:
                 if failure.billed and relay.path == "files" and relay.body:  # The file may have been stored.
                     raise CallFailed(str(failure)) from None
@@ -121,12 +124,15 @@ class Gateway:
     ) -> Call:
         relay = progress if isinstance(progress, Relay) else None
         kind, name = provider_of(model := request["model"])
-        provider, reservation = self.connect(kind), None
+        upstream, reservation = (relay and relay.upstream) or self.connect(kind), None
+        # A program's call to its own endpoint is not refused for want of a price. Its cost is shown as unknown.
+        held = isinstance(upstream, Provider) or self.prices.cost(model, Usage()) is not None
         if progress.unfinished:
             broken, progress.unfinished = progress.unfinished, None
             progress.retried.append(replace(broken, response={}, error="the stream broke, and was retried"))
         self._require_reachable(model)
-        if self.budget and (quote := self.quote(request, body)) and not (reservation := self.budget.try_reserve(quote)):
+        quote = self.quote(request, body) if held else None
+        if self.budget and quote and not (reservation := self.budget.try_reserve(quote)):
             with waiting():
                 reservation = await self.budget.reserve(quote)
         call, billed, stream, started = None, False, MessageStream(), time.perf_counter()
@@ -135,8 +141,12 @@ class Gateway:
         try:
             self._require_reachable(model)
             billed = True
-            sent = request if name == model else {**request, "model": name}
-            replying = provider.reply(sent, body if sent is request else to_json(sent).encode(), headers, relay, stream)
+            if isinstance(upstream, Provider):
+                sent = request if name == model else {**request, "model": name}
+                written = body if sent is request else to_json(sent).encode()
+                replying = upstream.reply(sent, written, headers, relay, stream)
+            else:
+                replying = upstream(stream)
             if self.budget and reservation and self._default_limit and may_stream:
                 replying = self.budget.watch(replying, reservation, meter)
             response = await replying

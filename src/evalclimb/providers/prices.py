@@ -8,6 +8,8 @@ from evalclimb.core.records import Json, Usage
 from evalclimb.core.settings.eval import Price
 from evalclimb.providers import provider_of
 
+UNCOUNTED = "uncounted"
+"""True in the `usage` of a reply whose endpoint reported no tokens, so that its cost is unknown and not zero."""
 _WRITE_5M, _WRITE_1H = 1.25, 2.0
 """Cache writes, as multiples of the input price."""
 _US_ONLY = 1.1
@@ -96,6 +98,8 @@ class Prices:
     def actual(self, model: str, response: Json, batch: bool = False) -> float | None:
         """What a reply to a request for this model cost. None when a price is unknown."""
         usage: Json = response["usage"]
+        if usage.get(UNCOUNTED):
+            return None
         total, fast = 0.0, usage.get("speed") == "fast"
         for step in _billed(usage):
             ran = model if step.get("type") == "message" and model in self._stated else step.get("model") or model

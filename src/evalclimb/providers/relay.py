@@ -1,10 +1,12 @@
 """An app's own HTTP request to the API, and the way back for the reply's own bytes."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from evalclimb.core.records import Call
+from evalclimb.core.records import Call, Json
+from evalclimb.providers.streams import MessageStream
 
 RELAY = "evalclimb_relay"
 """The key under which a request to `Model.send` may carry its `Relay`."""
@@ -45,6 +47,8 @@ class Relay(CallProgress):
     """What the last try brought. Of a stream, the body is only the end that is not in `events`."""
     events: asyncio.Queue[Reply | None] = field(default_factory=asyncio.Queue[Reply | None])
     """The parts of a stream as they arrive. Nothing waits for the app to read them."""
+    upstream: Callable[[MessageStream], Awaitable[Json]] | None = None
+    """Makes one try at the app's own endpoint, in place of the model's provider, and returns the message."""
     opened: bool = False
     """The app has been sent the start of a message."""
     committed: bool = False
