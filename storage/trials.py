@@ -185,7 +185,10 @@ def save_trials_owner(store: Store, run_id: str, owner: str) -> None:
 
 
 def transcripts(store: Store, run_id: str, trials: Sequence[Trial]) -> Iterator[Transcript]:
-    """Stream the transcripts of a run's trials, in no set order. One that was pruned comes back empty."""
+    """Stream the transcripts of a run's trials. One that was pruned comes back empty.
+
+    Up to 512 trials of one pool come in the order given. Sorting more would hold them all in memory.
+    """
     owner = trials_owner(store, run_id)
     for start in range(0, len(trials), _JOINED_AT_ONCE):
         yield from _transcripts(store, owner, trials[start : start + _JOINED_AT_ONCE])
@@ -193,6 +196,7 @@ def transcripts(store: Store, run_id: str, trials: Sequence[Trial]) -> Iterator[
 
 def _transcripts(store: Store, owner: str, trials: Sequence[Trial]) -> Iterator[Transcript]:
     waiting = {trial.trial_id: trial for trial in trials}
+    place = {trial_id: number for number, trial_id in enumerate(waiting)}
     with store.cursor() as db:
         ids = {"trial_id": list(waiting), "grade_id": [trial.grade_id or "" for trial in waiting.values()]}
         db.register("wanted", pa.table(ids))  # pyright: ignore[reportUnknownMemberType]
@@ -204,7 +208,7 @@ def _transcripts(store: Store, owner: str, trials: Sequence[Trial]) -> Iterator[
                 LEFT JOIN (FROM {store.parts.source("grades", pool)} SEMI JOIN wanted USING (grade_id)) g
                     ON g.grade_id = w.grade_id
             """)
-            while rows := db.fetchmany(512):
+            while rows := sorted(db.fetchmany(512), key=lambda row: place[row[0]]):
                 for trial_id, output, status, error, fault, tools, files, packed, is_json, reason, judged in rows:
                     tool_calls, workspace = tuple(json.loads(tools or "[]")), json.loads(files or "{}")
                     calls, judge_calls = unpack_calls(store.root, packed), unpack_calls(store.root, judged)
