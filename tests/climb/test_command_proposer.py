@@ -12,9 +12,9 @@ from support.apps import Scripted, make_eval
 FILES = {"prompt.md": "old\r\n", "skills/a.md": "a", "skills/b.md": "b"}
 
 
-def propose(tmp_path, script, command=("sh", "propose.sh"), model=None, timeout=30, **evidence):
+def propose(tmp_path, script, command=("sh", "propose.sh"), model=None, timeout=30, remote=None, **evidence):
     climb = {"proposer": {"command": list(command), "timeout": timeout}}
-    eval = make_eval(tmp_path, {"model": "m"}, {"propose.sh": script, **FILES}, hillclimb=climb)
+    eval = make_eval(tmp_path, {"model": "m"}, {"propose.sh": script, **FILES}, hillclimb=climb, remote=remote)
     blank = {"aim": "", "grader": "", "failures": [], "passes": [], "rounds": [], "settings": {}}
     numbers = {"round": 4, "train_cases": 9, "train_score": 0.5, "noise": 0.1}
     given = Evidence(goal="quality", files=FILES, **(blank | numbers | evidence))
@@ -44,6 +44,12 @@ def test_the_library_is_a_folder_that_is_no_part_of_the_patch(tmp_path):
     library = Library({"train/failing/a.md": LibraryEntry("", "a")}, lambda paths: [(x, "Read. ") for x in paths])
     found = propose(tmp_path, script, (sys.executable, "propose.sh"), library=library, hint="Hinted.")
     assert (found, library.shown) == (Proposal(files={"prompt.md": "Read. Hinted."}, rationale="444"), {"a"})
+
+
+def test_it_does_not_get_the_keys_of_the_remote(tmp_path, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "dummy")
+    for remote, seen in (None, "dummy\n"), ("s3://bucket", "\n"):
+        assert propose(tmp_path, "echo $AWS_ACCESS_KEY_ID > prompt.md", remote=remote).files == {"prompt.md": seen}
 
 
 def test_changing_nothing_is_no_proposal(tmp_path):

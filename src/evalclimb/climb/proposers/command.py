@@ -18,6 +18,7 @@ from evalclimb.core.eval import Eval
 from evalclimb.core.evidence import Evidence, Library, Proposal
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Json
+from evalclimb.core.settings.remote import remote_secrets
 from evalclimb.core.text import clean, shorten, to_json
 
 SETTINGS_FILE = "api-settings.json"
@@ -36,6 +37,8 @@ class CommandProposer:
         # An agent that is logged in some other way keeps to that. One that would use our key is metered instead.
         has_key = bool(os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN"))
         self._runner = CommandRunner(eval, self._snapshot, self._settings.timeout, metered=has_key)
+        for name in remote_secrets(eval.settings.remote):  # They open every held-out case.
+            self._runner.env.pop(name, None)
 
     async def propose(self, evidence: Evidence, model: Model) -> Proposal | None:
         settings = {name: evidence.settings.get(name) for name in evidence.editable_settings}
