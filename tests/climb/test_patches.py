@@ -138,6 +138,13 @@ def test_an_overlap_with_an_unseen_case_is_a_flag_that_names_no_case(split):
     assert flags(variant, variant, finder, {"long"}) == []
 
 
+def test_a_table_of_very_short_held_out_cases_gives_them_away():
+    pairs = [("Hund", "dog"), ("Katze", "cat"), ("17 * 23", 391)]
+    finder = PasteFinder([Case(input=a, expected=b) for a, b in pairs], ["train", "test", "sealed"])
+    texts = ['("Katze", "cat"),', "17*23 = 391", '("Hund", "dog"),', "Katze\ncat", "for n in range(17, 23):"]
+    assert list(map(finder.gives_away, texts)) == [True, True, False, False, False]
+
+
 def test_held_out_cases_do_not_decide_a_rejection():
     twins = [Case(id=f"twin{n}", input=f"{CASES[1].input} ({n})") for n in range(5)]
     finder = PasteFinder([*CASES, *twins], ["train"] * len(CASES) + ["sealed"] * 5)

@@ -206,6 +206,29 @@ class PasteFinder:
                     if whole[:_OPENING] == opening and _spaced(whole) in spaced and self._cases_with(whole) < _SHARED:
                         yield Paste(self.cases[number], self.splits[number], "text", whole)
 
+    def gives_away(self, text: str) -> bool:
+        """Whether the text has a held-out case whole, or a very short one with its answer on the same line."""
+        if any(paste.split != "train" for paste in self.whole_cases(text)):
+            return True
+        for line in map(words, text.splitlines() if self._short else ()):
+            runs = (run for size in range(1, _OPENING) for run in _runs(line, size))
+            for number in (number for run in runs for number in self._short.get(run, ())):
+                answers = self._words_of(number)["answer"]
+                if self.splits[number] != "train" and any(_spaced(one) in _spaced(line) for one in answers):
+                    return True
+        return False
+
+    @cached_property
+    def _short(self) -> dict[Words, list[int]]:
+        """The cases whose whole input is too short for `whole_cases`, such as a word to translate or a sum."""
+        found = defaultdict[Words, list[int]](list)
+        for opening in [opening for opening in self._openings if 0 < len(opening) < _OPENING]:
+            found[opening] += (n for n in self._openings[opening] if self._is_short(n))
+        return found
+
+    def _is_short(self, number: int) -> bool:
+        return all(len(text) < _OPENING for text in self._words_of(number)["text"])
+
     def _words_of(self, number: int) -> dict[str, list[Words]]:
         if number not in self._words:
             parts = {"text": _case_texts(case := self.cases[number]), "answer": strings(case.expected)}
