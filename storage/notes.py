@@ -134,6 +134,10 @@ class Notes:
         """The runs whose patches were applied, the latest last."""
         return Note(self, "applied-order", list[str], [])
 
+    def fetched_runs(self) -> Note[list[str]]:
+        """The runs that other machines made."""
+        return Note(self, "fetched-runs", list[str], [])
+
     def before_climb(self, inputs: str) -> Note[tuple[Json, str] | None]:
         """For the inputs that a pipeline's climb left behind: the inputs that it began with, and the climb's id."""
         return Note(self, f"pipeline-before-{inputs}", tuple[Json, str], None)

@@ -61,6 +61,9 @@ def pull(store: Store, remote: Remote, read: Mapping[str, Entry | Damaged], seen
     if (count := sum(bool(entry.run) for entry in lacking.values())) > MANY:
         say(f"Fetching {count:,} runs from the remote.")
     damage = _download(remote, (key for entry in lacking.values() for key in _keys(entry)), scratch)
+    if coming := {entry.run.run_id for entry in lacking.values() if entry.run}:
+        fetched = store.notes.fetched_runs()
+        fetched.write(sorted(coming.union(fetched.read())))
     added: list[str] = []
     for name, entry in lacking.items():
         try:

@@ -131,7 +131,13 @@ def _saved_climb(store: Store, eval_file: str, name: str | None) -> ClimbResult:
     runs = [r for r in list_runs(store, eval_file) if r.result]
     runs = [find_run(store, eval_file, name, ["hillclimb"])] if name else runs
     climbs = (ClimbResult.model_validate_json(require_result(r)) for r in reversed(runs) if r.kind == "hillclimb")
-    if found := next((climb for climb in climbs if climb.patch), None):
+    saved, fetched = (climb for climb in climbs if climb.patch), {*store.notes.fetched_runs().read()}
+    if found := next(saved, None):
+        if found.run_id in fetched and (own := next((one for one in saved if one.run_id not in fetched), None)):
+            raise BadInput(
+                f"The last patch is that of run {found.run_id}, from another machine. This machine's last is that of "
+                f"{own.run_id}. Name the one to apply, as in {command('apply', eval_file, own.run_id)}."
+            )
         return found
     which = f"Run {runs[0].run_id} has no" if name else "No climb has saved a"
     raise BadInput(f"{which} patch to apply. {command('runs', eval_file)} lists the runs.")

@@ -5,13 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from evalclimb.flows import baseline, report
+from evalclimb.core.errors import BadInput
+from evalclimb.flows import apply, baseline, hillclimb, report
 from evalclimb.storage.runs import load_cases, load_results
 from evalclimb.storage.store import Store
 from evalclimb.storage.trials import transcripts
 from evalclimb.tasks.offline.gates import apply_gates
 from support.evals import router, tickets, write_eval
 from support.git import git
+from support.proposers import append, scripted
 from support.provider import system_of
 from support.sharing.machines import history
 
@@ -62,6 +64,20 @@ def test_a_laptop_that_is_behind_or_ahead_does_not_raise_the_level(tmp_path, pro
     git(tmp_path / "laptop", "fetch")
     raised = gate("laptop")
     assert "A proven gain" in raised.message and "The level rises when" not in raised.message
+
+
+def test_apply_does_not_take_another_machines_patch_for_this_ones(tmp_path, provider):
+    def climb(machine, rule):
+        provider.behave = scripted(append(f"parcel -> shipping\ncrash -> bugs\n{rule}\n"))
+        return hillclimb(tmp_path / machine, apply=False).run_id
+
+    for machine in ("mine", "yours", "new"):
+        write_eval(tmp_path / machine, tickets(30), remote="../remote", hillclimb={"rounds": 1})
+    mine, yours = climb("mine", "Be kind."), climb("yours", "Be brief.")
+    with pytest.raises(BadInput, match=f"{yours}, from another machine.*{mine}"):
+        apply(tmp_path / "mine")
+    assert apply(tmp_path / "mine", mine).applied and "Be kind." in (tmp_path / "mine/prompt.md").read_text()
+    assert apply(tmp_path / "yours").run_id == apply(tmp_path / "new").run_id == yours
 
 
 def test_attachments_and_images_travel_with_their_run(tmp_path, provider):
