@@ -83,11 +83,13 @@ def list_runs(store: Store, eval_file: str | None = None, kind: str | None = Non
 def find_run(store: Store, eval_file: str, name: str | None, kinds: Collection[str] = ()) -> Run:
     """The run with this id, or with a part of it that no other has. By default, the last one that finished.
 
-    Any other name is a git ref, and stands for a run of that commit: one of these `kinds`, if any are given.
+    A git ref stands for a run of that commit: one of these `kinds`, if any are given. A branch or a tag goes before a
+    part of an id, which a name such as `e2e` may be by chance.
     """
     runs = list_runs(store, eval_file)
     found = [r for r in runs if name in r.run_id] if name else [r for r in runs if r.status == "finished"][-1:]
-    if name and len(found) != 1 and (commit := commit_of(store.folder, name)):
+    commit = name and all(run.run_id != name for run in found) and commit_of(store.folder, name)
+    if name and commit and not (len(found) == 1 and commit.startswith(name)):
         found = [_run_of_commit([r for r in runs if r.kind in (kinds or [r.kind])], eval_file, name, commit, kinds)]
     if len(found) == 1:
         # A run that only chains others, as `pipeline` does, stands for the one whose result it holds.
