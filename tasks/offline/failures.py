@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from evalclimb.core.errors import BadInput
+from evalclimb.core.git.branches import read_head
 from evalclimb.core.records import Case, Json, Split, Status, Transcript, Trial
 from evalclimb.core.text import plural
 from evalclimb.loading import EvalSource, load_eval
@@ -48,7 +49,7 @@ def failures(eval_path: EvalSource, run: str | None = None, all: bool = False) -
     """A run's failing train cases, worst first. `all` adds the held-out ones, and the store records that."""
     eval = load_eval(eval_path)
     store, name = open_store(eval)
-    found = find_run(store, name, run, _KINDS) if run else _last_scored(store, name)
+    found = find_run(store, name, run, _KINDS) if run else _last_scored(store, name, all)
     tried, cases = _scored_trials(store, found), {case.id: case for case in load_cases(store, found.cases)}
     splits = splits_for_reading(store, eval)
     # A case that has left the eval without a split may live on, edited, as a held-out one.
@@ -68,10 +69,11 @@ def failures(eval_path: EvalSource, run: str | None = None, all: bool = False) -
     return sorted(listed, key=lambda one: one.score)
 
 
-def _last_scored(store: Store, eval_file: str) -> Run:
-    for run in reversed(list_runs(store, eval_file)):
-        if run.result and run.kind in (*_KINDS, PARTIAL):
-            return run
+def _last_scored(store: Store, eval_file: str, held_out: bool) -> Run:
+    """This branch's runs go first. A verdict runs held-out cases, so it counts only where those are wanted."""
+    kinds, branch = (*_KINDS, PARTIAL, *["verdict"] * held_out), read_head(store.folder).branch
+    if runs := [run for run in list_runs(store, eval_file) if run.result and run.kind in kinds]:
+        return ([run for run in runs if run.branch == branch] or runs)[-1]
     raise BadInput(f"No finished run of {eval_file} has scored the app. Start with {command('baseline', eval_file)}.")
 
 
