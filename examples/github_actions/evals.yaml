@@ -25,7 +25,7 @@ jobs:
     steps:
       - uses: actions/checkout@v4
         with:
-          fetch-depth: 0 # `verdict` needs origin/main
+          fetch-depth: 0 # `verdict` and the accepted level need earlier commits
           persist-credentials: false
       - uses: actions/setup-python@v5
         with:
@@ -41,9 +41,10 @@ jobs:
           AWS_SECRET_ACCESS_KEY: ${{ secrets.EVALS_AWS_SECRET_ACCESS_KEY }}
           AWS_REGION: us-east-1
 
-      - name: Judge the change against main
+      # HEAD is the pull request merged into its base, and HEAD^1 is that base, however far main has moved since.
+      - name: Judge the change against its base
         if: github.event_name == 'pull_request'
-        run: evalclimb verdict eval.yaml --against origin/main --no-regression --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
+        run: evalclimb verdict eval.yaml --against HEAD^1 --no-regression --junit junit.xml --markdown "$GITHUB_STEP_SUMMARY"
         env: *secrets
 
       # The first run sets the level, and a proven gain raises it.
