@@ -1,6 +1,7 @@
 """An eval in `evals/router/` goes from `build-eval` to an applied patch of `../../prompts/` and `../../src/`."""
 
 import json
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,7 @@ import yaml
 from evalclimb import Eval
 from evalclimb.core.building import Answers
 from evalclimb.core.errors import BadInput
-from evalclimb.flows import apply, baseline, build_eval, hillclimb, undo
+from evalclimb.flows import apply, baseline, build_eval, hillclimb, undo, verdict
 from evalclimb.tasks.offline.check import check
 from support.apps import write_files
 from support.evals import PROMPT, router, tickets
@@ -36,6 +37,18 @@ EDITS = f"""
 
 def changed(top):
     return sorted(line.split()[-1] for line in git(top, "status", "--porcelain", "prompts", "src").splitlines())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("start", ["cd ../.. && exec {python} src/main.py", None])
+def test_a_command_app_above_the_eval_is_climbed_and_then_judged_against_git(tmp_path, start):
+    command = ["sh", "-c", start.format(python=sys.executable)] if start else [sys.executable, "../../src/main.py"]
+    files = {"src/app.py": APP, "src/main.py": "import app\nprint(app.route(input()))\n"}
+    climb = {"editable": [PROMPT_FILE, "../../src/"], "rounds": 1, "proposer": {"command": ["sh", "-c", EDITS]}}
+    path = repository(tmp_path, files, tickets(20), app={"command": command}, hillclimb=climb)
+    assert hillclimb(path).applied == [PROMPT_FILE, "../../src/more.py", "../../src/rules.py"]
+    judged = verdict(path, "HEAD").details
+    assert judged.baseline.mean == 0 and judged.final.mean > 0.7
 
 
 @pytest.mark.slow
