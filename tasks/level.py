@@ -17,7 +17,7 @@ from evalclimb.stats.regression import REGRESSION_ALPHA
 from ..storage.notes import AcceptedLevel
 from ..storage.runs import Run, command, list_runs
 from ..storage.sharing.levels import load_level, move_level
-from .offline.gates import GATE
+from .offline.gates import GATE, TOO_FEW
 from .offline.render import nightly_result
 from .past_scores import FIRST_RULES, PastScores, grading_rules
 from .runtime.orchestration.step import step
@@ -164,7 +164,7 @@ class _LevelGate:
             f"Not compared: {plural(gone, 'case')} that the level has and this run removed or could not score.": gone,
             f"Not compared: {plural(new, 'case')} with no level yet.": new,
             f"Held against the score from before an edit: {plural(edited, 'case')}.": edited,
-            "Too few cases pass to tell a fall from noise, so any fall of `nightly.min_drop` fails.": standing.too_few,
+            TOO_FEW: standing.too_few,
         }
         return [text for text, holds in doubts.items() if holds]
 

@@ -4,14 +4,14 @@ from collections.abc import Generator
 from contextlib import contextmanager
 
 from evalclimb.against import Sides, naming
-from evalclimb.climb.edits import edit_design, try_on_branch
+from evalclimb.climb.edits import climbs_choices, edit_design, quoted_cases, try_on_branch
 from evalclimb.climb.search.design import Design, Rules
 from evalclimb.climb.search.totals import VariantTotals
 from evalclimb.climb.search.verdict import decide
 from evalclimb.core.errors import BadInput
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.git.branches import read_head
-from evalclimb.core.records import Case, Trial
+from evalclimb.core.records import Case, Split, Trial
 from evalclimb.core.results import Against, Check, Estimate, Verdict, VerdictResult
 from evalclimb.core.settings.climb import Goal
 from evalclimb.core.text import plural
@@ -23,7 +23,7 @@ from ..storage.notes import Use
 from ..storage.sharing.uses import enter_use
 from ..storage.trials import total_cost
 from .climbing.trial_source import StoredTrials
-from .climbing.tries import climbed_cases, noting_reads, on_these_cases
+from .climbing.tries import climbs_on_test, noting_reads, on_these_cases
 from .offline.splits import deal
 from .publish import common_fields, publish
 from .runtime import forecast
@@ -41,9 +41,15 @@ class Edit:
     def __init__(self, run: OpenRun, sides: Sides, rules: Rules) -> None:
         self.run, self.sides, self.ref = run, sides, f"`{sides.revision.ref}`"
         self.splits = deal(run.store, run.eval)
-        cases = run.eval.cases
-        self.design: Design = edit_design(cases, [self.splits[c.id] for c in cases], climbed_cases(run.store), rules)
+        cases, climbs = run.eval.cases, climbs_on_test(run.store)
+        dealt: list[Split] = [self.splits[case.id] for case in cases]
+        self.quoted = quoted_cases(cases, dealt, sides.texts, sides.own_files)
+        splits: list[Split] = ["train" if case.id in self.quoted else self.splits[case.id] for case in cases]
+        self.design: Design = edit_design(cases, splits, set[str]().union(*(climb.keys for climb in climbs)), rules)
         self.judged: list[Case] = [cases[number] for number in self.design.judged.tolist()]
+        used = {cases[number].input_key for number in self.design.test.tolist()}
+        self.choices = climbs_choices(climb.patches for climb in climbs if not used.isdisjoint(climb.keys))
+        """What the level is divided by, if test cases that climbs have used join the verdict."""
         self.source = StoredTrials(run.executor)
         self.source.label = "verdict"
 
@@ -83,8 +89,8 @@ def tell_plan(run_id: str, shared: Ref[Edit]) -> Ref[Edit]:
         return run.ref(edit)
     if not edit.judged:
         raise BadInput(
-            "No case is left that cannot have shaped the edit: none is sealed, and a climb has used the test cases. "
-            "Add cases, or pin new ones with `split: sealed`."
+            "No case is left that cannot have shaped the edit: each held-out one is quoted by it, or is nearly the "
+            "same as a train case. Take their text out of the app's files, or add different cases."
         )
     each = len(edit.judged) * edit.design.rules.repeats
     old, new = (
@@ -153,7 +159,7 @@ def judge_edit(run_id: str, shared: Ref[Edit], always_score: bool) -> Ref[Verdic
         _record(edit, merge=True)
     where = f"the branch `{run.record.branch}`" if run.record.branch else "commits that are on no branch"
     method = f"{verdict.method} Tries are counted for {where}."
-    if any(edit.splits[case.id] == "test" for case in edit.judged):
+    if any(edit.splits[run.eval.cases[number].id] == "test" for number in edit.design.sealed.tolist()):
         method += " The test cases that no climb has used count as sealed here."
     return run.ref(noting_reads(run.store, verdict.model_copy(update={"method": method}), edit.judged))
 
@@ -194,7 +200,7 @@ def _record(edit: Edit, merge: bool = False) -> Try:
 
     def number(others: list[Use]) -> Try:
         earlier = on_these_cases(run.store, [one for one in others if one.tested], edit.judged)
-        return try_on_branch(earlier, use.branch, old, new)
+        return try_on_branch(earlier, use.branch, old, new)._replace(inherited=edit.choices)
 
     return enter_use(run.store, use, number)
 
@@ -205,15 +211,16 @@ def report_verdict(run_id: str, shared: Ref[Edit], given: Ref[Verdict]) -> Ref[V
     run, edit, verdict = run_by_id(run_id), shared.get(), given.get()
     sides, rules = edit.sides, edit.design.rules
     revision, splits = sides.revision, list(edit.splits.values())
+    left_out = f"The edit quotes {plural(len(edit.quoted), 'held-out case')}, which had no part in the verdict."
     result = VerdictResult(
-        **common_fields(run, sides.notes),
+        **common_fields(run, [*sides.notes, *[left_out] * bool(edit.quoted)]),
         verdict="merge" if verdict.merge else "do-not-merge",
         gain=verdict.gain,
         details=verdict,
         goal=rules.goal,
         no_worse=rules.no_worse,
         against=Against(ref=revision.ref, commit=revision.commit, variant=sides.old.id, setup=sides.old.api.setup),
-        diff=sides.diff,
+        diff=sides.diff(case for case in run.eval.cases if edit.splits[case.id] != "train"),
         checks=[] if sides.same else _health(edit),
         split={split: splits.count(split) for split in ("train", "test", "sealed")},
     )

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evalclimb.climb.edits import edit_design, try_on_branch
+from evalclimb.climb.edits import climbs_choices, edit_design, try_on_branch
 from evalclimb.climb.search.design import Design, Rules
 from evalclimb.climb.search.verdict import decide
 from evalclimb.climb.split import assign
+from evalclimb.stats.tries import Try
 
 from .checks import MARGIN
 from .harsh import HARSH, Harsh, Trap
@@ -44,7 +45,7 @@ def wrong_merge(trap: Trap, size: int, seed: int, climbed: bool = False, no_wors
     """Whether the best of twelve useless drafts is merged. After a climb, the test cases helped to choose it."""
     world = Harsh(trap, size, seed)
     edit, design = _best_of(world, 12, ["train", "test"][: 1 + climbed]), _design(world, climbed, no_worse)
-    return decide(design, world.source, "0", edit).merge
+    return decide(design, world.source, "0", edit, Try(1, climbs_choices([12] * climbed))).merge
 
 
 def edits_harsh(runner: Runner) -> Rows:
@@ -53,7 +54,7 @@ def edits_harsh(runner: Runner) -> Rows:
     for name, trap, no_worse in [*worlds, ("no worse, at the margin", Trap(goal="cost"), True)]:
         cells = [_share(wrong_merge(trap, n, seed, False, no_worse) for seed in runner.seeds(100)) for n in SIZES]
         climbed = (wrong_merge(trap, SIZES[1], seed, True, no_worse) for seed in runner.seeds(100))
-        yield name, *cells, "no case is left" if trap.pinned else _share(climbed)
+        yield name, *cells, _share(climbed)
 
 
 class _Given(NamedTuple):

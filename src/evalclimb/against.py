@@ -22,10 +22,12 @@ from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.git.ignored import is_ignored
 from evalclimb.core.git.revisions import Revision, export_differences, find_revision
-from evalclimb.core.records import Variant
+from evalclimb.core.privacy import scrub
+from evalclimb.core.records import Case, Variant
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.text import as_text, clean, plural, shorten
 from evalclimb.graders import grader_files, is_judge
+from evalclimb.providers import secret_values
 from evalclimb.settings_file import read_settings
 
 _MOST_DIFFED_BYTES, _MOST_DIFFED_FILES, _LONGEST_DIFF = 200_000, 200, 500_000
@@ -44,13 +46,24 @@ class Sides:
     old: Variant
     new_eval: Eval
     new: Variant
-    diff: str
-    """From the ref's app to the working tree's."""
+    texts: _Texts
+    """Each file that differs, as the ref's app has it and as the working tree's does."""
     notes: Sequence[str]
 
     @property
     def same(self) -> bool:
         return self.old.id == self.new.id
+
+    @property
+    def own_files(self) -> set[str]:
+        """The names of the files that are surely the app's."""
+        entries = entry_files(self.new_eval) if runs_code(self.new_eval) else []
+        return {*self.new.files, *(name_in(self.new_eval, path) for path in entries)}
+
+    def diff(self, held_out: Iterable[Case]) -> str:
+        """From the ref's app to the working tree's, without keys or these cases: it is stored, shared and posted."""
+        text = clean(shorten(unified_diff(self.texts), _LONGEST_DIFF))
+        return text and scrub(text, held_out, os.environ, secret_values())
 
 
 @contextmanager
@@ -94,7 +107,7 @@ def _compare(eval: Eval, revision: Revision, export: Path) -> Sides:
     if old.id == new.id:
         if adapters:
             raise BadInput(f"`{revision.ref}` has no {adapters[0]}, and no other file of the app differs. {_INSTEAD}")
-        return Sides(revision, old_eval, old, eval, new, "", notes)
+        return Sides(revision, old_eval, old, eval, new, {}, notes)
     if runs_code(old_eval):  # Its id would change with each edit of the working tree, and tries are counted by it.
         old = replace(old, harness=fingerprint(revision.commit, _settings_text(old_eval)))
     runs_programs = runs_code(eval) or runs_code(old_eval)
@@ -106,8 +119,7 @@ def _compare(eval: Eval, revision: Revision, export: Path) -> Sides:
     texts |= (
         _file_texts(eval, export, top, sorted(seen, key=lambda name: not is_code(name)), {*found.untracked}) | texts
     )
-    diff = clean(shorten(unified_diff(texts), _LONGEST_DIFF))
-    return Sides(revision, old_eval, old, eval, new, diff, notes)
+    return Sides(revision, old_eval, old, eval, new, texts, notes)
 
 
 @contextmanager

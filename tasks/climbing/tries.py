@@ -32,17 +32,26 @@ def on_these_cases(store: Store, uses: Sequence[Use], cases: Sequence[Case]) -> 
     return [use for use in uses if had(use.cases)]
 
 
-def climbed_cases(store: Store) -> set[str]:
-    """The input keys of all cases in the climbs that may have run a patch on their test cases.
+class Climbed(NamedTuple):
+    """A climb that may have run patches on its test cases."""
 
-    A patch can be copied, rebased or squashed, so git cannot rule out that a working tree descends from any of them.
-    """
-    uses = [use for use in load_uses(store) if not use.by_hand]
-    ended = {use.run_id for use in uses}
-    versions = {use.cases for use in uses if use.gated}
-    stopped = (run for run in list_runs(store, kind="hillclimb") if run.run_id not in ended)
-    versions |= {run.cases for run in stopped if store.notes.history(run.run_id).read().events}
-    return {keys.input_key for version in versions for keys in case_keys(store, version).values()}
+    keys: set[str]
+    """The input keys of all its cases."""
+    patches: int
+    """At most so many."""
+
+
+def climbs_on_test(store: Store) -> list[Climbed]:
+    """A patch can be copied, rebased or squashed, so git cannot rule out that a working tree descends from any."""
+    found = {use.run_id: (use.cases, use.gated) for use in load_uses(store) if not use.by_hand}
+    for run in [run for run in list_runs(store, kind="hillclimb") if run.run_id not in found]:
+        found[run.run_id] = run.cases, len(store.notes.history(run.run_id).read().events)
+
+    @cache
+    def keys_of(version: str) -> set[str]:
+        return {keys.input_key for keys in case_keys(store, version).values()}
+
+    return [Climbed(keys_of(version), patches) for version, patches in found.values() if patches]
 
 
 def noting_reads(store: Store, verdict: Verdict, judged: Sequence[Case]) -> Verdict:

@@ -5,8 +5,9 @@ from typing import Literal
 
 from evalclimb.core.errors import BadInput
 from evalclimb.core.results import BaselineResult, Check, Estimate, Verdict, VerdictResult
-from evalclimb.loading import EvalSource, locate
+from evalclimb.loading import EvalSource, locate, settings_of
 from evalclimb.stats.regression import NightlyResult
+from evalclimb.stats.tries import ALPHA
 
 from ...reports.formats import interval, points
 from ...reports.junit import junit
@@ -16,6 +17,7 @@ from ...storage.runs import load_cases, load_results
 from ...storage.store import Store
 
 GATE = "no-regression"
+TOO_FEW = "Too few cases pass to tell a fall from noise, so any fall of `nightly.min_drop` fails."
 
 
 def apply_gates(
@@ -32,7 +34,8 @@ def apply_gates(
     score = result.details.final if isinstance(result, VerdictResult) else result.score
     checks = [] if min_score is None else [_min_score(score, min_score)]
     if isinstance(result, VerdictResult):
-        checks += [_no_loss(result.details)] * no_regression + [_merges(result.details, "fail")] * require_merge
+        checks += [_no_loss(result.details, settings_of(eval_path).nightly.min_drop)] if no_regression else []
+        checks += [_merges(result.details, "fail")] * require_merge
     elif no_regression and isinstance(result, NightlyResult) and result.night.low:
         checks.append(Check(name=GATE, status="fail", message=result.night.summary))
     elif no_regression and (gate := store.notes.gate(result.run_id).read()):
@@ -65,11 +68,13 @@ def _min_score(score: Estimate, bar: float) -> Check:
     return Check(name="min-score", status="pass" if met else "fail", message=message)
 
 
-def _no_loss(verdict: Verdict) -> Check:
+def _no_loss(verdict: Verdict, min_drop: float) -> Check:
     """A verdict's reference is its git ref, and not the accepted level."""
     gain = verdict.gain
     change = f"{points(gain.mean)} points ({interval(gain, points)})"
     faults = [f"Regression: {change}."] * (gain.high < 0 and not verdict.merge)  # A margin may allow it.
+    if not (faults or verdict.merge) and gain.mean < 0 and gain.mean <= -min_drop and _hides_any_fall(verdict):
+        faults.append(f"{TOO_FEW} The change is {change}.")
     # Too few cases for a merge are no regression.
     faults += [check.message for check in verdict.guardrails if check.status == "fail" and check.name != "size"]
     fine = (
@@ -78,6 +83,12 @@ def _no_loss(verdict: Verdict) -> Check:
         else "The app is unchanged."
     )
     return Check(name=GATE, status="fail" if faults else "pass", message=" ".join(faults) or fine)
+
+
+def _hides_any_fall(verdict: Verdict) -> bool:
+    """Whether the loss of every case that the ref passes could be luck, each being a coin's toss."""
+    too_few = any(check.name == "size" and check.status == "fail" for check in verdict.guardrails)
+    return too_few or 0.5 ** (verdict.baseline.mean * verdict.gain.cases) > ALPHA / 2
 
 
 def _merges(verdict: Verdict, otherwise: Literal["warn", "fail"], name: str = "require-merge") -> Check:

@@ -6,9 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from evalclimb.climb.edits import edit_design, try_on_branch
+from evalclimb.climb.edits import climbs_choices, edit_design, quoted_cases, try_on_branch
 from evalclimb.climb.search.design import Rules
 from evalclimb.core.records import Case
+from support.evals import tickets
 
 with pytest.MonkeyPatch.context() as patch:  # The checkout's `tasks` and `storage` must not stay importable.
     patch.syspath_prepend(Path(__file__).parents[2])
@@ -21,6 +22,23 @@ def test_only_cases_that_cannot_have_shaped_the_edit_are_judged():
     splits = ["train", "test", "test", "sealed", "sealed", "sealed"]
     assert edit_design(cases, splits, (), Rules()).judged.tolist() == [1, 2, 3, 4, 5]
     assert edit_design(cases, splits, {cases[n].input_key for n in (1, 3)}, Rules()).judged.tolist() == [2, 3, 4]
+
+
+@pytest.mark.parametrize(("sealed", "judged"), [(0, 20), (9, 29), (10, 10)])
+def test_used_test_cases_join_only_too_few_others_and_are_paid_for(sealed, judged):
+    splits = ["train"] + ["test"] * 20 + ["sealed"] * sealed
+    cases = [Case(input=row["input"]) for row in tickets(len(splits))]
+    design = edit_design(cases, splits, {case.input_key for case in cases}, Rules())
+    assert (len(design.judged), design.joined) == (judged, judged > sealed)
+    assert [climbs_choices(patches) for patches in ([], [1], [2], [3], [1, 1])] == [1, 4, 288, 13_824, 16]
+
+
+def test_a_file_with_most_held_out_cases_is_their_source_unless_it_is_the_apps():
+    cases = [Case(id=word, input=f"Where is my {word}?") for word in ("parcel", "refund", "invoice", "login", "card")]
+    splits, every = ["train", "test", "sealed", "sealed", "sealed"], " ".join(case.input for case in cases)
+    texts = {"make_cases.py": (None, every), "app.py": (cases[2].input, " ".join(case.input for case in cases[:2]))}
+    assert quoted_cases(cases, splits, texts, ()) == {"refund"}
+    assert quoted_cases(cases, splits, {"p.md": (cases[1].input, every)}, ["p.md"]) == {"invoice", "login", "card"}
 
 
 @pytest.mark.parametrize(

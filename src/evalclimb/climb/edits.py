@@ -1,26 +1,63 @@
 """The verdict on an edit that was made by hand: which cases give it, and which try it is."""
 
-from collections.abc import Collection, Sequence
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Protocol
 
+from evalclimb.climb.pasting import PasteFinder
 from evalclimb.climb.search.design import Design, Rules
 from evalclimb.core.records import Case, Split
-from evalclimb.stats.tries import Try
+from evalclimb.stats.tries import GateResult, Try, candidates
+
+_FEWEST_ALONE = 10
+"""So many unused cases give the verdict by themselves. The choice must go by sizes, and never by results."""
 
 
 def edit_design(cases: Sequence[Case], splits: Sequence[Split], climbed: Collection[str], rules: Rules) -> Design:
     """A design that judges on every case that cannot have shaped the edit.
 
     Those are the sealed cases, and the test cases that no climb has used. `climbed` has the input keys of those used.
+    They join the others only where those are too few, and the verdict must then pay for `climbs_choices`.
     """
     sides: list[Split] = [
-        "sealed" if split == "sealed" or (split == "test" and case.input_key not in climbed) else "train"
+        "sealed" if split == "test" and case.input_key not in climbed else split
         for case, split in zip(cases, splits, strict=True)
     ]
+    if sides.count("sealed") >= _FEWEST_ALONE:
+        sides = ["sealed" if side == "sealed" else "train" for side in sides]
     design = Design(cases, sides, rules)
     # The verdict leaves the must-pass cases of train to a climb's race, and here there was none.
     design.train = design.train[~design.must_pass[design.train]]
     return design
+
+
+def climbs_choices(patches: Iterable[int]) -> float:
+    """The divisor of a union bound over what an edit may have taken from climbs that ran so many patches on test cases.
+
+    Half of the level is for an edit that took none of a climb's patches. The other half covers any one of them, kept
+    or not, whatever the test cases said of those before it.
+    """
+    unknown: list[GateResult] = ["other"]
+    return min(math.prod(2 * candidates([*unknown * (count - 1), "kept"]) for count in patches), 1e100)
+
+
+def quoted_cases(
+    cases: Sequence[Case],
+    splits: Sequence[Split],
+    texts: Mapping[str, tuple[str | None, str | None]],
+    own: Collection[str],
+) -> set[str]:
+    """The ids of the held-out cases that an edit writes into a file. `texts` has each file before and after it.
+
+    A file that has most of them is where the cases come from, unless it is surely one of the app's `own`.
+    """
+    finder, quoted = PasteFinder(cases, splits), set[str]()
+    held_out = sum(split != "train" for split in splits)
+    for name, versions in texts.items():
+        old, new = ({x.case.id for x in finder.whole_cases(text or "") if x.split != "train"} for text in versions)
+        if name in own or 2 * len(new) <= held_out:
+            quoted |= new - old
+    return quoted
 
 
 class EarlierVerdict(Protocol):

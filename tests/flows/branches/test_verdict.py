@@ -1,6 +1,8 @@
 """`verdict` on a prompt that was edited by hand."""
 
 import json
+import re
+import shlex
 from itertools import pairwise
 from pathlib import Path
 from xml.etree import ElementTree
@@ -14,7 +16,7 @@ from support.browser import HOSTILE, check_page
 from support.evals import MODEL, PROMPT, router, rows, tickets, write_eval
 from support.git import commit, git, state, write
 from support.proposers import append, scripted
-from support.provider import system_of, user_of
+from support.provider import KEY, system_of, user_of
 
 FIX = "parcel -> shipping\ncrash -> bugs\nrefund -> returns\n"
 
@@ -161,3 +163,77 @@ def test_a_git_ref_names_the_run_of_its_commit(on_branch, tmp_path):
     assert compare(path, "main", "mine").gain.mean == pytest.approx(0.6)
     assert report(path, "HEAD~1").parent.name == regrade(path, "main").regraded_run == on_main
     assert [run["dirty"] for run in runs(path)] == [False, False, True, False]
+    git(tmp_path, "tag", dirty[-6:], "main")  # As a branch `e2e` is a part of some run's id.
+    assert regrade(path, dirty[-6:]).regraded_run == on_main and report(path, dirty[-5:]).parent.name == dirty
+
+
+@pytest.mark.slow
+def test_a_small_eval_keeps_its_verdict_after_a_climb(on_branch, tmp_path, provider):
+    path = on_branch(tickets(35))
+    provider.behave = scripted(append(FIX))
+    assert hillclimb(path).applied
+    result = verdict(path, "main")
+    assert splits_run(path, result.run_id) == ["test"] and "divided by 4 " in result.details.method
+    write(tmp_path, {"prompt.md": f"{PROMPT}invoice -> bugs\npassword -> bugs\n"})
+    assert execute(["verdict", str(path), "--no-regression"]) == 1
+
+
+@pytest.mark.slow
+def test_a_fall_fails_the_gate_where_no_fall_could_be_proved(on_branch, tmp_path, capsys):
+    path = on_branch(tickets(7))
+    write(tmp_path, {"prompt.md": f"{PROMPT}Be kind.\n"})
+    assert execute(["verdict", str(path), "--no-regression"]) == 0
+    write(tmp_path, {"prompt.md": f"{PROMPT}invoice -> bugs\npassword -> bugs\n"})
+    assert execute(["verdict", str(path), "--no-regression"]) == 1
+
+
+@pytest.mark.slow
+def test_cases_that_the_edit_quotes_do_not_judge_it_and_its_diff_hides_them_and_keys(on_branch, tmp_path):
+    cases = [case | {"split": ("train", "test", "sealed")[n // 5 % 3]} for n, case in enumerate(tickets(90))]
+    pasted = [case for case in cases if case["split"] != "train" and case["expected"] == "shipping"]
+    path, lines = on_branch(cases), "".join(f"{case['input']} -> shipping\n" for case in pasted)
+    write(tmp_path, {"prompt.md": f"{PROMPT}{lines}Use {KEY}.\n"})
+    result = verdict(path, "main")
+    assert (result.verdict, result.gain.mean, result.gain.cases) == ("do-not-merge", 0, 60 - len(pasted))
+    assert f"quotes {len(pasted)} held-out cases" in " ".join(result.provenance.notes)
+    assert not [text for text in (KEY, *(case["input"] for case in pasted)) if text in result.diff]
+
+
+@pytest.mark.slow
+def test_failures_passes_over_a_verdict_and_other_branches(on_branch, tmp_path):
+    path = on_branch()
+    scored = baseline(path).run_id
+    write(tmp_path, {"prompt.md": f"{PROMPT}Be kind.\n"})
+    judged = verdict(path, "main").run_id
+    assert {one.run_id for one in failures(path)} == {scored}
+    assert {one.run_id for one in failures(path, all=True)} == {judged}
+    git(tmp_path, "checkout", "-b", "yours")
+    assert baseline(path, limit=5).run_id == failures(path)[0].run_id
+    git(tmp_path, "checkout", "mine")
+    assert failures(path)[0].run_id == scored
+
+
+@pytest.mark.slow
+def test_the_workflow_judges_a_pull_request_against_the_commit_that_it_was_merged_with(
+    on_branch, tmp_path, tmp_path_factory, monkeypatch, capsys
+):
+    on_branch()
+    write(tmp_path, {"prompt.md": f"{PROMPT}Be kind.\n"})
+    commit(tmp_path)
+    git(tmp_path, "checkout", "--detach", "main")
+    git(tmp_path, "merge", "--no-ff", "mine")
+    git(tmp_path, "update-ref", "refs/pull/1/merge", merged := git(tmp_path, "rev-parse", "HEAD"))
+    git(tmp_path, "checkout", "main")
+    write(tmp_path, {"prompt.md": PROMPT + FIX})
+    commit(tmp_path, "Main gains while the job waits")
+    git(job := tmp_path_factory.mktemp("job"), "init")
+    git(job, "fetch", "--depth=2", f"file://{tmp_path}", "main:refs/remotes/origin/main", "refs/pull/1/merge")
+    git(job, "checkout", merged)
+    monkeypatch.chdir(job)
+    told = {"ACTIONS": "true", "WORKSPACE": job, "REF": "refs/pull/1/merge", "HEAD_REF": "mine", "SHA": merged}
+    for name, value in told.items():
+        monkeypatch.setenv(f"GITHUB_{name}", str(value))
+    workflow = (Path(__file__).parents[3] / "examples/github_actions/evals.yaml").read_text()
+    assert execute([*shlex.split(re.search("run: evalclimb (verdict .*)", workflow)[1]), "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["gain"]["mean"] == 0
+    assert [(run["commit"], run["branch"]) for run in runs(job)] == [(merged, "mine")]

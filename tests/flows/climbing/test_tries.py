@@ -13,7 +13,7 @@ from evalclimb.flows import hillclimb
 from evalclimb.storage.runs import Run, load_cases, save_cases, save_run, save_variant
 from evalclimb.storage.sharing.uses import load_uses
 from evalclimb.storage.store import Store
-from evalclimb.tasks.climbing.tries import Use, climbed_cases, next_try, on_these_cases
+from evalclimb.tasks.climbing.tries import Use, climbs_on_test, next_try, on_these_cases
 from support.evals import router, tickets, write_eval
 from support.proposers import append, scripted
 from support.provider import Error, system_of
@@ -72,9 +72,9 @@ def test_a_verdict_on_an_edit_is_a_try_for_climbs_on_its_branch_alone(store):
 def test_a_climb_uses_its_test_cases_once_it_has_a_proposal(store):
     cases = [Case(input="Where is my parcel?")]
     save_run(store, Run("hillclimb", "eval.yaml", "", save_cases(store, cases), "", "", run_id="stopped"))
-    assert climbed_cases(store) == set()
+    assert climbs_on_test(store) == []
     store.notes.history("stopped").write(History(events=[Proposed(phase="prompt", parent="")]))
-    assert climbed_cases(store) == {cases[0].input_key}
+    assert climbs_on_test(store) == [({cases[0].input_key}, 1)]
 
 
 def test_only_new_cases_start_a_new_count(store):
@@ -91,7 +91,7 @@ def test_the_first_release_s_verdicts_count(tmp_path):
     store = Store(tmp_path)
     (earlier,) = uses = load_uses(store)
     assert on_these_cases(store, uses, load_cases(store, earlier.cases)) == uses
-    assert climbed_cases(store)
+    assert climbs_on_test(store)
     assert [next_try(store, uses, variant, False).number for variant in (earlier.baseline, earlier.final)] == [2, 1]
 
 
