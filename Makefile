@@ -7,7 +7,7 @@ BIN := .venv/bin
 demo: .venv/installed-local
 	$(BIN)/evalclimb demo $(ARGS)
 
-test: .venv/installed-dev .venv/installed-math .venv/installed-remote
+test: .venv/installed-dev .venv/installed-math .venv/installed-remote .venv/installed-providers
 	$(BIN)/pytest -q -n 2 $(ARGS)
 
 # Long end-to-end, server, browser and real-model tests. They need Chromium, Node and SeaweedFS on the PATH.
@@ -20,7 +20,8 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/pyright
 
-install: .venv/installed-dev .venv/installed-local .venv/installed-dask .venv/installed-math .venv/installed-remote
+install: .venv/installed-dev .venv/installed-local .venv/installed-dask .venv/installed-math .venv/installed-remote \
+	.venv/installed-providers
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \

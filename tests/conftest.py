@@ -21,6 +21,7 @@ from support.provider import KEY, Provider
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+_CREDENTIALS = ("ANTHROPIC_", "PREFECT_", "OPENAI_", "AWS_", "AZURE_", "GOOGLE_", "CLOUDSDK_", "CLOUD_ML_")
 _nobody = socket.socket()
 """Holds a port on which nothing listens."""
 
@@ -29,7 +30,7 @@ def pytest_configure(config):
     """Before collection, since Prefect reads its settings on import. xdist workers and commands inherit them."""
     if hasattr(config, "workerinput"):
         return
-    for name in [name for name in os.environ if name.startswith(("ANTHROPIC_", "PREFECT_"))]:
+    for name in [name for name in os.environ if name.startswith(_CREDENTIALS)]:
         del os.environ[name]
     home = Path(tempfile.mkdtemp(prefix="evalclimb-tests-"))
     atexit.register(shutil.rmtree, home, ignore_errors=True)

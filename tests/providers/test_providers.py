@@ -170,9 +170,9 @@ def test_claudes_rules_are_not_applied_to_it():
     assert "room for 900" in overflow("echo:big", 3500, 100) and "max" in efforts("echo:big")
 
 
-@pytest.mark.parametrize("model", ["ecko:big", "bedrock:us.anthropic.claude-sonnet-5-v1:0"])
+@pytest.mark.parametrize("model", ["ecko:big", "aws:us.anthropic.claude-sonnet-5-v1:0"])
 def test_an_unknown_prefix_is_refused_with_the_known_ones(model):
-    assert "`anthropic:`, `echo:`" in rejection(ApiSettings(model=model))
+    assert "`anthropic:`, `bedrock:`, `echo:`" in rejection(ApiSettings(model=model))
     with pytest.raises(BadInput, match="`local:`"):
         gateway_of().prepare(model)
 

@@ -14,6 +14,7 @@ SHORTEST_KEY = 16
 SHORTEST_QUOTED_KEY = 8
 """An error or an environment variable has no such reason, so shorter keys are looked for there."""
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|AUTH|CREDENTIAL", re.IGNORECASE)
+_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 _ESCAPED = re.compile(r"""[\r\n"'\\]""")
 """Text is compared in the pieces between these, since quoting it in JSON or a traceback changes them."""
 
@@ -22,6 +23,12 @@ def values_of(names: Iterable[str], shortest: int = SHORTEST_KEY) -> list[str]:
     """The keys that these environment variables hold, longest first, since one may contain another."""
     keys = (os.environ.get(name, "").strip() for name in names)
     return sorted((key for key in keys if len(key) >= shortest), key=len, reverse=True)
+
+
+def keys_in_headers(headers: Mapping[str, str]) -> list[str]:
+    """The credentials that a request carries, which an error may quote."""
+    sent = (value.rpartition(" ")[2] for name, value in headers.items() if _SECRET_HEADER.search(name))
+    return [key for key in sent if len(key) >= SHORTEST_QUOTED_KEY]
 
 
 def without_keys(text: str, keys: Iterable[str]) -> str:

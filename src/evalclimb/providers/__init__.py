@@ -12,10 +12,16 @@ from evalclimb.providers.provider import Provider
 BUILT_IN = {
     "anthropic": "evalclimb.providers.claude.provider:Claude",
     "local": "evalclimb.providers.local.model:Local",
+    "bedrock": "evalclimb.providers.clouds.bedrock:Bedrock",
+    "vertex": "evalclimb.providers.clouds.vertex:Vertex",
+    "foundry": "evalclimb.providers.clouds.foundry:Foundry",
+    "openai": "evalclimb.providers.openai.provider:OpenAI",
 }
 """Each is imported when a model first needs it."""
 ENTRY_POINTS = "evalclimb.providers"
 _DEFAULT = "anthropic"
+_RESERVED = (_DEFAULT, "local")
+"""Under any other prefix, the user's own provider takes the place of a built-in one."""
 _PREFIX = re.compile(r"([a-z][a-z0-9_-]*):")
 _NO_PREFIX = re.compile(r"arn:|claude-|[^:]*:(\d|latest$)")
 """Ids whose colon ends no prefix, as a gateway may serve them: an Amazon resource name, or a name with a version."""
@@ -25,8 +31,8 @@ _loaded: dict[str, type[Provider]] = {}
 
 def register_provider(prefix: str, provider: type[Provider]) -> None:
     """Let this process use a provider of your own, for model ids such as `prefix:name`."""
-    if not _PREFIX.fullmatch(f"{prefix}:") or prefix in BUILT_IN:
-        taken = ", ".join(BUILT_IN)
+    if not _PREFIX.fullmatch(f"{prefix}:") or prefix in _RESERVED:
+        taken = ", ".join(_RESERVED)
         raise BadInput(f"`{prefix}` cannot be a provider's prefix. Use a lower-case word other than {taken}.")
     _loaded[prefix] = _checked(prefix, provider)
     provider_of.cache_clear()
@@ -79,7 +85,7 @@ def secret_values(shortest: int = SHORTEST_KEY) -> list[str]:
 
 
 def _load(prefix: str) -> type[Provider] | None:
-    if prefix in BUILT_IN:
+    if prefix in _RESERVED:
         return _built_in(prefix)
     for entry in () if prefix in _loaded else entry_points(group=ENTRY_POINTS, name=prefix):
         try:
@@ -88,7 +94,9 @@ def _load(prefix: str) -> type[Provider] | None:
             cause = f"The provider `{prefix}:` does not load ({type(error).__name__}: {error})."
             raise BadInput(f"{cause} Correct or reinstall {entry.module}.") from None
         _loaded[prefix] = _checked(prefix, provider)
-    return _loaded.get(prefix)
+    if prefix not in _loaded and (found := re.fullmatch(r"openai-(.+)", prefix)):
+        _loaded[prefix] = resolve_name("evalclimb.providers.openai.provider:further_endpoint")(found[1])
+    return _built_in(prefix) if prefix in BUILT_IN else _loaded.get(prefix)
 
 
 def _built_in(prefix: str) -> type[Provider]:

@@ -100,6 +100,11 @@ class Provider(ABC):
     def require_installed(cls, model: str) -> None:
         """Raise `BadInput` if a package that the model needs is missing. `check` calls it too."""
 
+    @classmethod
+    def missing_setting(cls) -> str | None:
+        """An environment variable that a run would need, and that is not set. `check` warns of it."""
+        return cls.secrets[0] if cls.secrets and not any(map(os.environ.get, cls.secrets)) else None
+
     def load(self, model: str) -> None:  # noqa: B027 - optional
         """Do what is slow or may fail, such as a download, before the first trial. It may block."""
 
@@ -142,6 +147,11 @@ class Provider(ABC):
     @classmethod
     def rejection(cls, api: ApiSettings) -> str | None:
         """Why it would refuse these settings, and the fix. `check` and every run ask before anything is spent."""
+        return None
+
+    @classmethod
+    def tool_rejection(cls, kind: str) -> str | None:
+        """Why it would refuse one of Anthropic's own tools, whose `type` is such as `web_search_20250305`."""
         return None
 
     @classmethod

@@ -15,6 +15,7 @@ STREAM_ABOVE = 21_333
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
 _GROWING = ("text", "thinking", "partial_json")
 """The fields of a delta that add to a block's text. Any other replaces the block's field of its name."""
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError)
 _AT_THE_END = ("stop_reason", "stop_sequence", "stop_details")
 
 
@@ -39,10 +40,15 @@ class MessageStream:
         while end := _EVENT_END.search(self.rest, start):
             raw, event, start = bytes(self.rest[: end.end()]), dict[str, object](), 0
             del self.rest[: len(raw)]
-            with suppress(ValueError, LookupError, TypeError, AttributeError):
+            with suppress(*_MALFORMED):
                 event = {**json.loads(b"\n".join(line[5:] for line in raw.splitlines() if line.startswith(b"data:")))}
                 self._add(event)
             yield raw, event
+
+    def add(self, event: Json) -> None:
+        """Take in an event that an SDK has read."""
+        with suppress(*_MALFORMED):
+            self._add(event)
 
     @property
     def tokens(self) -> int:

@@ -5,7 +5,6 @@ Bodies stay bytes. The SDK's typed models would change what they do not know, an
 
 import asyncio
 import json
-import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,7 +14,7 @@ import httpx2
 
 from evalclimb.core.errors import BadInput, TryAgain
 from evalclimb.core.json_values import parse_json
-from evalclimb.core.privacy import SHORTEST_QUOTED_KEY
+from evalclimb.core.privacy import keys_in_headers
 from evalclimb.core.records import Json
 from evalclimb.core.text import clean, shorten
 from evalclimb.providers.claude.failures import Failure, error_of, explain
@@ -24,7 +23,6 @@ from evalclimb.providers.streams import MessageStream
 
 _LINGER = 1.0
 """Seconds that a stream may stay open after its last event."""
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 
 
 class Client:
@@ -41,7 +39,10 @@ class Client:
         if url.scheme not in ("http", "https") or not url.host:
             raise BadInput("ANTHROPIC_BASE_URL is not an address. It must start with https:// or http://.")
         if not (client.api_key or client.auth_token or client.custom_auth):
-            raise BadInput("There is no Claude key. Set ANTHROPIC_API_KEY, or use a `local:` model.")
+            raise BadInput(
+                "There is no Claude key. Set ANTHROPIC_API_KEY, or give each role a model of another provider: "
+                "`bedrock:ID`, `vertex:ID`, `foundry:ID`, `openai:ID` or `local:ID`."
+            )
         for name, key in ("ANTHROPIC_API_KEY", client.api_key or ""), ("ANTHROPIC_AUTH_TOKEN", client.auth_token or ""):
             if not (key.isascii() and key.isprintable()):
                 raise BadInput(f"{name} has a line break or another stray character. Set it again.")
@@ -149,7 +150,6 @@ def _as_reply(response: httpx2.Response, body: bytes) -> Reply:
 
 def _without_secrets(text: bytes, headers: Mapping[str, str]) -> bytes:
     """An error's text without the credentials that were sent in these headers, which it may quote."""
-    for name, value in headers.items():
-        if _SECRET_HEADER.search(name) and len(secret := value.rpartition(" ")[2]) >= SHORTEST_QUOTED_KEY:
-            text = text.replace(secret.encode(errors="surrogateescape"), b"[key]")
+    for secret in keys_in_headers(headers):
+        text = text.replace(secret.encode(errors="surrogateescape"), b"[key]")
     return text

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import cast
+from typing import NamedTuple, cast
 
 from evalclimb.core.errors import BadInput, CallFailed, Outage, Problem, TryAgain, Unfinished
 from evalclimb.core.json_values import pick
@@ -10,6 +10,17 @@ from evalclimb.core.records import Json
 
 Failure = TryAgain | CallFailed | Problem
 
+
+class Advice(NamedTuple):
+    """How an error's message tells the user to put a provider's settings right."""
+
+    key: str
+    """A sentence on its credentials."""
+    address: str
+    """The variables that say where its requests go."""
+
+
+_CLAUDE = Advice("Set ANTHROPIC_API_KEY to a valid key.", "ANTHROPIC_BASE_URL")
 STATUSES = {
     "invalid_request_error": 400,
     "authentication_error": 401,
@@ -44,7 +55,9 @@ def error_of(body: object) -> Json:
     return cast("Json", error) if isinstance(error, dict) else {}
 
 
-def explain(status: int, error: Json, said: str, model: str | None, headers: Mapping[str, str]) -> Failure:
+def explain(
+    status: int, error: Json, said: str, model: str | None, headers: Mapping[str, str], advice: Advice = _CLAUDE
+) -> Failure:
     """The exception for an error. The request is blamed only if it is invalid or too large in itself.
 
     `said` quotes the reply for the user. The `status` is 200 for an error inside a stream or a batch. `model` is None
@@ -61,20 +74,19 @@ def explain(status: int, error: Json, said: str, model: str | None, headers: Map
         crowded = status in (429, 529) or error.get("type") == "overloaded_error"
         return TryAgain(said, billed=inside, crowded=crowded, wait=_retry_after(headers))
     if status == 401 and "organization" not in str(code):
-        return BadInput(f"The API key was refused ({said}). Set ANTHROPIC_API_KEY to a valid key.")
+        return BadInput(f"The API key was refused ({said}). {advice.key}")
     missing = status == 404 and (model is None or ("type" in error and _STORED_THING.search(words)))
     if missing or (model is None and not _NO_ACCESS.search(words)):
         return CallFailed(said, "app", status)
     if status == 404 or _NO_MODEL.search(words):
-        advice = "Check its id, and ANTHROPIC_BASE_URL."
-        return Unfinished(f"The model {model} was not found ({said}). {advice}", model=model)
+        return Unfinished(f"The model {model} was not found ({said}). Check its id, and {advice.address}.", model=model)
     if status == 403 and not code and (str(model) in message or "specified resource" in message):
-        advice = "Check the key's permissions, or the model."
-        return BadInput(f"This key may not use {model} ({said}). {advice}", model=model)
+        fix = "Check the key's permissions, or the model."
+        return BadInput(f"This key may not use {model} ({said}). {fix}", model=model)
     if status == 413 or (status in (400, 422) and not _NO_ACCESS.search(words)):
         return CallFailed(said, "app" if status == 413 or "type" in error else "provider", status)
     return Outage(
-        f"The provider refuses this account or connection ({said}). Put that right, or check ANTHROPIC_BASE_URL, "
+        f"The provider refuses this account or connection ({said}). Put that right, or check {advice.address}, "
         "then run this again; finished trials are kept."
     )
 

@@ -2,13 +2,13 @@
 
 import os
 import re
-from functools import lru_cache
 
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Json, Usage
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.text import to_json
 from evalclimb.providers.claude import models, output_schemas
+from evalclimb.providers.price_list import listed
 from evalclimb.providers.provider import Capabilities, Provider, read_message
 from evalclimb.providers.relay import Relay
 from evalclimb.providers.streams import STREAM_ABOVE, MessageStream
@@ -44,11 +44,11 @@ class Claude(Provider):
 
     @classmethod
     def cost(cls, model: str, usage: Usage, hourly: int, fast: bool, batch: bool) -> float | None:
-        return _listed(model, usage, hourly, fast, batch)[0]
+        return listed("anthropic", model, usage, hourly, fast, batch).usd
 
     @classmethod
     def context_window(cls, model: str) -> int | None:
-        return _listed(model, Usage(), 0, False, False)[1]
+        return listed("anthropic", model, Usage()).context_window
 
     @classmethod
     def capabilities(cls, model: str) -> Capabilities | None:
@@ -62,23 +62,3 @@ class Claude(Provider):
     def schema_rejection(cls, schema: Json, model: str) -> str | None:
         """A gateway may serve other models at the same address, and their rules are unknown."""
         return output_schemas.schema_rejection(schema, model) if model.startswith("claude-") else None
-
-
-@lru_cache(maxsize=16_384)
-def _listed(model: str, usage: Usage, hourly: int, fast: bool, batch: bool) -> tuple[float | None, int | None]:
-    """The cost of these tokens and the model's context window, by the price list. Both are None for another model."""
-    import genai_prices
-
-    counts = genai_prices.Usage(
-        input_tokens=usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-        cache_write_1h_tokens=hourly,
-    )
-    context = {"processing": "batch"} if batch else {"speed": "fast"} if fast else None
-    try:
-        price = genai_prices.calc_price(counts, model, provider_id="anthropic", price_context=context)
-    except LookupError:
-        return None, None
-    return float(price.total_price), price.model.context_window

@@ -1,0 +1,1 @@
+"""OpenAI and the endpoints that are compatible with it, through Chat Completions."""
