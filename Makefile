@@ -21,7 +21,7 @@ lint: install
 	$(BIN)/pyright
 
 install: .venv/installed-dev .venv/installed-local .venv/installed-dask .venv/installed-math .venv/installed-remote \
-	.venv/installed-providers
+	.venv/installed-claude-code .venv/installed-providers
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \

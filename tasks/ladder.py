@@ -42,6 +42,8 @@ def plan_ladder(run_id: str, models: list[str] | None, efforts: list[Effort] | N
     settings, baseline = run.eval.settings, run.subject.baseline
     if settings.app.recorded:
         raise BadInput("Recorded outputs cannot be run on other models. A ladder needs an app that calls one.")
+    if settings.app.http:
+        raise BadInput("A running service picks its own model. For a ladder, give `app` its code or its prompt.")
     for model in ladder.weakest_first(models or TIERS):
         for api, refusal in ladder.setups(baseline.api, model, efforts or ("low", "medium", "high")):
             if is_judge(settings.grader, model):

@@ -31,7 +31,8 @@ def _unmetered(run: OpenRun) -> bool:
     """Whether some version of the user's code gave its answers with no call that we saw."""
     answered = [trial for trial in run.executor.used.values() if trial.status == "ok"]
     unseen = {trial.variant for trial in answered} - {one.variant for one in answered if one.cost_usd is not None}
-    return bool(unseen) and run.eval.settings.app.kind not in ("model", "recorded") and not run.subject.regrading
+    kind = run.eval.settings.app.kind
+    return (bool(unseen) or kind == "http") and kind not in ("model", "recorded") and not run.subject.regrading
 
 
 def common_fields(run: OpenRun, notes: Sequence[str] = ()) -> dict[str, Any]:

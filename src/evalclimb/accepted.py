@@ -48,5 +48,5 @@ def _roles(settings: EvalSettings, climbing: bool) -> Iterator[tuple[str, ApiSet
     if climbing:
         yield from (("In `hillclimb.models`", ApiSettings(model=model)) for model in settings.hillclimb.models)
         proposer = settings.hillclimb.proposer
-        yield "In `hillclimb.proposer`", proposer.api(proposer.model or proposer.glossary)
+        yield "In `hillclimb.proposer`", proposer.api(proposer.called_model)
         yield "`hillclimb.triage` runs with the proposer's settings", proposer.api(settings.hillclimb.triage_model)

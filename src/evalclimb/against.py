@@ -74,11 +74,20 @@ def comparing(eval: Eval, ref: str | None) -> Generator[Sides]:
             "The app is a function of this process, so its version at a git ref cannot be run. Name its file, as in "
             f'`app={{"python": "router.py:route"}}`. {_INSTEAD}'
         )
+    _require_no_service(eval.settings)
     revision, export = find_revision(eval.folder, ref), new_folder()
     try:
         yield _compare(eval, revision, export)
     finally:
         remove(export)
+
+
+def _require_no_service(settings: EvalSettings) -> None:
+    if settings.app.http:
+        raise BadInput(
+            "An `http` app answers with whatever is deployed, so it cannot be run as a git ref has it. Deploy each "
+            "version, run `baseline` on it, and `compare` the two runs."
+        )
 
 
 def _compare(eval: Eval, revision: Revision, export: Path) -> Sides:
@@ -93,6 +102,7 @@ def _compare(eval: Eval, revision: Revision, export: Path) -> Sides:
             changed = [name for name in changed if name not in adapters]
             own = f" and {', '.join(name_in(eval, top / name) for name in adapters)}" if adapters else ""
             notes.append(f"`{revision.ref}` has no {eval.path.name}, so it ran with today's `app` settings{own}.")
+        _require_no_service(settings or eval.settings)
         eval = _knowing(eval, settings or eval.settings)
         old_eval = at_version(eval, export, changed, settings and settings.app)
         old = read_variant(old_eval)
@@ -157,7 +167,7 @@ def _settings_at(eval: Eval, revision: Revision, export: Path, changed: Sequence
 def _adapters(eval: Eval, top: Path, new: Iterable[str]) -> list[str]:
     """Of these new files, those in the eval's folder that start the app, and their helpers. They came with the eval."""
     beside = [name for name in new if (top / name).is_relative_to(eval.folder) and not is_hidden(eval, top / name)]
-    entries = entry_files(eval) if runs_code(eval) else []
+    entries = entry_files(eval) if runs_code(eval) and not eval.settings.app.claude_code else []
     if not any(top / name in entries for name in beside):
         return []
     return [name for name in beside if is_code(name) or top / name in entries]

@@ -4,7 +4,7 @@ from importlib.util import find_spec
 
 from evalclimb.apps import editable_files
 from evalclimb.climb.proposers import build_proposer
-from evalclimb.climb.surfaces import planner_of, read_references, surfaces_of
+from evalclimb.climb.surfaces import UNCHANGEABLE, planner_of, read_references, surfaces_of
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.records import Variant
@@ -12,8 +12,8 @@ from evalclimb.core.records import Variant
 
 def why_no_climb(eval: Eval) -> str | None:
     """Why the eval has nothing to climb, which is no mistake in one that only measures."""
-    if eval.settings.app.recorded:
-        return "Recorded outputs cannot change, so there is nothing to climb. Give `app` a model or your code."
+    if why := UNCHANGEABLE.get(eval.settings.app.kind):
+        return why
     if not editable_files(eval) and not eval.settings.hillclimb.editable_settings:
         return "Nothing is editable, so there is no climb. List the files that may change under `hillclimb.editable`."
     return None
@@ -26,7 +26,7 @@ def require_climbable(eval: Eval, baseline: Variant) -> list[str]:
     read_references(eval)
     build_proposer(eval)
     walked = planner_of(eval, baseline).models if settings.goal != "quality" else ()
-    proposer = settings.proposer.model or settings.proposer.glossary
+    proposer = settings.proposer.called_model
     return list(filter(None, (baseline.api.model, proposer, settings.triage_model, *walked)))
 
 

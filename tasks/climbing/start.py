@@ -54,7 +54,7 @@ def _deal(run: OpenRun) -> None:
 def _tell_plan(climb: Climb) -> None:
     """Say what the climb may take, and stop here if a model that it needs cannot be used."""
     run, settings, eval, baseline = climb.run, climb.settings, climb.run.eval, climb.run.subject.baseline
-    proposer = settings.proposer.model or settings.proposer.glossary
+    proposer = settings.proposer.called_model
     trials = climb.search.expected_trials(climb.most_rounds)
     proposals = {proposer: (climb.most_rounds, _PROPOSAL)} if proposer else {}
     expected = forecast.forecast(eval, baseline, trials, run.executor.grader.fingerprint, proposals)

@@ -138,6 +138,8 @@ def describe(eval: Eval, variant: Variant, expected: Forecast) -> str:
         return f"A time that is known once the local model has been loaded here, and {cost}.{limit if usd else ''}"
     if usd is None:
         return f"Roughly {time}, at an unknown cost that no limit can hold: state the model's price under `prices`."
+    if settings.app.http:
+        return f"Time and cost depend on your service, whose own spending is not seen.{limit if usd else ''}"
     if expected.measured and (usd or not runs_code(eval)):
         return f"Roughly {time} and {in_words(usd)}, going by stored trials.{over_budget(settings, usd) or limit}"
     app = settings.app

@@ -1,6 +1,8 @@
 """The user's app, of any kind: reading it from disk, and running a variant of it."""
 
+from evalclimb.apps.claude_code.project import AgentProject
 from evalclimb.apps.entry import functions, snapshot_of, take_snapshot
+from evalclimb.apps.entry import starts_program as starts_program
 from evalclimb.apps.files import editable_files as editable_files
 from evalclimb.apps.files import expand, listed_files, name_in, read_text
 from evalclimb.apps.frozen import FrozenEval, overlay_of
@@ -11,6 +13,7 @@ from evalclimb.apps.prompt import ModelApp, PromptFiles, check_cases
 from evalclimb.apps.recorded import RecordedApp
 from evalclimb.apps.repository.other_evals import OtherEvals
 from evalclimb.apps.repository.overlay import Overlay
+from evalclimb.apps.service.request import RequestTemplate
 from evalclimb.core.errors import Unfinished
 from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
@@ -36,7 +39,7 @@ def freeze(eval: Eval) -> Eval:
         eval = eval.changed(listed=tuple(listed_files(eval)))
         eval = eval.changed(texts=read_files(eval))
     grades = any(isinstance(one, ProgramSettings) and not one.in_process for one in each_grader(settings.grader))
-    starts_programs = grades or settings.hillclimb.proposer.command or starts_program(eval)
+    starts_programs = grades or settings.hillclimb.proposer.is_program or starts_program(eval)
     snapshot = take_snapshot(eval.changed(snapshot=None)) if starts_programs else None
     if earlier and snapshot and earlier.state != snapshot.state:  # A shard, on a machine that has no copy yet.
         raise Unfinished(f"{snapshot.root} has changed since the run began. Run the command again.")
@@ -58,6 +61,14 @@ def read_variant(eval: Eval) -> Variant:
         rest["version"] = expand_version(app.version, "app.version")
     if app.recorded:
         return Variant(files, app.api, fingerprint(rest, RecordedApp(eval).fingerprint()))
+    if app.http:
+        (template := RequestTemplate(app.http)).check_cases(eval.cases)
+        return Variant(files, app.api, fingerprint(rest, template.address))
+    if app.claude_code:
+        from evalclimb.apps.claude_code import app as claude_code
+
+        claude_code.check_cases(eval.cases)
+        rest["agent"] = AgentProject(eval).digests(snapshot_of(eval))
     if app.kind == "function":
         AppFunction(eval).check(eval)
         return Variant(files, app.api, fingerprint(rest, app.function_id))
@@ -79,6 +90,14 @@ def open_app(eval: Eval, variant: Variant) -> App:
         return ModelApp(eval, variant)
     if app.kind == "function":
         return FunctionApp(eval, variant)
+    if app.http:
+        from evalclimb.apps.service.app import HttpApp
+
+        return HttpApp(eval)
+    if app.claude_code:
+        from evalclimb.apps.claude_code.app import ClaudeCodeApp
+
+        return ClaudeCodeApp(eval, variant)
     from evalclimb.apps.program import ProgramApp
 
     return ProgramApp(eval, variant)
@@ -99,13 +118,8 @@ async def load_code(eval: Eval, variant: Variant, model: Model) -> None:
 
 
 def runs_code(eval: Eval) -> bool:
-    """Whether a trial runs the user's code: a function, a command, or a model app's Python tools."""
-    return eval.settings.app.kind == "function" or starts_program(eval)
-
-
-def starts_program(eval: Eval) -> bool:
-    """Whether a trial runs the user's code in a process of its own."""
-    return bool(eval.settings.app.command or functions(eval))
+    """Whether a trial runs the user's code: a function, a program, a service, or a model app's Python tools."""
+    return eval.settings.app.kind in ("function", "http") or starts_program(eval)
 
 
 def usable_repeats(eval: Eval) -> int:
@@ -117,6 +131,8 @@ def usable_repeats(eval: Eval) -> int:
 def edits_code(eval: Eval) -> bool:
     """Whether a patch could put model-written code on this machine. For a program, all but prose counts as code."""
     app, names = eval.settings.app, listed_files(eval)
+    if app.claude_code:  # A skill's Markdown can declare hooks, and commands that run when it loads.
+        return bool(names)
     if app.model:
         return runs_code(eval) and any(is_code(name) or name == name_in(eval, app.tools or "") for name in names)
     return starts_program(eval) and any(not name.lower().endswith((".md", ".txt")) for name in names)
@@ -136,6 +152,13 @@ def app_notes(eval: Eval) -> list[str]:
             f"The outputs were recorded elsewhere, {count} for each case. Their cost and latency are not known."
         )
         return notes
+    if app.http:
+        notes.append("What the service spends is not seen, priced or held to the budget.")
+    if app.claude_code and not (project := AgentProject(eval)).entry_files() and not listed_files(eval):
+        notes.append(
+            f"Claude Code has no CLAUDE.md, skill or plugin in {project.root}. If yours are above that folder, set "
+            "`root`; if a skill is elsewhere in it, list it under `app.claude_code.skills`."
+        )
     proposer = eval.settings.hillclimb.proposer.command
     who = " and ".join(["the app's code"] * starts_program(eval) + ["the proposer command"] * bool(proposer))
     if who and not isolation():

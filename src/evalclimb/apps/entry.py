@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
+from evalclimb.apps.claude_code.project import AgentProject
 from evalclimb.apps.files import is_hidden, listed_files, read_text
 from evalclimb.apps.frozen import FrozenEval, as_it_was, others_of, overlay_of
 from evalclimb.apps.isolation.environment import app_environment, find_program, joined, named_path, project_tops
@@ -21,8 +22,13 @@ from evalclimb.core.eval import Eval
 def take_snapshot(eval: Eval) -> Snapshot:
     """Copy the eval's project as it is now. Blocks while it copies."""
     entries, listed = entry_files(eval), listed_files(eval)
-    runs_code = bool(eval.settings.app.command or functions(eval))
-    return Snapshot(eval, entries, listed, runs_code, _hidden_of_others(eval, entries, listed))
+    return Snapshot(eval, entries, listed, starts_program(eval), _hidden_of_others(eval, entries, listed))
+
+
+def starts_program(eval: Eval) -> bool:
+    """Whether a trial runs the user's code, or Claude Code, in a process of its own."""
+    app = eval.settings.app
+    return bool(app.command or app.claude_code or functions(eval))
 
 
 def _hidden_of_others(eval: Eval, entries: list[Path], listed: list[str]) -> set[Path]:
@@ -44,12 +50,12 @@ def private_modules(eval: Eval, helpers: Iterable[Path]) -> list[Path]:
     A module is the app's if `app.ignore` keeps it, or if an entry point or any other Python file beside it imports it.
     """
     private, app = {path.resolve() for path in helpers if path.stem != "__init__"}, eval.settings.app
-    if not private or not (app.command or functions(eval)):
+    if not private or not starts_program(eval):
         return sorted(private)
     named = (named_path(word, eval.folder) for word in app.command or ())
     modules = (eval.folder / f"{word.replace('.', '/')}.py" for word in app.command or ())
     starts = {path.resolve() for path in (*named, *modules) if path and path.suffix == ".py" and os.path.isfile(path)}  # noqa: PTH113
-    starts |= {path.resolve() for path in ([] if app.command else entry_files(eval))}
+    starts |= {path.resolve() for path in ([] if app.command or app.claude_code else entry_files(eval))}
     starts |= {(eval.folder / line[1:].lstrip("/")).resolve() for line in app.ignore if line.startswith("!")} & private
     starts |= {path for folder in {path.parent for path in private} for path in folder.glob("*.py")} - private
     used, roots = starts - set(eval.hidden), import_roots(eval)
@@ -64,6 +70,8 @@ def snapshot_of(eval: Eval) -> Snapshot:
 def entry_files(eval: Eval) -> list[Path]:
     """The user's own files that the app's code starts from."""
     app = eval.settings.app
+    if app.claude_code:
+        return AgentProject(eval).entry_files()
     if app.command:
         return command_files(eval, app.command, "app.command")
     setting = "app.tools" if app.tools else "app.python"

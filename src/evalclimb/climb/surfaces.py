@@ -18,11 +18,20 @@ from evalclimb.providers.capabilities import overflow
 from evalclimb.providers.prices import Prices
 from evalclimb.providers.structured import max_tokens_for
 
+UNCHANGEABLE = {
+    "recorded": "Recorded outputs cannot change, so there is nothing to climb. Give `app` a model or your code.",
+    "http": (
+        "A running service would not see a patch, so there is nothing to climb. Give `app` the service's code, as "
+        "`python` or `command`, and list its prompts under `hillclimb.editable`."
+    ),
+}
+"""Why no climb can change an app, by its kind."""
+
 
 def surfaces_of(eval: Eval, baseline: Variant) -> Surfaces:
     climb, existing = eval.settings.hillclimb, set(editable_files(eval))
-    if eval.settings.app.recorded:
-        raise BadInput("Recorded outputs cannot change, so there is nothing to climb. Give `app` a model or your code.")
+    if why := UNCHANGEABLE.get(eval.settings.app.kind):
+        raise BadInput(why)
     if not existing and not climb.editable_settings:
         raise BadInput("Nothing is editable. List the files that a climb may change under `hillclimb.editable`.")
     if eval.settings.app.kind == "function":

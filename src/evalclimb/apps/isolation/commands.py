@@ -1,6 +1,6 @@
 """Runs a grader's or a proposer's command once, in a sandbox and an empty workspace of its own."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from evalclimb.apps.isolation.environment import with_venv, without_secrets
@@ -17,20 +17,36 @@ from evalclimb.core.settings.app import ApiSettings
 
 class CommandRunner:
     def __init__(
-        self, eval: Eval, snapshot: Snapshot, timeout: float, readable: Collection[Path] = (), metered: bool = True
+        self,
+        eval: Eval,
+        snapshot: Snapshot,
+        timeout: float,
+        readable: Collection[Path] = (),
+        metered: bool = True,
+        overrides: ApiSettings | None = None,
     ) -> None:
         """`readable` are the hidden files that the command may read, such as a grader's own script."""
         self.env = with_venv(eval, without_secrets((*eval.hidden, *snapshot.hidden)))
         self._snapshot, self._timeout, self._readable, self._metered = snapshot, timeout, readable, metered
+        self._overrides = overrides or ApiSettings()
 
     async def run(
-        self, argv: Sequence[str], workspace: Workspace, protected: Sequence[Path], stdin: str, model: Model
+        self,
+        argv: Sequence[str],
+        workspace: Workspace,
+        protected: Sequence[Path],
+        stdin: str,
+        model: Model,
+        env: Mapping[str, str] | None = None,
     ) -> tuple[Finished, ProxySession]:
-        """How the command ended, and the record of its calls to the model. It cannot write the `protected` files."""
+        """How the command ended, and the record of its calls to the model. It cannot write the `protected` files.
+
+        `env` takes the place of the variables that it would inherit.
+        """
         hidden = tuple(path for path in self._snapshot.hidden if path not in self._readable)
-        sandbox, env = Sandbox(hidden, workspace.top, protected), self.env | workspace.environment
+        sandbox, env = Sandbox(hidden, workspace.top, protected), {**(env or self.env), **workspace.environment}
         launch = Launch(argv, workspace.home, env, sandbox, self._snapshot.rules, metered=self._metered)
-        proxy = Proxy(ApiSettings(), account_data=False)
+        proxy = Proxy(self._overrides, account_data=False)
         worker = Worker(proxy)
         try:
             async with worker.proxy_session(model) as session:

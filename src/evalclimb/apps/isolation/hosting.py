@@ -4,7 +4,7 @@ import asyncio
 import re
 import sys
 import time
-from collections.abc import AsyncGenerator, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +17,7 @@ from evalclimb.apps.isolation.processes import Finished, ForkServer
 from evalclimb.apps.isolation.proxy.server import ProxySession
 from evalclimb.apps.isolation.sandbox import hidden_inodes
 from evalclimb.apps.isolation.workers import WORKER_SCRIPT, Crashed, Role, Worker
+from evalclimb.apps.isolation.workspaces.snapshot import Snapshot
 from evalclimb.apps.isolation.workspaces.variant_files import VariantFiles
 from evalclimb.apps.isolation.workspaces.workspace import Workspace
 from evalclimb.core.errors import BadInput
@@ -46,9 +47,20 @@ class Lease:
 
 
 class AppHost:
-    def __init__(self, eval: Eval, variant: Variant, functions: Sequence[str]) -> None:
-        """`functions` are the Python entry points to load. There are none for a command."""
-        self.pool = WorkerPool(ApiSettings() if eval.settings.app.model else variant.api)
+    def __init__(
+        self,
+        eval: Eval,
+        variant: Variant,
+        functions: Sequence[str],
+        overrides: ApiSettings | None = None,
+        lay_out: Callable[[Eval, Variant, Snapshot], VariantFiles] = VariantFiles,
+    ) -> None:
+        """`functions` are the Python entry points to load. There are none for a command.
+
+        `overrides` are for the programs' calls to a model, in place of the variant's own API settings.
+        """
+        self.pool = WorkerPool(overrides or (ApiSettings() if eval.settings.app.model else variant.api))
+        self._lay_out = lay_out
         self._eval, self._variant, self._functions = eval, variant, functions
         self._snapshot = snapshot_of(eval)
         self._answers = (*eval.hidden, *self._snapshot.others)
@@ -125,7 +137,7 @@ class AppHost:
         if not self._has_loaded and len(self._load_failures) >= _LOAD_TRIES:
             raise Crashed(self._load_failures[-1])
         if self._files is None:
-            writing = asyncio.to_thread(VariantFiles, self._eval, self._variant, self._snapshot)
+            writing = asyncio.to_thread(self._lay_out, self._eval, self._variant, self._snapshot)
             self._files = asyncio.ensure_future(writing)
         files = await asyncio.shield(self._files)
         fork_server = await asyncio.to_thread(self._fork_server) if self._functions else None

@@ -29,13 +29,14 @@ def edit_rule(eval: Eval) -> Callable[[str], bool]:
     existing, root, others = set(editable_files(eval)), root_of(eval), others_of(eval)
     require_editable(eval, sorted(existing))
     patterns = [name_in(eval, entry) for entry in eval.settings.hillclimb.editable or ()]
+    spelt = {"..", *(part for pattern in patterns for part in pattern.split("/")[:-1] if part != ".")}
 
     def may_edit(name: str) -> bool:
         if name in existing:
             return True
         if not (name and name.isprintable() and name == name_in(eval, name)):
             return False
-        if any(part != ".." and (part[0] == "." or len(part.encode()) > 200) for part in name.split("/")):
+        if any(part not in spelt and (part[0] == "." or len(part.encode()) > 200) for part in name.split("/")):
             return False
         path = joined(eval.folder, name)
         if path.exists() or not path.resolve().is_relative_to(root) or is_hidden(eval, path) or others.owns(path):

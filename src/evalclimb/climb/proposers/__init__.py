@@ -1,8 +1,9 @@
-"""Who proposes the patches: Claude, any command, the user's function, or a glossary that a small model can write."""
+"""Who proposes the patches: Claude, Claude Code, a command, a function, or a small model that writes a glossary."""
 
 from evalclimb.climb.proposers.aiming import aimed as aimed
 from evalclimb.climb.proposers.briefing import api_for
 from evalclimb.climb.proposers.claude import ClaudeProposer
+from evalclimb.climb.proposers.claude_code import ClaudeCodeProposer
 from evalclimb.climb.proposers.command import CommandProposer
 from evalclimb.climb.proposers.function import FunctionProposer
 from evalclimb.climb.proposers.glossary import GlossaryProposer
@@ -17,6 +18,8 @@ def build_proposer(eval: Eval) -> Proposer:
         return FunctionProposer(settings)
     if settings.command:
         return CommandProposer(eval)
+    if settings.claude_code:
+        return ClaudeCodeProposer(eval)
     if settings.glossary:
         return GlossaryProposer(settings.glossary, getattr(eval.settings.grader, "field", None))
     return ClaudeProposer(api_for(settings, settings.model))

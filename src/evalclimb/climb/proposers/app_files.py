@@ -17,7 +17,7 @@ from evalclimb.providers import secret_values
 MOST_FILES, _MOST_CHARS, _LARGEST = 300, 3_000_000, 200_000
 _PROSE = (".md", ".rst", ".txt", ".j2", ".jinja", ".prompt", ".tmpl", ".sql")
 """Data and configuration are left out, since that is where copies of the cases and credentials are kept."""
-_PRIVATE = re.compile(r"secret|credential|passw|(?<![a-z])(api)?(keys?|tokens?)\.", re.IGNORECASE)
+_PRIVATE = re.compile(r"secret|credential|passw|(?<![a-z])(api)?(keys?|tokens?)\.|\.local\.md", re.IGNORECASE)
 
 
 def other_files(eval: Eval, quotes_held_out: Callable[[str], bool]) -> dict[str, str]:
@@ -28,7 +28,7 @@ def other_files(eval: Eval, quotes_held_out: Callable[[str], bool]) -> dict[str,
     tracked, keys, room = tracked_files(snapshot.root), secret_values(), _MOST_CHARS
 
     def may_show(path: Path) -> bool:
-        if any(part.startswith(".") for part in path.relative_to(snapshot.root).parts):
+        if any(part.startswith(".") and part != ".claude" for part in path.relative_to(snapshot.root).parts):
             return False
         if path in entries:
             return True

@@ -7,6 +7,8 @@ from pydantic import PositiveInt, model_validator
 
 from evalclimb.core.functions import identity
 from evalclimb.core.settings.base import CommandLine, FileSection, OneOrMany, RoleSection, Section
+from evalclimb.core.settings.claude_code import ClaudeCodeSettings
+from evalclimb.core.settings.service import HttpSettings
 from evalclimb.core.settings.version import Version
 
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
@@ -43,6 +45,8 @@ _KEYS = {
     "model": {*ApiSettings.model_fields, *_PROMPTING, "interpreter", "env", "version"},
     "python": {"python", "interpreter", "warm", "override", "env", "ignore", "version"},
     "command": {"command", "override", "env", "ignore", "version"},
+    "http": {"http", "version"},
+    "claude_code": {"claude_code", "override", "env", "ignore", "version"},
     "recorded": {"recorded"},
     "function": {"function", "override", "ignore", "version"},
 }
@@ -54,6 +58,8 @@ class AppSettings(ApiSettings, RoleSection):
     python: str | None = None
     """`file.py:function` or `package.module:function`."""
     command: CommandLine | None = None
+    http: HttpSettings | None = None
+    claude_code: ClaudeCodeSettings | None = None
     recorded: Recording | None = None
 
     system_prompt: str | None = None
@@ -96,11 +102,15 @@ class AppSettings(ApiSettings, RoleSection):
             found = f"It has {' and '.join(given)}." if given else "It has none."
             if "model" in given and {"python", "command", "function"} & {*given}:
                 found += " To choose the model that your code calls, write `override: {model: ...}`."
-            raise ValueError(f"needs exactly one of model, python, command and recorded. {found}")
+            if given == ["model", "claude_code"]:
+                found += " Write `claude_code: {model: ...}`."
+            raise ValueError(f"needs exactly one of model, python, command, http, claude_code and recorded. {found}")
         for name, field in type(self).model_fields.items():
             if name not in _KEYS[self.kind] and getattr(self, name) != field.default:
                 movable = name in ApiSettings.model_fields and "override" in _KEYS[self.kind]
                 fix = "Move it under `override`." if movable else "Remove it."
+                if self.claude_code and name in ClaudeCodeSettings.model_fields:
+                    fix = "Move it under `claude_code`."
                 raise ValueError(f"`{name}` has no effect on a `{self.kind}` app. {fix}")
         return self
 
@@ -122,6 +132,8 @@ class AppSettings(ApiSettings, RoleSection):
 
     @property
     def api(self) -> ApiSettings:
+        if self.claude_code:
+            return self.override.model_copy(update={"model": self.override.model or self.claude_code.model})
         if not self.model:
             return self.override
         return ApiSettings(**{name: getattr(self, name) for name in ApiSettings.model_fields})

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from evalclimb.core.default_models import PROPOSER
 from evalclimb.core.settings.app import ApiSettings, Effort
 from evalclimb.core.settings.base import CommandLine, RoleSection, Section, Share
+from evalclimb.core.settings.claude_code import AgentSettings
 
 Goal = Literal["quality", "cost", "latency"]
 
@@ -16,6 +17,7 @@ class ProposerSettings(RoleSection):
 
     model: str | None = None
     command: CommandLine | None = None
+    claude_code: AgentSettings | None = Field(default=None, exclude_if=lambda value: value is None)
     glossary: str | None = None
     """The model, however small, that picks keywords for each label."""
     effort: Effort | None = None
@@ -24,9 +26,19 @@ class ProposerSettings(RoleSection):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(map(bool, (self.model, self.command, self.glossary, self.function is not None))) != 1:
-            raise ValueError("needs exactly one of model, command and glossary.")
+        if sum(map(bool, (self.model, self.command, self.claude_code, self.glossary, self.function is not None))) != 1:
+            raise ValueError("needs exactly one of model, command, claude_code and glossary.")
         return self
+
+    @property
+    def is_program(self) -> bool:
+        """Whether each proposal starts a process."""
+        return bool(self.command or self.claude_code)
+
+    @property
+    def called_model(self) -> str | None:
+        """The model that it calls, where the settings say."""
+        return self.claude_code.model if self.claude_code else self.model or self.glossary
 
     def api(self, model: str | None) -> ApiSettings:
         return ApiSettings(model=model, effort=self.effort, max_tokens=self.max_tokens, cache=False)

@@ -53,16 +53,16 @@ class VariantFiles:
         overlaid, relinked = overlay.copies(), [link for link in overlay.links if link.is_relative_to(root)]
         self._substitutes = overlaid | {path.resolve(): patched.get(path) for path in (*patched, *removed)}
         self._protected = [*snapshot.editable, *snapshot.data, *(path for path in eval.hidden if path.is_dir())]
-        self._edited = {self._name(path) for path in edited if path.is_relative_to(root)}
+        self._edited = {self.name_of(path) for path in edited if path.is_relative_to(root)}
 
         absent = (*removed, *(path for path, copy in overlaid.items() if not copy))
-        gone = {self._name(path) for path in absent if path.is_relative_to(root)}
+        gone = {self.name_of(path) for path in absent if path.is_relative_to(root)}
         files = {f"{self._top}/{name}": snapshot.copy_of(root / name) for name in self._visible(layout.copied)}
         for link in relinked:
-            files.pop(self._name(link), None)
+            files.pop(self.name_of(link), None)
         # An editable file that is a link of the user's is patched under both of its names.
         written = (*edited.items(), *self._substitutes.items())
-        files |= {self._name(path): copy for path, copy in written if copy and path.is_relative_to(root)}
+        files |= {self.name_of(path): copy for path, copy in written if copy and path.is_relative_to(root)}
         links = {f"{self._top}/{name}": root / name for name in self._visible((*layout.data, *layout.packages))}
         links = _around(links | self._neighbours(), snapshot.others)
         self._links = list(links.values())
@@ -71,12 +71,12 @@ class VariantFiles:
                 links[f"{self._top}/{name}"] = Path(os.path.relpath(root / target, (root / name).parent))
         for link in relinked:
             inside = (real := overlay.resolve(link)).is_relative_to(root)
-            links[self._name(link)] = Path(os.path.relpath(real, link.parent)) if inside else real
+            links[self.name_of(link)] = Path(os.path.relpath(real, link.parent)) if inside else real
             self._links += [] if inside else [real]
-        no_folder = tuple(f"{self._name(link)}/" for link in relinked)
+        no_folder = tuple(f"{self.name_of(link)}/" for link in relinked)
         folders = (f"{self._top}/{name}" for name in self._visible(layout.folders))
         self.blueprint = Blueprint(
-            self._name(snapshot.home),
+            self.name_of(snapshot.home),
             {name: path for name, path in files.items() if name not in gone},
             {name: path for name, path in links.items() if name not in files and name not in gone},
             [name for name in folders if name not in files and not f"{name}/".startswith(no_folder)],
@@ -114,7 +114,7 @@ class VariantFiles:
         """Where one of the user's paths is in the workspace. A path outside the project stays as it is."""
         for candidate in (path, path.parent.resolve() / path.name):
             if candidate.is_relative_to(self._snapshot.root):
-                return workspace.top / self._name(candidate)
+                return workspace.top / self.name_of(candidate)
         return path
 
     def command(self, command: Sequence[str], workspace: Workspace) -> list[str]:
@@ -135,7 +135,7 @@ class VariantFiles:
     def close(self) -> None:
         remove(self._folder)
 
-    def _name(self, path: Path) -> str:
+    def name_of(self, path: Path) -> str:
         """The name of one of the project's paths, relative to the top of a workspace."""
         return (self._top / path.relative_to(self._snapshot.root)).as_posix()
 

@@ -1,0 +1,1 @@
+"""Claude Code, run as the app. The proposer of that name starts it in the same way."""

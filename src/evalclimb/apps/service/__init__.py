@@ -1,0 +1,1 @@
+"""An app that is a running service, reached over HTTP."""
