@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from evalclimb.climb.proposers.command import CommandProposer
+from evalclimb.climb.proposers.programs.command import CommandProposer
 from evalclimb.core.errors import BadInput, ProposalFailed
 from evalclimb.core.evidence import Evidence, Library, LibraryEntry, Proposal
 from support.apps import Scripted, make_eval

@@ -12,7 +12,7 @@ import pytest
 from evalclimb.apps import check_snapshot, editable_files, freeze, read_variant
 from evalclimb.apps.isolation import sandbox
 from evalclimb.apps.isolation.workspaces import layout
-from evalclimb.climb.proposers.command import CommandProposer
+from evalclimb.climb.proposers.programs.command import CommandProposer
 from evalclimb.core.errors import Unfinished
 from evalclimb.core.evidence import Evidence
 from evalclimb.graders import build_grader

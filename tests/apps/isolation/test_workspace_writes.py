@@ -8,7 +8,7 @@ import pytest
 
 from evalclimb.apps import open_app, read_variant
 from evalclimb.apps.isolation.workspaces import layout, workspace
-from evalclimb.climb.proposers.command import CommandProposer
+from evalclimb.climb.proposers.programs.command import CommandProposer
 from evalclimb.core.evidence import Evidence
 from evalclimb.core.records import AppInput, Attachment
 from support.apps import Scripted, answers, make_eval, outputs, patch, write_files

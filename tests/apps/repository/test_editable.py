@@ -7,7 +7,7 @@ import pytest
 
 from evalclimb.apps import freeze, read_variant
 from evalclimb.apps.prompt import PromptFiles
-from evalclimb.climb.proposers.command import CommandProposer
+from evalclimb.climb.proposers.programs.command import CommandProposer
 from evalclimb.climb.surfaces import surfaces_of
 from evalclimb.core.errors import BadInput
 from evalclimb.core.evidence import Evidence

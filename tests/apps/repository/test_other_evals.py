@@ -7,7 +7,7 @@ import pytest
 from evalclimb.apps import freeze, read_variant
 from evalclimb.apps.isolation.workspaces import layout
 from evalclimb.apps.repository.other_evals import OtherEvals
-from evalclimb.climb.proposers.command import CommandProposer
+from evalclimb.climb.proposers.programs.command import CommandProposer
 from evalclimb.core.evidence import Evidence
 from evalclimb.loading import load_eval
 from support.apps import Scripted, answers, outputs, write_files

@@ -3,10 +3,10 @@
 from evalclimb.climb.proposers.aiming import aimed as aimed
 from evalclimb.climb.proposers.briefing import api_for
 from evalclimb.climb.proposers.claude import ClaudeProposer
-from evalclimb.climb.proposers.claude_code import ClaudeCodeProposer
-from evalclimb.climb.proposers.command import CommandProposer
 from evalclimb.climb.proposers.function import FunctionProposer
 from evalclimb.climb.proposers.glossary import GlossaryProposer
+from evalclimb.climb.proposers.programs.claude_code import ClaudeCodeProposer
+from evalclimb.climb.proposers.programs.command import CommandProposer
 from evalclimb.core.eval import Eval
 from evalclimb.core.evidence import Evidence
 from evalclimb.core.protocols import Proposer

@@ -8,7 +8,7 @@ from evalclimb.apps.entry import snapshot_of
 from evalclimb.apps.isolation.commands import CommandRunner
 from evalclimb.climb.proposers.briefing import tagged
 from evalclimb.climb.proposers.opening import opening_brief
-from evalclimb.climb.proposers.scratch import scratch_for
+from evalclimb.climb.proposers.programs.scratch import scratch_for
 from evalclimb.core.errors import ProposalFailed
 from evalclimb.core.eval import Eval
 from evalclimb.core.evidence import Evidence, Proposal
@@ -58,5 +58,5 @@ class ClaudeCodeProposer:
 
 def _instructions() -> str:
     """Those of a model that proposes, with another ending."""
-    shared, own = (Path(__file__).with_name(name).read_text("utf-8") for name in ("propose.md", "claude_code.md"))
+    shared, own = ((Path(__file__).parent / name).read_text("utf-8") for name in ("../propose.md", "claude_code.md"))
     return shared.partition("# How to finish")[0] + own

@@ -8,7 +8,7 @@ from evalclimb.apps.files import name_in
 from evalclimb.apps.isolation.commands import CommandRunner
 from evalclimb.apps.isolation.environment import find_program, joined, named_path, with_path
 from evalclimb.apps.isolation.workspaces.workspace import Workspace
-from evalclimb.climb.proposers.scratch import scratch_for
+from evalclimb.climb.proposers.programs.scratch import scratch_for
 from evalclimb.core.errors import ProposalFailed
 from evalclimb.core.eval import Eval
 from evalclimb.core.evidence import Evidence, Proposal

@@ -1,0 +1,1 @@
+"""The proposers that are programs, and edit a scratch copy of the files."""
