@@ -40,7 +40,7 @@ class InterviewFlags:
     redact: Annotated[YesOrNo, Parameter(help="Replace private data. Default: yes.")] = None
     size: Annotated[int | None, Parameter(help="How many cases to sample. Default: 100.")] = None
     app: Annotated[
-        Text, Parameter(help="file.py:function, a prompt file, a command, a file of outputs, or `logged`.")
+        Text, Parameter(help="FILE:function, a prompt file, a skill, a command, a URL, a file of outputs, or `logged`.")
     ] = None
     model: Annotated[Text, Parameter(help="The model that runs the app.")] = None
     synthesize: Annotated[int | None, Parameter(help="How many cases a model should write.")] = None

@@ -15,11 +15,20 @@ from evalclimb.datasets.readers.rows import SUFFIXES
 from evalclimb.datasets.sampling import shared_ends
 from evalclimb.providers import has_prefix
 
+from .other_apps import agent_files, agent_section, is_about_triggers, node_section, skill_names, skill_options
 from .progress import LOGGED, Interview, menu, picked
 
 LOGGED_PROMPT = "logged-prompt"
 _TEXT = (".md", ".txt", ".prompt", ".j2", ".jinja", ".jinja2")
-_FORMS = "file.py:function, a prompt file, a command, a model's id, or a file of outputs"
+_FORMS = (
+    "file.py:function or file.ts:function, a prompt file, a skill, a command, a URL, a model's id, or a file of outputs"
+)
+_ON_A_MODEL = {"system_prompt", "skills", "instructions", "claude_code"}
+"""The keys of an app for which the user chooses the model."""
+_TRIGGERS = (
+    "The app is an agent with the skills {}. A case is what a user asks the agent. Its `expected` is the name of the "
+    "skill that should be loaded for it, or `none` for a request that is near their subject and needs none of them."
+)
 
 
 def choose_app(interview: Interview) -> None:
@@ -40,16 +49,17 @@ def choose_app(interview: Interview) -> None:
     name, app = interview.ask("app", text if options else f"\n{text}", "1" if options else "", read)
     interview.progress.answers["app"] = name  # A later sitting has no menu to read a number from.
     interview.save()
-    if ("system_prompt" in app) != ("system_prompt" in (interview.progress.app or app)):
+    if _ON_A_MODEL.isdisjoint(app) != _ON_A_MODEL.isdisjoint(interview.progress.app or app):
         interview.forget("model")  # It was chosen for another kind of app.
-    if "system_prompt" in app:
+    if not _ON_A_MODEL.isdisjoint(app):
         logged = interview.progress.sampled.model or ""
         default = logged if logged.startswith("claude-") else interview.project.model() or default_models.APP
-        app = {"model": interview.ask("model", "Which model runs it?", default, usable)} | app
+        chosen = {"model": interview.ask("model", "Which model runs it?", default, usable)}
+        app = {"claude_code": chosen | app["claude_code"]} if "claude_code" in app else chosen | app
     elif ("python" in app or "command" in app) and (model := interview.stated("model")):
         app["override"] = {"model": model}
     interview.progress.app = app
-    interview.progress.editable = interview.project.prompts_of(_entry_files(app))
+    interview.progress.editable = agent_files(interview, name) or interview.project.prompts_of(_entry_files(app))
     interview.save()
 
 
@@ -60,15 +70,26 @@ def _options(interview: Interview) -> list[tuple[str, str]]:
     prompts = [(name, "this system prompt, on a model") for name in project.prompts()[:3]]
     if sampled.system and not prompts:
         prompts.append((LOGGED_PROMPT, "the system prompt in your logs, on a model"))
+    # Skills that a project publishes are its product, unless its code calls a model. Those that it installs seldom are.
+    skills, installed = skill_options(interview, installed=False), skill_options(interview, installed=True)
+    if skills and not any(project.calls_a_model(_file_of(entry)) for entry, _ in options):
+        options, prompts = [], [*skills, *prompts, *options]
+    else:
+        prompts += skills
+    prompts += [*installed, *((name, "these instructions, for an agent") for name in project.memory())]
     if not sampled.kept or sum(one.suggested is not None for one in sampled.kept) < len(sampled.kept) / 2:
         return options + prompts
     logged = [(LOGGED, "run nothing, and grade the answers in your logs")]
     if interview.has_key():
         return options + prompts + logged
-    files = {one: _entry_files(_section(interview, one[0]))[0] for one in options}
-    keyed = [one for one, file in files.items() if "anthropic" in project.text(file).lower()]
+    keyed = [one for one in options if "anthropic" in project.text(_file_of(one[0])).lower()]
     locked = [(name, f"{note} (needs ANTHROPIC_API_KEY)") for name, note in keyed + prompts]
     return [one for one in options if one not in keyed] + logged + locked
+
+
+def _file_of(entry: str) -> str:
+    """The file of one of `Project.entry_points`."""
+    return entry.rpartition(":")[0] or (shlex.split(entry)[-1] if re.match(r"\w+ ", entry) else entry)
 
 
 def _from_folder(interview: Interview, answer: str) -> str:
@@ -76,7 +97,7 @@ def _from_folder(interview: Interview, answer: str) -> str:
 
     def moved(word: str) -> str:
         name, colon, function = word.partition(":")
-        elsewhere = not os.path.exists(interview.folder / name) and os.path.isfile(name)  # noqa: PTH110, PTH113
+        elsewhere = not os.path.exists(interview.folder / name) and os.path.exists(name)  # noqa: PTH110
         return os.path.relpath(name, interview.folder) + colon + function if elsewhere else word
 
     whole = moved(answer)
@@ -102,6 +123,12 @@ def _section(interview: Interview, answer: str) -> Json:
         return {"system_prompt": interview.write("prompt", "prompt.md", sampled.system)}
     if answer in (LOGGED, LOGGED_PROMPT):
         raise BadInput(f"The sources hold no logged {'answers' if answer == LOGGED else 'system prompt'}.")
+    if files := agent_files(interview, answer):
+        return agent_section(interview, files)
+    if answer.startswith(("http://", "https://")):
+        return {"http": {"url": answer}}
+    if section := node_section(interview, answer):
+        return section
     if answer.startswith("claude-") or has_prefix(answer):
         return {"model": answer}
     if is_file and answer.endswith(_TEXT):
@@ -136,6 +163,8 @@ def app_files(interview: Interview) -> dict[str, str]:
     app = interview.progress.app
     names = [*filter(None, [app.get("system_prompt")]), *interview.progress.editable, *_entry_files(app)]
     files = {name: text for name in names[:6] if (text := interview.project.text(name))}
+    if is_about_triggers(interview):
+        files["what is measured"] = _TRIGGERS.format(", ".join(skill_names(interview)))
     system = interview.progress.sampled.system
     return files or ({"system prompt": system} if system else {})
 

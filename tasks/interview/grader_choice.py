@@ -21,6 +21,7 @@ from ..runtime.runner import Slot, Subject
 from .app_choice import app_files
 from .case_review import settle_answers
 from .eval_files import draft_eval
+from .other_apps import is_about_triggers, skill_names
 from .progress import Interview
 
 _HANDFUL = 8
@@ -93,6 +94,9 @@ def _tested_model(interview: Interview, tried: Sequence[Graded]) -> str:
 
 
 def _propose(interview: Interview, tried: Sequence[Graded]) -> Suggestion:
+    if is_about_triggers(interview) and all(case.expected is not None for case in interview.run.eval.cases):
+        why = "The cases name skills, so code can check which triggered. The agent's other tools do not count."
+        return Suggestion({"type": "tool_call", "only": skill_names(interview)}, why)
     answers, strict = [one.transcript.answer for one in tried], all(one.exact for one in interview.progress.draft.kept)
     return suggest_grader(interview.run.eval.cases, answers, _tested_model(interview, tried), strict)
 

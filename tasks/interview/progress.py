@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
-from evalclimb.apps.discovery import Project
+from evalclimb.apps.discovery.project import Project
 from evalclimb.apps.isolation.environment import git_root
 from evalclimb.core.building import Answers
 from evalclimb.core.errors import BadInput

@@ -12,6 +12,7 @@ import yaml
 from evalclimb.core.errors import BadInput
 from evalclimb.core.records import Json
 
+SKILL_FILE = "SKILL.md"
 SKILL_TOOL: Json = {
     "name": "skill",
     "description": (

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from evalclimb.core.json_values import texts_in
 from evalclimb.core.records import Case
+from evalclimb.core.settings.service import CREDENTIAL
 
 _SHORTEST = 12
 """Shorter text, such as a label, gives no case away."""
@@ -14,7 +15,6 @@ SHORTEST_KEY = 16
 SHORTEST_QUOTED_KEY = 8
 """An error or an environment variable has no such reason, so shorter keys are looked for there."""
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|AUTH|CREDENTIAL", re.IGNORECASE)
-_SECRET_HEADER = re.compile("auth|key|token|secret|cookie|password", re.IGNORECASE)
 _ESCAPED = re.compile(r"""[\r\n"'\\]""")
 """Text is compared in the pieces between these, since quoting it in JSON or a traceback changes them."""
 
@@ -27,7 +27,7 @@ def values_of(names: Iterable[str], shortest: int = SHORTEST_KEY) -> list[str]:
 
 def keys_in_headers(headers: Mapping[str, str]) -> list[str]:
     """The credentials that a request carries, which an error may quote."""
-    sent = (value.rpartition(" ")[2] for name, value in headers.items() if _SECRET_HEADER.search(name))
+    sent = (value.rpartition(" ")[2] for name, value in headers.items() if CREDENTIAL.search(name))
     return [key for key in sent if len(key) >= SHORTEST_QUOTED_KEY]
 
 

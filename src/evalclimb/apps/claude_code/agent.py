@@ -27,7 +27,7 @@ _SWITCHES = (
     "CLAUDE_CODE_DISABLE_FAST_MODE",
     "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST",  # A project's settings cannot send its calls past the proxy.
 )
-_INSTALL = "pip install 'evalclimb[claude-code]'"
+INSTALL = "pip install 'evalclimb[claude-code]'"
 
 
 class Agent:
@@ -37,8 +37,8 @@ class Agent:
         """Raises `BadInput` if there is no binary."""
         self._settings, self._setting = settings, setting
         named = settings.program and find_program(settings.program, folder, os.environ, f"{setting}.program")
-        if not (found := named or _of_the_extra() or shutil.which("claude")):
-            raise BadInput(f"`{setting}` needs Claude Code: {_INSTALL}, or put `claude` on the PATH.")
+        if not (found := named or installed_program()):
+            raise BadInput(f"`{setting}` needs Claude Code: {INSTALL}, or put `claude` on the PATH.")
         self.program = Path(found).resolve()  # An update in mid-run moves the link, and leaves this file.
 
     def command(self, model: str, top: Path, allowed: Iterable[str]) -> list[str]:
@@ -68,7 +68,7 @@ class Agent:
         result = as_object(printed[-1]) if printed else None
         if not result or result.get("type") != "result":
             if re.search(r"^error: (unknown option|option .* is invalid)", finished.stderr, re.MULTILINE):
-                fix = f"Update it, or {_INSTALL}."
+                fix = f"Update it, or {INSTALL}."
                 raise BadInput(f"{self.program} is too old for `{self._setting}`. {fix}", finished.stderr.strip())
             return Answer("", "error", f"Claude Code {finished.failure or 'printed no result'}", "app")
         text = clean(as_text(result.get("result") or ""))
@@ -81,7 +81,8 @@ class Agent:
         return Answer(text)
 
 
-def _of_the_extra() -> str | None:
-    """The binary in Anthropic's `claude-agent-sdk` package, which is not imported."""
+def installed_program() -> str | None:
+    """The binary in Anthropic's `claude-agent-sdk` package, which is not imported, or else the one on the PATH."""
     spec = find_spec("claude_agent_sdk")
-    return shutil.which(Path(spec.origin).with_name("_bundled") / "claude") if spec and spec.origin else None
+    bundled = spec and spec.origin and shutil.which(Path(spec.origin).with_name("_bundled") / "claude")
+    return bundled or shutil.which("claude")

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalclimb.apps.claude_code.agent import CONFIG, MEMORY_FILES
-from evalclimb.apps.claude_code.project import SKILL_FILE, AgentProject
+from evalclimb.apps.claude_code.project import AgentProject
 from evalclimb.apps.isolation.environment import joined
 from evalclimb.apps.isolation.hosting import AppHost, Lease
 from evalclimb.apps.isolation.processes import Launch
@@ -16,7 +16,7 @@ from evalclimb.apps.isolation.workspaces.snapshot import Snapshot
 from evalclimb.apps.isolation.workspaces.variant_files import VariantFiles
 from evalclimb.apps.isolation.workspaces.workspace import Workspace, attached_at
 from evalclimb.apps.metered import with_calls
-from evalclimb.apps.skills import parse_skills
+from evalclimb.apps.skills import SKILL_FILE, parse_skills
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.messages.transcript import case_turns, message_of

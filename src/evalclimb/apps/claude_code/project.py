@@ -10,12 +10,12 @@ from evalclimb.apps.files import is_hidden
 from evalclimb.apps.frozen import as_it_was, overlay_of
 from evalclimb.apps.isolation.environment import joined, snapshot_root
 from evalclimb.apps.isolation.workspaces.snapshot import Snapshot
+from evalclimb.apps.skills import SKILL_FILE
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.records import Json
 
 SETTING = "app.claude_code"
-SKILL_FILE = "SKILL.md"
 _MANIFEST = ".claude-plugin/plugin.json"
 _PLUGIN_PLACES = ("", "*/", "plugins/*/")
 _INSTRUCTIONS = ("CLAUDE.md", "AGENTS.md", ".claude/CLAUDE.md", f".claude/skills/*/{SKILL_FILE}")

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from evalclimb.apps.discovery import node
 from evalclimb.apps.isolation.environment import git_root, is_shared, joined
 from evalclimb.apps.isolation.file_kinds import CACHES, is_dependencies
 from evalclimb.apps.repository.other_evals import OtherEvals
+from evalclimb.apps.skills import SKILL_FILE
 from evalclimb.core.errors import BadInput
 from evalclimb.core.settings.cases import Source
 from evalclimb.datasets.candidates import Origin
@@ -29,8 +31,12 @@ _PROMPT = re.compile(r"(?i).*(prompt|system|instruction).*\.(md|txt|prompt|j2|ji
 _VERBS = re.compile(
     r"route|classif|answer|respond|reply|predict|triage|handle|chat|ask|summar|extract|generate|run|app"
 )
-_CALLS_A_MODEL = re.compile(r"messages\.(create|stream|parse)|completions\.create|/v1/messages")
-_RUNNERS = {".js": "node", ".mjs": "node", ".py": "python3", ".rb": "ruby", ".sh": "sh"}
+_CALLS_A_MODEL = re.compile(
+    r"messages\.(create|stream|parse)|(completions|responses)\.create|/v1/messages|\b(generate|stream)(Text|Object)\("
+)
+_NOT_APP_CODE = re.compile(r".*\.(d|test|spec|config|min)\.[cm]?[jt]s|(.*-)?call-app(-\d+)?\.mjs")
+_AGENTS_FOLDERS = (".claude", ".agents")
+_RUNNERS = dict.fromkeys(node.SUFFIXES, "node") | {".py": "python3", ".rb": "ruby", ".sh": "sh"}
 _ORDER: tuple[Origin, ...] = ("traffic", "ticket", "written")
 
 
@@ -62,7 +68,8 @@ class Project:
     @cached_property
     def _holds_app(self) -> bool:
         near = self._of_app(self._near)
-        return any((Path(name).suffix in _RUNNERS and "grade" not in name) or _PROMPT.fullmatch(name) for name in near)
+        has_code = any(Path(name).suffix in _RUNNERS and "grade" not in name for name in near)
+        return has_code or any(_PROMPT.fullmatch(name) or Path(name).name == SKILL_FILE for name in near)
 
     @cached_property
     def files(self) -> list[str]:
@@ -73,11 +80,15 @@ class Project:
         found, folders = list[str](), [top]
         for folder in folders:
             for path in sorted(folder.iterdir()) if os.access(folder, os.R_OK | os.X_OK) else ():
-                if path.name[0] == "." or path.name in CACHES or path.is_symlink():
+                if (
+                    (path.name[0] == "." and path.name not in _AGENTS_FOLDERS)
+                    or path.name in CACHES
+                    or path.is_symlink()
+                ):
                     continue
                 if path.is_file():
                     found.append(os.path.relpath(path, self.folder))
-                elif path.is_dir() and len(path.relative_to(top).parts) < _DEEPEST and not is_dependencies(path):
+                elif path.is_dir() and not is_dependencies(path) and _is_worth_a_look(path.relative_to(top).parts):
                     folders.append(path)
             if len(found) + len(folders) > _MOST_FILES:
                 break
@@ -90,9 +101,28 @@ class Project:
 
     @cached_property
     def _own(self) -> list[str]:
-        return self._of_app(self.files)
+        return self._of_app(self._outside_skills(self.files))
+
+    @cached_property
+    def skills(self) -> list[str]:
+        """The path of each skill's main file."""
+        return [name for name in self._of_app(self.files) if Path(name).name == SKILL_FILE]
+
+    def _outside_skills(self, names: list[str]) -> list[str]:
+        """A skill's scripts and references, and an agent's settings, are no app, prompt or log."""
+        folders = [name.removesuffix(SKILL_FILE) for name in self.skills if Path(name).parent.name not in ("", "..")]
+        names = [name for name in names if not name.startswith(tuple(folders))]
+        return [name for name in names if {*name.split("/")}.isdisjoint(_AGENTS_FOLDERS)]
+
+    def memory(self) -> list[str]:
+        """The project's CLAUDE.md, if it has one."""
+        return [name for name in self.files if Path(name).name == "CLAUDE.md"][:1]
+
+    def calls_a_model(self, name: str) -> bool:
+        return bool(_CALLS_A_MODEL.search(self.text(name)))
 
     def _of_app(self, names: list[str]) -> list[str]:
+        names = [name for name in names if not _NOT_APP_CODE.fullmatch(Path(name).name)]
         return [name for name in names if _NOT_THE_APP.isdisjoint(name.split("/")) and "test_" not in name]
 
     @cached_property
@@ -131,20 +161,26 @@ class Project:
         return next((name for name, _ in named.most_common(1)), None)
 
     def entry_points(self) -> list[str]:
-        """The functions (`file.py:function`) and commands that may be the app, the likeliest first."""
+        """The functions (`FILE:function`) and commands that may be the app, the likeliest first."""
         scored: list[tuple[int, str]] = []
         for name, code in self._code.items():
             bonus = 2 * bool(_CALLS_A_MODEL.search(code)) + (Path(name).stem in ("app", "main", "agent", "bot"))
             if name.endswith(".py"):
                 scored += [(score + bonus, f"{name}:{function}") for score, function in _functions(code)]
-            if "stdin" in code or "readFileSync(0" in code:
+            elif name.endswith(node.SUFFIXES):
+                scored += [(score + bonus, f"{name}:{function}") for score, function in _node_functions(code)]
+            if node.reads_stdin(code) and not name.endswith(node.TYPESCRIPT):
                 scored.append((1 + bonus, shlex.join([_RUNNERS[Path(name).suffix], name])))
+            elif name.endswith(node.SUFFIXES) and (node.reads_stdin(code) or "process.argv" in code):
+                scored.append((bonus, name))
         likely = [pair for pair in scored if pair[0] >= 2 or (len(scored) <= 3 and pair[0] >= 0)]
         return [entry for _, entry in sorted(likely, key=lambda pair: -pair[0])]
 
     def sources(self) -> list[FoundSource]:
         """Files whose first records read as cases, the best first. If any is beside the eval, only those are."""
         names = [n for n in self.files if Path(n).suffix.lower() in SUFFIXES and not _NOT_DATA.fullmatch(Path(n).name)]
+        outside = set(self._outside_skills(names))
+        names = [name for name in names if name in outside or re.search("eval|cases", "/".join(Path(name).parts[-2:]))]
         near = [name for name in names if not name.startswith("../")]
         return self._sources(near) or self._sources(names[len(near) :])
 
@@ -162,6 +198,20 @@ class Project:
         except BadInput:
             return None
         return FoundSource(name, importer.summary().formats[0], first[0].origin) if len(first) == 3 else None
+
+
+def _is_worth_a_look(parts: tuple[str, ...]) -> bool:
+    """Whether to list the folder at this path from the top. Of an agent's folder, only the skills are."""
+    if len(parts) > 1 and parts[-2] in _AGENTS_FOLDERS:
+        return parts[-1] == "skills"
+    return len(parts) < _DEEPEST or "skills" in parts[-2:] or "api" in parts[-2:]
+
+
+def _node_functions(code: str) -> list[tuple[int, str]]:
+    """Like `_functions`. One that is mentioned again with a bracket is called."""
+    names = [one.name for one in node.exported_functions(code)]
+    calls = {name: len(re.findall(rf"(?<![\w$.])(?<!function ){re.escape(name)}\(", code)) for name in names}
+    return [(2 * bool(_VERBS.search(name.lower())) - bool(calls[name]), name) for name in names]
 
 
 def _functions(code: str) -> list[tuple[int, str]]:
