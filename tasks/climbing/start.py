@@ -61,7 +61,7 @@ def _tell_plan(climb: Climb) -> None:
     each = run.context.gateway.prices.cost(proposer, _PROPOSAL) if proposer else 0
     run.context.outlook.expect(trials, expected, climb.most_rounds, each or 0)
     counts = ", ".join(f"{climb.splits.count(name)} {name}" for name in ("train", "test", "sealed"))
-    unseen = " The proposer's command is metered only where it uses ANTHROPIC_BASE_URL."
+    unseen = " The proposer's command is metered only where it takes its address from the environment."
     run.console.say(
         f"{plural(len(eval.cases), 'case')} ({counts}) × up to {plural(eval.settings.repeats, 'repeat')} × "
         f"{baseline.api.setup or 'your app'}, for up to {plural(climb.most_rounds, 'round')}: about "

@@ -147,7 +147,7 @@ def describe(eval: Eval, variant: Variant, expected: Forecast) -> str:
     if app.kind == "function" and not AppFunction(eval).calls_models:
         return f"Time and cost depend on your app. It takes no `client`, so its own calls are not metered.{limit}"
     if app.kind not in ("model", "recorded") or several_calls:
-        return f"Time and cost depend on your app. Its calls to Claude are metered, and forecast as it runs.{limit}"
+        return f"Time and cost depend on your app. Its calls to a model are metered, and forecast as it runs.{limit}"
     if not usd:
         return f"Roughly {time} and no cost."
     longest = f", or {in_words(most)} if every reply runs to `max_tokens`" if (most := expected.longest_usd) else ""

@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 from evalclimb.apps.answers import answer_of, tool_calls_of
-from evalclimb.apps.isolation.proxy.server import ProxySession
-from evalclimb.core.records import Answer
+from evalclimb.apps.isolation.proxy.session import ProxySession
+from evalclimb.core.records import Answer, Call
+
+_LABEL_TOKENS = 5
 
 
 def with_calls(answer: Answer, session: ProxySession) -> Answer:
@@ -12,6 +14,8 @@ def with_calls(answer: Answer, session: ProxySession) -> Answer:
     tool_calls = answer.tool_calls or tuple(one for call in session.calls for one in tool_calls_of(call))
     if session.outages:  # Even if the app caught the error: its fallback answer says nothing about the variant.
         answer = Answer(answer.output, "error", str(next(iter(session.outages.values()))), "provider")
+    elif session.calls and _wanted_a_label(session.calls[-1]):
+        pass
     elif session.calls and (answer.status == "ok" or session.calls[-1].status != "ok"):
         last = answer_of(session.calls[-1], answer.output)
         answer = (
@@ -20,3 +24,9 @@ def with_calls(answer: Answer, session: ProxySession) -> Answer:
             else replace(last, files=answer.files, is_json=answer.is_json)
         )
     return replace(answer, tool_calls=tool_calls) if tool_calls else answer
+
+
+def _wanted_a_label(call: Call) -> bool:
+    """Whether the cut-off was meant: on OpenAI's API, a classifier often asks for one token and reads just that."""
+    on_openai = str(call.request.get("model")).startswith("openai:")
+    return on_openai and call.status == "truncated" and 0 < call.request.get("max_tokens", 0) <= _LABEL_TOKENS

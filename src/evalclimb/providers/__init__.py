@@ -18,6 +18,13 @@ BUILT_IN = {
     "openai": "evalclimb.providers.openai.provider:OpenAI",
 }
 """Each is imported when a model first needs it."""
+SWAPPED_KEYS = {
+    "openai": ("OPENAI_API_KEY",),
+    "bedrock": ("AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
+    "vertex": ("CLOUDSDK_AUTH_ACCESS_TOKEN",),
+    "foundry": ("ANTHROPIC_FOUNDRY_API_KEY",),
+}
+"""By provider, the credentials that a program may need for itself. The proxy puts stand-ins in their place."""
 ENTRY_POINTS = "evalclimb.providers"
 _DEFAULT = "anthropic"
 _RESERVED = (_DEFAULT, "local")
@@ -81,7 +88,7 @@ def secret_names() -> set[str]:
 
 def secret_values(shortest: int = SHORTEST_KEY) -> list[str]:
     """The credentials themselves, which must not be stored or shown."""
-    return values_of(secret_names(), shortest)
+    return values_of(secret_names().union(*SWAPPED_KEYS.values()), shortest)
 
 
 def _load(prefix: str) -> type[Provider] | None:

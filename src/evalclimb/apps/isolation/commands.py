@@ -5,7 +5,9 @@ from pathlib import Path
 
 from evalclimb.apps.isolation.environment import with_venv, without_secrets
 from evalclimb.apps.isolation.processes import Finished, Launch
-from evalclimb.apps.isolation.proxy.server import Proxy, ProxySession
+from evalclimb.apps.isolation.proxy.project import project_of
+from evalclimb.apps.isolation.proxy.server import Proxy
+from evalclimb.apps.isolation.proxy.session import ProxySession
 from evalclimb.apps.isolation.sandbox import Sandbox
 from evalclimb.apps.isolation.workers import Worker
 from evalclimb.apps.isolation.workspaces.snapshot import Snapshot
@@ -25,8 +27,12 @@ class CommandRunner:
         metered: bool = True,
         overrides: ApiSettings | None = None,
     ) -> None:
-        """`readable` are the hidden files that the command may read, such as a grader's own script."""
+        """`readable` are the hidden files that the command may read, such as a grader's own script.
+
+        Unless it is `metered`, its calls to the Claude API do not go through the proxy.
+        """
         self.env = with_venv(eval, without_secrets((*eval.hidden, *snapshot.hidden)))
+        self._project = project_of(eval, snapshot)
         self._snapshot, self._timeout, self._readable, self._metered = snapshot, timeout, readable, metered
         self._overrides = overrides or ApiSettings()
 
@@ -45,8 +51,8 @@ class CommandRunner:
         """
         hidden = tuple(path for path in self._snapshot.hidden if path not in self._readable)
         sandbox, env = Sandbox(hidden, workspace.top, protected), {**(env or self.env), **workspace.environment}
-        launch = Launch(argv, workspace.home, env, sandbox, self._snapshot.rules, metered=self._metered)
-        proxy = Proxy(self._overrides, account_data=False)
+        launch = Launch(argv, workspace.home, env, sandbox, self._snapshot.rules)
+        proxy = Proxy(self._overrides, account_data=False, project=self._project, claude=self._metered)
         worker = Worker(proxy)
         try:
             async with worker.proxy_session(model) as session:

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
-from evalclimb.core.privacy import SHORTEST_QUOTED_KEY
+from evalclimb.core.privacy import SHORTEST_QUOTED_KEY, values_of
 from evalclimb.core.settings.remote import remote_secrets
-from evalclimb.providers import secret_names, secret_values
+from evalclimb.providers import SWAPPED_KEYS, secret_names
 
 _WITHHELD = re.compile(
     r"ANTHROPIC_(ADMIN.*|PROFILE|CUSTOM_HEADERS|IDENTITY.*|FEDERATION.*)|PREFECT_.*"
@@ -25,11 +25,12 @@ _PROJECT_MARKS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo
 
 
 def without_secrets(hidden: Iterable[Path]) -> dict[str, str]:
-    """Our environment, less evalclimb's own credentials and whatever points to the answers."""
-    tells = [re.escape(key) for key in secret_values(SHORTEST_QUOTED_KEY)]
+    """Our environment, less whatever points to the answers, and evalclimb's credentials other than `SWAPPED_KEYS`."""
+    secrets = secret_names().difference(*SWAPPED_KEYS.values())
+    tells = [re.escape(key) for key in values_of(secrets, SHORTEST_QUOTED_KEY)]
     tells += (re.escape(str(path)) + r"(?![\w.-])" for path in hidden)
     telling = re.compile("|".join(tells) or "(?!)")
-    withheld = {*secret_names(), *filter(_WITHHELD.fullmatch, os.environ)}
+    withheld = {*secrets, *filter(_WITHHELD.fullmatch, os.environ)}
     return {name: value for name, value in os.environ.items() if not (name in withheld or telling.search(value))}
 
 

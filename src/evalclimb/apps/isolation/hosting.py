@@ -14,7 +14,8 @@ from evalclimb.apps.files import name_in
 from evalclimb.apps.isolation.crowding import clock_pause, pause_while_crowded
 from evalclimb.apps.isolation.pool import WorkerPool
 from evalclimb.apps.isolation.processes import Finished, ForkServer
-from evalclimb.apps.isolation.proxy.server import ProxySession
+from evalclimb.apps.isolation.proxy.project import project_of
+from evalclimb.apps.isolation.proxy.session import ProxySession
 from evalclimb.apps.isolation.sandbox import hidden_inodes
 from evalclimb.apps.isolation.workers import WORKER_SCRIPT, Crashed, Role, Worker
 from evalclimb.apps.isolation.workspaces.snapshot import Snapshot
@@ -59,10 +60,11 @@ class AppHost:
 
         `overrides` are for the programs' calls to a model, in place of the variant's own API settings.
         """
-        self.pool = WorkerPool(overrides or (ApiSettings() if eval.settings.app.model else variant.api))
         self._lay_out = lay_out
         self._eval, self._variant, self._functions = eval, variant, functions
         self._snapshot = snapshot_of(eval)
+        overrides = overrides or (ApiSettings() if eval.settings.app.model else variant.api)
+        self.pool = WorkerPool(overrides, project=project_of(eval, self._snapshot))
         self._answers = (*eval.hidden, *self._snapshot.others)
         self._files: asyncio.Future[VariantFiles] | None = None
         self._commands: dict[Path, list[str]] = {}

@@ -10,6 +10,7 @@ import psutil
 
 from evalclimb.apps.isolation.crowding import Pause, count_cores
 from evalclimb.apps.isolation.processes import ForkServer
+from evalclimb.apps.isolation.proxy.project import Project
 from evalclimb.apps.isolation.proxy.server import Proxy
 from evalclimb.apps.isolation.workers import Worker
 from evalclimb.core.settings.app import ApiSettings
@@ -23,9 +24,11 @@ _SPARE_MEMORY = 0.1
 
 
 class WorkerPool:
-    def __init__(self, overrides: ApiSettings | None = None, most: int = sys.maxsize) -> None:
+    def __init__(
+        self, overrides: ApiSettings | None = None, most: int = sys.maxsize, project: Project | None = None
+    ) -> None:
         """`overrides` are applied to the programs' calls to the model. No process starts until a worker is used."""
-        self.proxy = Proxy(overrides or ApiSettings())
+        self.proxy = Proxy(overrides or ApiSettings(), project=project)
         self.workers = [Worker(self.proxy)]
         self._idle, self._most = list(self.workers), most
         self._available = asyncio.Semaphore()

@@ -43,10 +43,12 @@ class Worker:
         self.left_children = False
         """Whether a call has left a process of its own running."""
         self._proxy, self._token = proxy, new_token()
+        self._real_keys = set[str]()
 
     @property
     def running(self) -> bool:
-        return self.process is not None and self.process.running
+        """Whether it has a process that is fit for another call."""
+        return self.process is not None and self.process.running and self._real_keys == self._proxy.project.needs_keys
 
     def supervisor_pid(self) -> int | None:
         return self.process.supervisor_pid if self.process else None
@@ -112,7 +114,9 @@ class Worker:
 
     async def _start(self, launch: Launch) -> Process:
         address = await self._proxy.environment(self._token, launch.env) if launch.metered else {}
-        self.process = Process(replace(launch, env={**launch.env, **address, "PWD": str(launch.cwd)}))
+        env = {name: value for name, value in {**launch.env, **address}.items() if address.get(name) != ""}
+        self._real_keys = set(self._proxy.project.needs_keys)
+        self.process = Process(replace(launch, env=env | {"PWD": str(launch.cwd)}))
         return self.process
 
     async def _ask(self, request: Json, seconds: float | None) -> Json:

@@ -43,8 +43,8 @@ class Recording(FileSection):
 _PROMPTING = ("system_prompt", "user_prompt", "instructions", "skills", "tools", "max_turns", "output_schema")
 _KEYS = {
     "model": {*ApiSettings.model_fields, *_PROMPTING, "interpreter", "env", "version"},
-    "python": {"python", "interpreter", "warm", "override", "env", "ignore", "version"},
-    "command": {"command", "override", "env", "ignore", "version"},
+    "python": {"python", "interpreter", "warm", "override", "direct", "env", "ignore", "version"},
+    "command": {"command", "override", "direct", "env", "ignore", "version"},
     "http": {"http", "version"},
     "claude_code": {"claude_code", "override", "env", "ignore", "version"},
     "recorded": {"recorded"},
@@ -76,7 +76,9 @@ class AppSettings(ApiSettings, RoleSection):
     output_schema: dict[str, Any] | None = None
 
     override: ApiSettings = ApiSettings()
-    """For an app that is the user's code: applied to every call that they make to Claude."""
+    """For an app that is the user's code: applied to every call that they make for a model's reply."""
+    direct: Annotated[list[Literal["openai", "bedrock", "vertex", "foundry"]], OneOrMany] = []
+    """The providers that the user's code calls with its real credentials, and not through the proxy."""
     interpreter: str | None = None
     """The Python for the app or its tools. By default the project's `.venv`, the active one, or evalclimb's."""
     warm: bool = True

@@ -16,6 +16,7 @@ from evalclimb.apps.isolation.environment import find_python
 from evalclimb.apps.isolation.file_kinds import LOG, MAX_TEXT, is_code, is_installed
 from evalclimb.apps.isolation.pool import WorkerPool
 from evalclimb.apps.isolation.processes import Launch
+from evalclimb.apps.isolation.proxy.project import project_of
 from evalclimb.apps.isolation.workers import WORKER_SCRIPT, Crashed, Worker, run_blocking
 from evalclimb.apps.repository.imports import imported_files
 from evalclimb.core.errors import BadInput, GraderFailed
@@ -48,6 +49,7 @@ class Python(ProgramSettings):
 class PythonGrader(ProgramGrader):
     def __init__(self, settings: Python, eval: Eval) -> None:
         self._settings, self._snapshot = settings, snapshot_of(eval)
+        self._project = project_of(eval, self._snapshot)
         own, source = settings.own_paths(eval.folder), self._snapshot.source
         script, name = own[0], settings.function.rpartition(":")[2] if ":" in settings.function else "grade"
         roots = [script.parent, eval.folder]
@@ -79,7 +81,7 @@ class PythonGrader(ProgramGrader):
     async def _inspect(self) -> Json:
         """Load the function once, to learn which arguments it takes and which files it depends on."""
         try:
-            async with aclosing(WorkerPool()) as pool:
+            async with aclosing(WorkerPool(project=self._project)) as pool:
                 return await self._load(pool.workers[0], offered=OFFERED)
         except Crashed as crash:
             raise BadInput(f"The grader `{self._settings.function}` cannot be loaded: {crash}.") from None
@@ -116,7 +118,7 @@ class PythonGrader(ProgramGrader):
         """The workers for the running event loop. A grader is never closed, so they stop when that loop ends."""
         loop = asyncio.get_running_loop()
         if loop not in self._pools:
-            self._pools[loop] = WorkerPool(most=_MOST_WORKERS)
+            self._pools[loop] = WorkerPool(most=_MOST_WORKERS, project=self._project)
             task = loop.create_task(self._close_at_end(loop))
             _closers.add(task)
             task.add_done_callback(_closers.discard)

@@ -1,30 +1,34 @@
-"""A Claude API on the loopback interface, through which a program's calls reach its own trial's `Model`."""
+"""The providers' APIs on the loopback interface, through which a program's calls reach its own trial's `Model`."""
 
 import asyncio
 import json
 import re
 import secrets
 import socket
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from evalclimb.apps.isolation.proxy.endpoints import STAND_IN, Endpoint, redirect
 from evalclimb.apps.isolation.proxy.overrides import Overrides
+from evalclimb.apps.isolation.proxy.project import Project
 from evalclimb.apps.isolation.proxy.routes import api_path, passed_on, refusal
+from evalclimb.apps.isolation.proxy.session import ProxySession
 from evalclimb.core.errors import CallFailed, Problem
 from evalclimb.core.protocols import Model
-from evalclimb.core.records import Call, Json
+from evalclimb.core.records import Json
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.text import to_json
 from evalclimb.providers import has_prefix
 from evalclimb.providers.claude.failures import STATUSES
-from evalclimb.providers.relay import RELAY, Relay, Reply
+from evalclimb.providers.relay import Relay, Reply
 from evalclimb.providers.streams import event_stream
 
 if TYPE_CHECKING:
     from aiohttp import web
+
+    from evalclimb.apps.isolation.proxy.exchange import Exchange, Outbound
 
 _KEY_PREFIX = "sk-ant-evalclimb-"
 _MOST_MEGABYTES, _MOST_FILE_MEGABYTES = 32, 500
@@ -32,54 +36,46 @@ _RESULTS_ADDRESS = re.compile(rb'("results_url":\s*")[^"]*?(/v1/messages/batches
 _JSON, _EVENTS = [("content-type", "application/json")], [("content-type", "text/event-stream")]
 
 
-@dataclass
-class ProxySession:
-    """The model calls that one trial's program makes through the proxy."""
-
-    model: Model
-    abort: Callable[[], None]
-    """A function that stops the program."""
-    overrides: Overrides
-    calls: list[Call] = field(default_factory=list[Call])
-    outages: dict[bytes, CallFailed] = field(default_factory=dict[bytes, CallFailed])
-    """Requests that failed at the provider, and were not tried again with success."""
-    problem: Exception | None = None
-    sending: set[asyncio.Task[Reply]] = field(default_factory=set[asyncio.Task[Reply]])
-
-    def note(self, *notes: str) -> None:
-        """Tell the run's report what was done to the program's requests."""
-        getattr(self.model, "notes", set[str]()).update(notes)
-
-
 def new_token() -> str:
     return secrets.token_hex(16)
 
 
 class Proxy:
-    """The server that a program takes for the Claude API."""
+    """The server that a program takes for the Claude API, and for the other providers that it calls."""
 
-    def __init__(self, api: ApiSettings, account_data: bool = True) -> None:
-        """Without `account_data`, the account's files, skills and batches are out of the program's reach."""
+    def __init__(
+        self, api: ApiSettings, account_data: bool = True, project: Project | None = None, claude: bool = True
+    ) -> None:
+        """Without `account_data`, the Claude account's files, skills and batches are out of the program's reach.
+
+        Without `claude`, only the program's calls to other providers are sent here.
+        """
         self.used = False
-        self._api, self._account_data = api, account_data
+        self.project = project or Project()
+        self._api, self._account_data, self._claude = api, account_data, claude
+        self._endpoints: dict[str, Endpoint] = {}
         self._sessions: dict[str, ProxySession] = {}
         self._uploaded: set[str] = set()
         self._address = ""
         self._listening: asyncio.Server | None = None
 
     async def environment(self, token: str, env: Mapping[str, str]) -> dict[str, str]:
-        """The variables that send a program's calls here. The address has the token too, for code with its own key."""
+        """The variables that send a program's calls here. An empty one is to be unset.
+
+        The address has the token too, for code with its own key.
+        """
         if not self._address:
             bound = socket.create_server(("127.0.0.1", 0), backlog=1024)
             self._address = f"http://127.0.0.1:{bound.getsockname()[1]}"
             loop = asyncio.get_running_loop()
             self._listening = await loop.create_server(lambda: self._server(), sock=bound, backlog=1024)
         direct = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1")))
-        return {
-            "ANTHROPIC_BASE_URL": f"{self._address}/{token}",
-            **dict.fromkeys(("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), _KEY_PREFIX + token),
-            **dict.fromkeys(("NO_PROXY", "no_proxy"), "*" if direct.startswith("*,") else direct),
-        }
+        endpoints, variables = redirect(self.project, env, f"{self._address}/{token}", token)
+        self._endpoints |= endpoints
+        if self._claude:
+            variables["ANTHROPIC_BASE_URL"] = f"{self._address}/{token}"
+            variables |= dict.fromkeys(("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), _KEY_PREFIX + token)
+        return variables | dict.fromkeys(("NO_PROXY", "no_proxy"), "*" if direct.startswith("*,") else direct)
 
     @asynccontextmanager
     async def open(self, token: str, model: Model, abort: Callable[[], None]) -> AsyncGenerator[ProxySession]:
@@ -103,6 +99,14 @@ class Proxy:
         if "_server" in self.__dict__:
             self._server.pre_shutdown()
             await self._server.shutdown(1)
+        if "_outbound" in self.__dict__:
+            await self._outbound.client.close()
+
+    @cached_property
+    def _outbound(self) -> "Outbound":
+        from evalclimb.apps.isolation.proxy.exchange import Outbound
+
+        return Outbound(self._api)
 
     @cached_property
     def _server(self) -> "web.Server":
@@ -115,51 +119,51 @@ class Proxy:
         keys = (http.headers.get(name, "").partition(_KEY_PREFIX)[2] for name in ("x-api-key", "authorization"))
         token = next((x for x in (http.path[1:].partition("/")[0], *keys) if x in self._sessions), "")
         session, path = self._sessions.get(token), api_path(http.path, token)
-        megabytes = _MOST_FILE_MEGABYTES if session and path == "files" else _MOST_MEGABYTES
+        name, _, rest = http.rel_url.raw_path.removeprefix(f"/{token}/").partition("/")
+        endpoint = self._endpoints.get(name)
+        megabytes = _MOST_FILE_MEGABYTES if session and (endpoint or path == "files") else _MOST_MEGABYTES
         body = bytearray()
         async for chunk in http.content.iter_any():
             body += chunk if len(body) <= megabytes * 2**20 else b""
         if session is None or session is not self._sessions.get(token):
             return _response(_error(401, "This address serves one evalclimb trial, and that trial is not running."))
-        if refused := refusal(http.method, path, self._uploaded, self._account_data):
+        if not endpoint and (refused := refusal(http.method, path, self._uploaded, self._account_data)):
             if refused[0] == 403:
                 session.note(f"A request was refused. {refused[1]}")
             return _response(_error(*refused))
         if len(body) > megabytes * 2**20:
             return _response(_error(413, f"The request is over {megabytes} MB."))
         relay = Relay(http.method, path, http.rel_url.raw_query_string, passed_on(http.headers.items()), bytes(body))
-        task = asyncio.create_task(self._answer(session, relay, token))  # The end of the trial can cancel it.
+        if endpoint:
+            relay.path = f"/{rest}"
+            exchange = self._exchange(session, endpoint, relay, http.headers, token)
+            answer, error = exchange.answer, exchange.error
+        elif path == "messages":
+            answer, error = partial(self._message, session, relay), _error
+        else:
+            answer, error = partial(self._other, session, relay, token), _error
+        task = asyncio.create_task(_answer(session, relay, answer, error))  # The end of the trial can cancel it.
         session.sending.add(task)
         task.add_done_callback(session.sending.discard)
         task.add_done_callback(lambda _: relay.events.put_nowait(None))
         return await _respond(http, relay, task)
 
-    async def _answer(self, session: ProxySession, relay: Relay, token: str) -> Reply:
-        asked = f"{relay.method} {relay.path}?{relay.query}".encode() + relay.body
-        try:
-            wants_message = relay.path == "messages"
-            reply = await (self._message(session, relay) if wants_message else self._other(session, relay, token))
-        except CallFailed as failure:
-            if failure.fault == "provider":
-                session.outages[asked] = failure
-            return relay.reply or _error(failure.http_status, str(failure))
-        except Exception as problem:  # Whatever the program would make of an error, this one must stop the run.
-            session.problem = problem
-            session.abort()
-            return _error(503, str(problem) if isinstance(problem, Problem) else "evalclimb failed.")
-        session.outages.pop(asked, None)
-        return reply
+    def _exchange(
+        self, session: ProxySession, endpoint: Endpoint, relay: Relay, headers: Mapping[str, str], token: str
+    ) -> "Exchange":
+        """A request to another provider. It keeps the program's own credentials, with the real key for a stand-in."""
+        from evalclimb.apps.isolation.proxy.exchange import Exchange
+        from evalclimb.apps.isolation.proxy.upstream import KEY_HEADERS, Upstream
+
+        relay.headers |= {x: headers[x].replace(STAND_IN + token, endpoint.key) for x in KEY_HEADERS if x in headers}
+        exchange = Exchange(self._outbound, session, Upstream(self._outbound.client, endpoint, relay))
+        self.used |= exchange.converses
+        return exchange
 
     async def _message(self, session: ProxySession, relay: Relay) -> Reply:
         self.used = True
         request = self._overridden(session, relay)
-        try:
-            call = await session.model.send({**request, RELAY: relay})
-        except asyncio.CancelledError:
-            if relay.unfinished and not relay.unfinished.error:  # The app left between the stop reason and the end.
-                session.calls.append(relay.unfinished)
-            raise
-        session.calls.append(call)
+        call = await session.send(request, relay)
         if relay.reply:
             return relay.reply
         # Another provider or a batch answered, so there are no bytes to pass on.
@@ -198,6 +202,25 @@ class Proxy:
         if request != own:
             relay.body = to_json(request).encode()
         return request
+
+
+async def _answer(
+    session: ProxySession, relay: Relay, answer: Callable[[], Awaitable[Reply]], error: Callable[[int, str], Reply]
+) -> Reply:
+    """The reply to a request, however it ends. A failure is also told to the trial, whatever the program does."""
+    asked = f"{relay.method} {relay.path}?{relay.query}".encode() + relay.body
+    try:
+        reply = await answer()
+    except CallFailed as failure:
+        if failure.fault == "provider":
+            session.outages[asked] = failure
+        return relay.reply or error(failure.http_status, str(failure))
+    except Exception as problem:  # Whatever the program would make of an error, this one must stop the run.
+        session.problem = problem
+        session.abort()
+        return error(503, str(problem) if isinstance(problem, Problem) else "evalclimb failed.")
+    session.outages.pop(asked, None)
+    return reply
 
 
 async def _respond(http: "web.BaseRequest", relay: Relay, task: asyncio.Task[Reply]) -> "web.StreamResponse":

@@ -113,9 +113,9 @@ class Snapshot:
         code = {path for path in every if path.endswith(CODE) or _MANIFEST.fullmatch(path)}
         in_git = git_root(self.root) or os.path.lexists(self.root / ".git")
         tracked = tracked_files(self.root) & every if in_git else set[str]()
-        self._sources = code | {path for path in tracked - code if not self._is_log(path)}
+        self.sources = code | {path for path in tracked - code if not self._is_log(path)}
         """The files that are surely the project's and no program's output: code, manifests and what git tracks."""
-        digests = {path: copied.get(path) or str(_stamp(path)) for path in self._sources}
+        digests = {path: copied.get(path) or str(_stamp(path)) for path in self.sources}
         self._every_digest = digests
         apart = {*map(str, self.editable), *map(str, set(scripts) - set(entries))}
         apart_or_hidden, inside, prefix = (
@@ -125,13 +125,13 @@ class Snapshot:
         )
         self.digests = {
             path.removeprefix(prefix): digests[path]
-            for path in (code if app.version else self._sources) - apart_or_hidden
+            for path in (code if app.version else self.sources) - apart_or_hidden
             if not path.startswith(inside)
         }
         """A digest of each file of the app's code. Without `app.version`, also of every other file that git tracks."""
 
         # With no supervisor to report what a program reads, `check` looks at every file instead.
-        watched = () if supervised() else self._sources | apart | {path for path in linked if not self._is_log(path)}
+        watched = () if supervised() else self.sources | apart | {path for path in linked if not self._is_log(path)}
         edited_by_us = {str(path) for path in (*eval.hidden, *others) if not is_code(path.name)}
         self._stamps = {path: _stamp(path) for path in watched if path not in edited_by_us}
         self._next_look = 0.0
@@ -240,7 +240,7 @@ class Snapshot:
         if kind != "changed" and os.path.lexists(path):  # git takes a file away before it writes the new one.
             return False
         # Python lists the eval's folder to find modules, and the user may well clear old reports out of it.
-        return kind != "unlisted" or path in self._sources or Path(path).parent != self.home
+        return kind != "unlisted" or path in self.sources or Path(path).parent != self.home
 
     def _is_log(self, path: str) -> bool:
         inside = path.startswith(f"{self.root}/")
