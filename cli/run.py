@@ -42,6 +42,9 @@ def hillclimb(
     /,
     *,
     hint: Annotated[str | None, Parameter(help="Words for the proposer, such as where to look first.")] = None,
+    continued: Annotated[
+        bool, Parameter(name="--continue", help="Add rounds to the last climb, with one verdict for the whole way.")
+    ] = False,
     patch_only: PatchOnly = False,
     approve_fixes: ApproveFixes = False,
     allow_unsandboxed: AllowUnsandboxed = False,
@@ -49,5 +52,5 @@ def hillclimb(
 ) -> None:
     """Improve the app one patch at a time against held-out cases, and say whether to merge."""
     with common.flows() as flows:
-        result = flows.hillclimb(eval, not patch_only, common.yes, approve_fixes, allow_unsandboxed, hint)
+        result = flows.hillclimb(eval, not patch_only, common.yes, approve_fixes, allow_unsandboxed, hint, continued)
     common.show(result, show_climb)

@@ -175,6 +175,11 @@ def served_models(store: Store, pool: Pool, usable: Usable) -> set[str | None]:
     return {model for (model,) in store.rows(query, [usable.trial_key], pool.name)}
 
 
+def judged_inputs(store: Store) -> set[str]:
+    """The `Case.input_key` of every case that a verdict has run."""
+    return {key for (key,) in store.rows("SELECT DISTINCT input_key FROM {trials} WHERE fresh")}
+
+
 def trials_owner(store: Store, run_id: str) -> str:
     """Whose fresh trials a run used: its own, unless it graded those of another run again."""
     return store.read_note(f"{run_id}-trials-of") or run_id

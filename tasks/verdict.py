@@ -72,7 +72,15 @@ def open_verdict(sides: Sides, no_worse: bool, goal: Goal | None) -> Generator[t
     if no_worse and goal not in (None, "quality"):
         raise BadInput(f"A {goal} goal asks for a saving as well as no loss. Give either --goal or --no-worse.")
     goal = "quality" if no_worse else goal or climb.goal
-    rules = Rules(goal, eval.settings.repeats, climb.min_gain, climb.margin, eval.settings.seed, no_worse=no_worse)
+    rules = Rules(
+        goal,
+        eval.settings.repeats,
+        climb.min_gain,
+        climb.margin,
+        eval.settings.seed,
+        no_worse=no_worse,
+        settle_loss=True,
+    )
     with open_run(eval, "verdict", [sides.old.id, goal, no_worse, climb.margin, read_head(eval.folder).branch]) as run:
         if not sides.same:
             run.executor.add_variant(sides.old, sides.old_eval)

@@ -7,7 +7,7 @@ import numpy as np
 from evalclimb.climb.search.design import Design, Rules
 from evalclimb.climb.search.verdict import decide
 from evalclimb.climb.split import assign
-from evalclimb.stats.noise import measure, rerun_variance
+from evalclimb.stats.noise import measure, rerun_variance, usual_breaks
 
 from .policies import Climb, begin, judged
 from .worlds import Kind, World
@@ -29,11 +29,12 @@ def cost_climb(world: World, story: str) -> Climb:
     return judged(world, search.best, search.verdict())
 
 
-def follows_advice(kind: Kind, size: int, seed: int, min_gain: float, breaks: float) -> tuple[bool, int, int]:
+def follows_advice(kind: Kind, size: int, seed: int, min_gain: float, breaks: bool) -> tuple[bool, int, int]:
     """Run a baseline, do as the noise check says, and judge a patch whose true gain is `min_gain`.
 
     Returns whether the verdict says merge, and the cases and repeats that were advised. Where the eval is already
-    large enough, the patch gains only what the check called detectable.
+    large enough, the patch gains only what the check called detectable. If it `breaks`, it breaks as many cases as the
+    check assumes.
     """
     pilot = World(kind, size, seed)
     scores = pilot.run(pilot.baseline, np.repeat(np.arange(size), kind.repeats)).reshape(size, -1)
@@ -41,8 +42,10 @@ def follows_advice(kind: Kind, size: int, seed: int, min_gain: float, breaks: fl
     repeats = max(noise.repeats_needed or 0, kind.repeats)
     world = World(replace(kind, repeats=repeats), size if noise.repeats_needed else noise.cases_needed, seed)
     design = Design(world.cases, assign(world.cases, {}, seed), Rules(repeats=repeats, seed=seed))
-    final = world.shifted(world.baseline, min(min_gain, noise.detectable_gain), breaks)
-    verdict = decide(
-        design, world.source, world.baseline, final, gate_results=["kept"], deterministic=rerun_variance(scores) == 0
+    gain = min(min_gain, noise.detectable_gain)
+    broken = (
+        usual_breaks(gain, float(scores.mean(axis=1).var()) - (rerun_variance(scores) or 0) / kind.repeats) * breaks
     )
+    final = world.shifted(world.baseline, gain, broken / (gain + broken))
+    verdict = decide(design, world.source, world.baseline, final, gate_results=["kept"], rerun=rerun_variance(scores))
     return verdict.merge, len(world.cases), repeats

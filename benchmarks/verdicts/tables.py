@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import fmean, stdev
 
-from evalclimb.stats.noise import BREAKS
+from evalclimb.core.settings.climb import PARALLEL
 
 from .checks import COST_STORIES, MARGIN, cost_climb, follows_advice
 from .harsh import HARSH, Harsh, climb_once, keeps_trying, plain_gain
-from .policies import POLICIES, Climb
+from .policies import POLICIES, Climb, gepa
 from .runs import Runner
 from .worlds import HELD_OUT, KINDS, TUNING, World
 
@@ -53,6 +53,14 @@ def policies(runner: Runner) -> Rows:
                 climbs = _pooled(runner, policy, worlds, size)
                 merge = f"{fmean(climb.merge for climb in climbs):.0%}"
                 yield name, size, policy, _calls(climbs), _gain(climbs), f"{_overstated(climbs):+.1f}", merge
+
+
+def waiting(runner: Runner) -> Rows:
+    yield "Cases", "evalclimb: seconds, gain", "GEPA", f"GEPA with {PARALLEL} proposals at once"
+    for size in SIZES:
+        parallel = [gepa(World(kind, size, s), parallel=PARALLEL) for kind in KINDS.values() for s in runner.seeds(15)]
+        each = _pooled(runner, "evalclimb", KINDS, size), _pooled(runner, "GEPA", KINDS, size), parallel
+        yield size, *(f"{fmean(one.seconds for one in climbs):,.0f}; {_gain(climbs, False)}" for climbs in each)
 
 
 def by_world(runner: Runner) -> Rows:
@@ -128,7 +136,7 @@ def noise(runner: Runner) -> Rows:
     for size in SIZES:
         runs = [
             [follows_advice(kind, size, seed, 0.08, breaks) for kind in kinds for seed in runner.seeds(count)]
-            for breaks, count in ((BREAKS, 30), (0.0, 9))
+            for breaks, count in ((True, 30), (False, 9))
         ]
         advised = f"{fmean(cases for _, cases, _ in runs[0]):,.0f}"
         yield size, f"{len(runs[0]):,}", advised, *(_share(merge for merge, *_ in some) for some in runs)
@@ -148,5 +156,5 @@ def curve(runner: Runner) -> Rows:
 
 PARTS: dict[str, Callable[[Runner], Rows]] = {
     part.__name__: part
-    for part in (harsh, tries, large_gains, no_patch_helps, policies, headline, by_world, cost, noise, curve)
+    for part in (harsh, tries, large_gains, no_patch_helps, policies, waiting, headline, by_world, cost, noise, curve)
 }

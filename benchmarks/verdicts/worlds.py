@@ -1,18 +1,17 @@
 """Invented apps whose true score is known, and the one proposer that every policy uses."""
 
-from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
 
-from evalclimb.climb.search.trial_source import Order, Outcomes
 from evalclimb.core.records import Case
 from evalclimb.stats.arrays import Floats, Ints
 
+from .simulation import Simulation
+
 POPULATION = 2000
-PROPOSAL = 10
-"""What one call to the proposer costs, in trials."""
 
 
 @dataclass(frozen=True)
@@ -66,23 +65,20 @@ def eval_cases(count: int, group_size: int) -> tuple[Case, ...]:
     )
 
 
-class World:
+class World(Simulation):
     """A population of inputs, an eval drawn from it, and variants: a logit for each input, and what it memorised."""
 
     def __init__(self, kind: Kind, size: int, seed: int) -> None:
-        self.kind, self.seed, self.rng = kind, seed, np.random.default_rng(seed)
-        self.cases = eval_cases(size, kind.group_size)
-        self.trials = self.proposals = 0
+        super().__init__(seed, kind.repeats)
+        self.kind, self.cases = kind, eval_cases(size, kind.group_size)
+        self._patches: dict[str, tuple[Ints, np.random.Generator]] = {}
+        """For each proposal, the failures that it was given and the random numbers that made it."""
         shares = [1 - sum(kind.causes) - kind.unfixable, *kind.causes, kind.unfixable]
         self._cause = self.rng.choice(len(shares), POPULATION, p=shares)
         self._source = self.rng.integers(POPULATION, size=size)[np.arange(size) // kind.group_size]
         self._variants: list[tuple[Floats, Floats, Floats, float]] = []
         easy, hard = self.rng.normal(3.5, 1.2, POPULATION), self.rng.normal(-2, 1.5, POPULATION)
         self.baseline = self.add(np.where(self._cause == 0, easy, hard), np.zeros(size))
-
-    @property
-    def calls(self) -> int:
-        return self.trials + PROPOSAL * self.proposals
 
     def add(self, logits: Floats, memorised: Floats, price: float = 1.0) -> str:
         self._variants.append((logits, memorised, self._chance(logits[self._source] + memorised), price))
@@ -99,22 +95,24 @@ class World:
             return self.rng.beta(8 * chance + 1e-9, 8 * (1 - chance) + 1e-9)
         return (self.rng.random(len(cases)) < chance).astype(float)
 
-    def source(self, orders: Sequence[Order], fresh: bool = False) -> list[Outcomes]:
-        """Every trial is drawn and charged anew, which is right as long as none is asked for twice."""
-        prices = [np.full(len(order.cases), self._variants[int(order.variant)][3]) for order in orders]
-        return [
-            Outcomes(self.run(order.variant, order.cases), price < 0, price / 100, price)
-            for order, price in zip(orders, prices, strict=True)
-        ]
+    def price(self, variant: str) -> float:
+        return self._variants[int(variant)][3]
 
     def propose(self, parent: str, failures: Ints) -> str:
-        """Reads up to 20 failures. 35% of patches fix a cause, 20% memorise, 20% harm and 25% only reword."""
         self.proposals += 1
-        kind, rng = self.kind, self.rng
+        return self._patched(parent, failures, self.rng)
+
+    def apply_again(self, variant: str, onto: str) -> str:
+        return self._patched(onto, *self._patches.pop(variant))
+
+    def _patched(self, parent: str, failures: Ints, rng: np.random.Generator) -> str:
+        """Reads up to 20 failures. 35% of patches fix a cause, 20% memorise, 20% harm and 25% only reword."""
+        self._patches[str(len(self._variants))] = failures, deepcopy(rng)
+        kind = self.kind
         old, memorised, _, price = self._variants[int(parent)]
         read = rng.permutation(failures)[:20]
         causes = [cause for cause in self._cause[self._source[read]] if 0 < cause <= len(kind.causes)]
-        logits, draw = self._reworded(old), rng.random()
+        logits, draw = self._reworded(old, rng), rng.random()
         if draw < 0.35:
             if kind.real and causes:
                 logits[(self._cause == rng.choice(causes)) & (old < 1) & (rng.random(POPULATION) < 0.85)] += 5.5
@@ -138,11 +136,11 @@ class World:
             logits[inputs[: np.searchsorted(moved, amount * POPULATION, side="right") + (amount > 0)]] += step
         return self.add(logits, memorised, price)
 
-    def _reworded(self, old: Floats) -> Floats:
-        logits = old + self.rng.normal(0, self.kind.drift, POPULATION) if self.kind.drift else old.copy()
+    def _reworded(self, old: Floats, rng: np.random.Generator) -> Floats:
+        logits = old + rng.normal(0, self.kind.drift, POPULATION) if self.kind.drift else old.copy()
         if self.kind.reshuffled:
-            moved = np.flatnonzero(self.rng.random(POPULATION) < self.kind.reshuffled)
-            logits[moved] = logits[self.rng.permutation(moved)]
+            moved = np.flatnonzero(rng.random(POPULATION) < self.kind.reshuffled)
+            logits[moved] = logits[rng.permutation(moved)]
         return logits
 
     def _chance(self, logits: Floats) -> Floats:

@@ -6,23 +6,25 @@ from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.files import write_whole
+from evalclimb.core.records import Variant
 from evalclimb.core.results import Check, ClimbResult, Verdict
 from evalclimb.core.text import plural
 
-from ...storage.notes import Changes
 from ..offline.apply import apply_changes, changes_of, file_changes, why_not_applied
 from ..publish import common_fields, publish
 from ..runtime.orchestration.step import step
 from ..runtime.run import OpenRun, Ref
 from .climb import Climb, climb_by_id
-from .verdict import count_uses
+from .verdict import count_uses, standing_verdict
 
 
 @step("climb report", retries=False)
 def report_climb(run_id: str, final: Ref[ClimbState], given: Ref[Verdict], apply: bool) -> Ref[ClimbResult]:
     """Save the patch and, if `apply`, leave the user's files at the version that did best on held-out cases."""
     climb, state, verdict = climb_by_id(run_id), final.get(), given.get()
-    run, notes = climb.run, _notes(climb)
+    run, notes, earlier = climb.run, _notes(climb), climb.history.earlier
+    climb.history.tried = list(state.tried)
+    climb.record()
     baseline, best = run.subject.baseline, run.executor.variant(state.best)
     try:
         changes, unreadable = changes_of(run.eval, baseline, best), None
@@ -36,10 +38,11 @@ def report_climb(run_id: str, final: Ref[ClimbState], given: Ref[Verdict], apply
     applied: list[str] = []
     if patch:
         write_whole(patch, unified_diff(changes))
-        if why := unreadable or (apply and (why_not_applied(verdict) or _write_patch(run, changes))):
+        why = unreadable or (apply and why_not_applied(verdict))
+        if apply and not why:
+            applied, why = _write_patch(run, best, earlier.result.versions if earlier else [baseline.id])
+        if why:
             notes.append(f"The patch is saved and no file was touched, because {why}. `evalclimb apply` applies it.")
-        elif apply:
-            applied = list(changes)
     flagged = [f"Round {r.number}: {flag}" for r in state.rounds if r.decision == "kept" for flag in r.flags]
     result = ClimbResult(
         **common_fields(run, notes),
@@ -59,28 +62,36 @@ def report_climb(run_id: str, final: Ref[ClimbState], given: Ref[Verdict], apply
         noise=state.noise,
         split={split: climb.splits.count(split) for split in ("train", "test", "sealed")},
         uses=count_uses(climb),
+        continues=earlier and earlier.result.run_id,
     )
     return publish(run, result)
 
 
-def _write_patch(run: OpenRun, changes: Changes) -> str | None:
-    """Returns what kept it from the user's files, if anything did."""
+def _write_patch(run: OpenRun, best: Variant, expected: list[str]) -> tuple[list[str], str | None]:
+    """The files that it changed, or what kept it from them. The app on disk must be an `expected` version."""
     eval = run.eval
     try:
-        same = read_variant(Eval.of(eval.path, eval.settings, eval.cases, eval.hidden)).id == run.subject.baseline.id
+        found = read_variant(Eval.of(eval.path, eval.settings, eval.cases, eval.hidden))
     except BadInput:
-        same = False
-    if not same:
-        return "the app on disk changed during the climb"
+        found = None
+    if not found or found.id not in expected:
+        return [], "the app on disk changed during the climb"
     try:
-        edited = apply_changes(run.store, eval, run.subject.baseline, changes, run.id)
+        changes = changes_of(eval, found, best)
+        edited = changes and apply_changes(run.store, eval, found, changes, run.id)
     except BadInput as error:
-        return f"one could not be written ({error.__cause__ or error})"
-    return f"you changed {', '.join(edited)} during the climb" if edited else None
+        return [], f"one could not be written ({error.__cause__ or error})"
+    return ([], f"you changed {', '.join(edited)} during the climb") if edited else (list(changes), None)
 
 
 def _notes(climb: Climb) -> list[str]:
     notes: list[str] = []
+    if earlier := climb.history.earlier:
+        notes.append(f"This continues climb {earlier.result.run_id}. The patch and the verdict are for the whole way.")
+    if standing_verdict(climb):
+        notes.append("No further patch was kept, so that climb's verdict stands, and no try was used up.")
+    if opened := climb.history.openings_in_words():
+        notes.append(f"{opened} A round's scores are on the train and test cases of its time.")
     if waiting := climb.history.open_fixes:
         notes.append(
             f"Triage proposes fixes to the eval for {plural(len(waiting), 'case')}, which still count in the score. "

@@ -23,7 +23,6 @@ _MOST_EXAMPLES = 300
 _MOST_CASE_FILES, _MOST_CHANGED_FILES = 1000, 100
 """In the library: of train cases, and of the cases that one patch fixed or broke."""
 _RESULT_CHARS = 1000
-_EARLIER = "The current version of the app was not run on this case. These attempts are an earlier version's."
 
 
 def with_hint(eval: Eval, hint: str | None) -> Eval:
@@ -38,14 +37,13 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
     """What the proposer or triage is given for this state. Its library may be read later, and on any thread."""
     executor, settings, move = climb.run.executor, climb.settings, None if for_triage else state.move
     best, train = executor.variant(state.best), _Train(climb, state, for_triage)
-    latest = train.latest(state.best) if for_triage else train.latest(state.best, *_earlier_versions(state))
-    ran = sorted(latest)
+    own = train.trials_of(state.best)
+    ran = sorted(own)
     Random(f"{executor.eval.settings.seed} {best.id}").shuffle(ran)
-    ran.sort(key=lambda name: latest[name][0].variant != best.id)
-    failed = {name for name in ran if any((trial.score or 0) < 1 for trial in latest[name])}
+    failed = {name for name in ran if any((trial.score or 0) < 1 for trial in own[name])}
     failing, passing = [name for name in ran if name in failed], [name for name in ran if name not in failed]
     chosen, attempts = [*failing[:_MOST_EXAMPLES], *passing[:_MOST_EXAMPLES]], defaultdict[str, list[Attempt]](list)
-    found = executor.transcripts([trial for name in chosen for trial in latest[name]])
+    found = executor.transcripts([trial for name in chosen for trial in own[name]])
     for transcript in sorted(found, key=lambda one: (one.trial.score or 0, one.trial.repeat)):
         attempts[transcript.trial.case_id].append(_attempt(transcript))
 
@@ -53,7 +51,6 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
         case, tried = train.cases[name], attempts[name]
         shown = {"input": case.input, "expected": case.expected, "tags": case.tags, "why_hard": case.why_hard}
         shown |= {"attachments": [one.name for one in case.attachments]}
-        shown["earlier_version"] = latest[name][0].variant != best.id
         if not for_triage and (diagnosis := state.diagnoses.get(name)) != tried[0].reason:
             shown["diagnosis"] = diagnosis
         return Example.model_validate(
@@ -64,8 +61,7 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
     library = LibraryBuilder(executor.transcripts)
     if not for_triage:
         for name in list(dict.fromkeys([*chosen, *failing, *passing]))[:_MOST_CASE_FILES]:
-            note = _EARLIER * (latest[name][0].variant != best.id)
-            file = train.file(latest[name], note)._replace(output=attempts[name][0].output if name in attempts else "")
+            file = train.file(own[name], "")._replace(output=attempts[name][0].output if name in attempts else "")
             library.add_case(f"train/{'failing' if name in failed else 'passing'}", file)
         _add_rounds(library, train, state)
         library.add_files("app", executor.eval.folder, climb.run.once(_other_files) | {**best.files}, editable)
@@ -104,18 +100,11 @@ class _Train:
             if for_triage or (trial.counted is not None and trial.case_id not in state.aside):
                 self._trials[trial.variant][trial.case_id].append(trial)
 
-    def latest(self, *variants: str) -> dict[str, list[Trial]]:
-        """For each case, its trials under the first of these variants that was run on it."""
-        return {name: trials for variant in reversed(variants) for name, trials in self._trials[variant].items()}
+    def trials_of(self, variant: str) -> dict[str, list[Trial]]:
+        return dict(self._trials[variant])
 
     def file(self, trials: list[Trial], note: str) -> CaseFile:
         return CaseFile(self.cases[trials[0].case_id], trials, self._executor.variant(trials[0].variant).files, note)
-
-
-def _earlier_versions(state: ClimbState) -> list[str]:
-    """The variants that have been the best, the latest first."""
-    kept = [round.variant for round in state.rounds if round.decision == "kept" and round.variant]
-    return [*reversed(kept), str(state.search_steps[0])]
 
 
 def _add_rounds(library: LibraryBuilder, train: _Train, state: ClimbState) -> None:
@@ -123,7 +112,7 @@ def _add_rounds(library: LibraryBuilder, train: _Train, state: ClimbState) -> No
     for past in state.told:
         if past.diff:
             library.add_text(f"rounds/{past.number}/patch.diff", past.diff)
-        trials = train.latest(variants[past.number] or "")
+        trials = train.trials_of(variants[past.number] or "")
         for verb, names in (("fixed", past.fixed), ("broke", past.broke)):
             note = f"These attempts are under the patch of round {past.number}, which {verb} this case."
             for name in [name for name in names if name in trials][:_MOST_CHANGED_FILES]:
@@ -133,7 +122,7 @@ def _add_rounds(library: LibraryBuilder, train: _Train, state: ClimbState) -> No
 def _other_files(run: OpenRun) -> dict[str, str]:
     climb = climb_by_id(run.id)
     finder, own = paste_finder(climb), run.subject.baseline.files
-    found = other_files(run.eval, lambda text: any(one.split != "train" for one in finder.whole_cases(text)))
+    found = other_files(run.eval, finder.gives_away)
     return {name: text for name, text in found.items() if name not in own}
 
 

@@ -23,7 +23,8 @@ from ..runtime.run import OpenRun, Ref, run_by_id
 from .climb import Climb, climb_by_id
 from .verdict import coming_try
 
-_PROPOSAL = Usage(input_tokens=12_000, output_tokens=3000)
+_PROPOSAL = Usage(input_tokens=1000, cache_write_tokens=9000, cache_read_tokens=20_000, output_tokens=3500)
+"""A guess: the opening brief, and two turns of looking."""
 
 Start = tuple[Level, list[Check]]
 
@@ -57,6 +58,7 @@ def _tell_plan(climb: Climb) -> None:
     proposer = settings.proposer.called_model
     trials = climb.search.expected_trials(climb.most_rounds)
     proposals = {proposer: (climb.most_rounds, _PROPOSAL)} if proposer else {}
+    run.executor.time_local(baseline.api.model, proposer)
     expected = forecast.forecast(eval, baseline, trials, run.executor.grader.fingerprint, proposals)
     each = run.context.gateway.prices.cost(proposer, _PROPOSAL) if proposer else 0
     run.context.outlook.expect(trials, expected, climb.most_rounds, each or 0)
@@ -115,12 +117,13 @@ def _measure(climb: Climb) -> Start:
 
 
 def _first_state(climb: Climb, level: Level, checks: list[Check]) -> ClimbState:
-    noise, baseline = climb.search.noise(coming_try(climb)), climb.run.subject.baseline.id
+    noise = climb.search.noise(coming_try(climb))
     if climb.settings.goal == "quality":
         checks = [*checks, noise_check(noise)]
     else:
         checks = [check for check in checks if check.name != "headroom"] + _caching(climb)
-    return ClimbState(start=level, checks=tuple(checks), noise=noise, best=baseline, search_steps=(baseline,))
+    state = ClimbState(start=level, checks=tuple(checks), noise=noise, best=climb.search.best)
+    return state.continuing(climb.history.earlier) if climb.history.earlier else state
 
 
 def _caching(climb: Climb) -> list[Check]:

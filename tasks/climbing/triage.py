@@ -1,5 +1,6 @@
 """Sorts train failures by cause, before round one and whenever the climb stalls."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -8,7 +9,7 @@ from evalclimb.climb.history import Triaged
 from evalclimb.climb.proposers.briefing import api_for
 from evalclimb.climb.proposers.triage import Diagnosis, diagnose, keeping_images, triage_requests
 from evalclimb.climb.state import ClimbState
-from evalclimb.core.errors import BudgetSpent, CallFailed, ProposalFailed
+from evalclimb.core.errors import BudgetSpent, CallFailed, Outage, ProposalFailed
 from evalclimb.core.evidence import Example
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Json
@@ -19,12 +20,12 @@ from ..runtime.run import OpenRun, Ref, run_by_id
 from .climb import OUT_OF_BUDGET, Climb, climb_by_id
 from .evidence import gather_evidence
 from .fixes import Fixes
-from .rounds import report_round
+from .rounds import report_rounds
 from .start import start_again
 
 
 def _label(state: ClimbState) -> str:
-    return f"round {len(state.rounds) + 1}" if state.played else "audit"
+    return "audit" if state.before_round_one else f"round {len(state.rounds) + 1}"
 
 
 def _name(parameters: dict[str, Any]) -> str:
@@ -41,13 +42,15 @@ def triage(run_id: str, before: Ref[ClimbState], approve_fixes: bool, yes: bool)
             found = _diagnose(climb, before)
         except BudgetSpent:
             return climb.hand_on(state.changed(stopped=OUT_OF_BUDGET))
-        if approve_fixes and not state.played:  # These come first, and as the user read them in the report.
+        if approve_fixes and state.before_round_one:  # These come first, and as the user read them in the report.
             left = _left_open(run)
             found = left | {name: diagnosis for name, diagnosis in found.items() if name not in left}
         fixes = Fixes(run, approve_fixes, yes, declined=climb.history.open_fixes)
         findings = [fixes.offer(diagnosis) for diagnosis in found.values()]
-        event = Triaged(incumbent=state.best, findings=findings, audit=not state.played, open=fixes.open)
+        event = Triaged(incumbent=state.best, findings=findings, audit=state.before_round_one, open=fixes.open)
         if event.fixed:
+            with suppress(BudgetSpent, Outage):  # The rounds under the fixed eval will ask again.
+                climb.await_proposals()
             run.rewrite(fixes.make())
             run.console.say("The eval is fixed. Grading every variant again.")
         climb.record(event)
@@ -55,8 +58,7 @@ def triage(run_id: str, before: Ref[ClimbState], approve_fixes: bool, yes: bool)
             return start_again(run_id)
     after = state.after_triage(event, edits_code(run.eval), bool(climb.settings.triage_model))
     after = climb.setting_aside(after).changed(played=state.played + 1)
-    if not event.audit:
-        report_round(climb, after)
+    report_rounds(climb, after, len(state.rounds))
     return climb.hand_on(after)
 
 

@@ -10,6 +10,7 @@ from evalclimb.stats.tries import Try
 
 from ...storage.notes import Use
 from ...storage.sharing.uses import enter_use, load_uses
+from ..health import noise_check
 from ..runtime.orchestration.step import step
 from ..runtime.run import Ref
 from .climb import Climb, climb_by_id
@@ -21,12 +22,32 @@ def give_verdict(run_id: str, final: Ref[ClimbState]) -> Ref[Verdict]:
     """The try is counted before any case is opened, so that stopping a verdict that looks bad does not take it back."""
     climb = climb_by_id(run_id)
     _require_a_proposal(climb)
+    climb.run.context.clean_up(climb.run.context.cancel_started)  # Proposals that no round is left for.
     climb.keep_back()
     search, climb.source.label = climb.search_at(final.get()), "verdict"
+    if standing := standing_verdict(climb):
+        _record(climb)
+        return climb.run.ref(standing)
     verdict = search.verdict(_record(climb))
     if verdict.merge:
         _record(climb, merge=True)
     return climb.run.ref(noting_reads(climb.run.store, verdict, _judged(climb)))
+
+
+def standing_verdict(climb: Climb) -> Verdict | None:
+    """The verdict of the climb that this one continues, if it has come to the same variant under the same eval."""
+    if not climb.history.earlier:
+        return None
+    earlier, record = climb.history.earlier.result, climb.run.record
+    then = earlier.final_variant, earlier.provenance.cases, earlier.provenance.grader
+    return earlier.details if then == (climb.search.best, record.cases, record.grader) else None
+
+
+def with_noise(climb: Climb, state: ClimbState) -> ClimbState:
+    """The state with the noise estimate for its best variant and its sealed cases."""
+    noise = climb.search_at(state).noise(coming_try(climb))
+    checks = tuple(noise_check(noise) if check.name == "noise" else check for check in state.checks)
+    return state.changed(noise=noise, checks=checks)
 
 
 def _require_a_proposal(climb: Climb) -> None:
@@ -65,7 +86,7 @@ def _record(climb: Climb, merge: bool = False) -> Try:
     """Enter this verdict in the store."""
     run, search, design = climb.run, climb.search, climb.search.design
     baseline = run.subject.baseline.id
-    tested = search.best != baseline
+    tested = search.best != baseline and not standing_verdict(climb)
     use = Use(
         run_id=run.id,
         cases=run.record.cases,

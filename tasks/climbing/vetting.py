@@ -19,11 +19,11 @@ def vet(climb: Climb, state: ClimbState, event: Proposed, variant: Variant) -> N
     executor = climb.run.executor
     parent = executor.variant(state.best)
     patches.check(parent, variant, climb.surfaces)
-    if variant.id in state.search_steps:
+    if variant.id in (climb.run.subject.baseline.id, *(round.variant for round in state.rounds)):
         raise patches.Rejected("This very version has been measured already.")
     before, after = _texts(parent), _texts(variant)
     known = [*before.values(), *climb.references.values()]
-    if paste := paste_finder(climb).find(known, after.values(), _shown_by(climb, event)):
+    if paste := paste_finder(climb).find(known, after.values(), climb.history.shown(event)):
         line = line_with(paste.words, before, after)
         raise patches.Rejected(
             f"It pastes the {paste.part} of case {paste.case.id}, in line {line.number} of {line.file}. "
@@ -39,7 +39,7 @@ def vet(climb: Climb, state: ClimbState, event: Proposed, variant: Variant) -> N
 
 def flags_of(climb: Climb, event: Proposed, parent: Variant, variant: Variant) -> list[str]:
     """These rest on held-out cases too, so the proposer must never be told of them."""
-    return flags(parent, variant, paste_finder(climb), _shown_by(climb, event), climb.surfaces.tools_file)
+    return flags(parent, variant, paste_finder(climb), climb.history.shown(event), climb.surfaces.tools_file)
 
 
 def paste_finder(climb: Climb) -> PasteFinder:
@@ -55,13 +55,3 @@ def _new_finder(run: OpenRun) -> PasteFinder:
 def _texts(variant: Variant) -> dict[str, str]:
     """All that a patch can write text into."""
     return {**variant.files, "the setting `params`": json.dumps(variant.api.params, ensure_ascii=False)}
-
-
-def _shown_by(climb: Climb, event: Proposed) -> set[str]:
-    """The cases shown for this proposal or an earlier one. Later ones do not count, so a replay decides the same."""
-    shown = set(event.shown)
-    for earlier in climb.history.events:
-        if earlier is event:
-            break
-        shown.update(earlier.shown if isinstance(earlier, Proposed) else ())
-    return shown

@@ -148,6 +148,13 @@ def _without_cases(source: EvalSource) -> Eval:
     return load_eval(source) if isinstance(source, Eval) else eval_of(locate(source), settings_of(source), ())
 
 
+def _is_on_disk(eval: Eval, variant: Variant, versions: list[Variant]) -> bool:
+    """Whether the files and settings in which the versions differ are this one's."""
+    names = {name for other in versions for name in changed_files(variant, other)}
+    same_settings = all(other.api == variant.api for other in versions) or eval.settings.app.api == variant.api
+    return same_settings and not any(_differs(eval.folder / name, variant.files.get(name)) for name in names)
+
+
 def apply(eval_path: EvalSource, run: str | None = None) -> Applied:
     """Write a climb's saved patch into the user's files, whatever its verdict. By default, the last one saved."""
     eval = _without_cases(eval_path)
@@ -155,6 +162,9 @@ def apply(eval_path: EvalSource, run: str | None = None) -> Applied:
     climb = _saved_climb(store, eval.path.name, run)
     baseline, final = (load_variant(store, one) for one in (climb.provenance.variant, climb.final_variant))
     require_editable(eval, changed_files(baseline, final))  # The climb may have come from a remote.
+    if climb.continues:  # The files may hold the patch of the climb that it continued.
+        versions = [load_variant(store, one) for one in climb.versions]
+        baseline = next((one for one in versions if _is_on_disk(eval, one, versions)), baseline)
     changes = changes_of(eval, baseline, final)
     if not any(_differs(eval.folder / file, after) for file, (_, after) in changes.items()):
         changes = {}

@@ -2,11 +2,11 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError
 from concurrent.futures import wait as wait_for_futures
 from contextlib import ExitStack, contextmanager, suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from anyio.from_thread import start_blocking_portal
 
@@ -47,10 +47,12 @@ class RunContext:
         stack.callback(self.journal.close)
         self._portal = stack.enter_context(start_blocking_portal())
         self._stopped: Future[None] = Future()
+        self._started: list[asyncio.Task[None]] = []
         self._declined = False
         if self.budget:
             stack.callback(self.budget.release)
         stack.callback(self.clean_up, self.gateway.close)
+        stack.callback(self.clean_up, self.cancel_started)
 
     def stop(self, why: Problem) -> None:
         """Make the work in progress, and any later work, raise `why`. Any thread may call this."""
@@ -92,11 +94,29 @@ class RunContext:
         with self.console.progress(label, total) as advance:
             yield self.reporter.counting(label, total, advance)
 
+    def start(self, work: Callable[[], Coroutine[Any, Any, None]]) -> asyncio.Task[None]:
+        """Begin `work` on the event loop, without waiting. It is cancelled if it outlasts the context."""
+
+        async def begin() -> list[asyncio.Task[None]]:
+            return [asyncio.create_task(work())]
+
+        self._started = [task for task in self._started if not task.done()] + self._portal.call(begin)
+        return self._started[-1]
+
+    async def cancel_started(self) -> None:
+        for task in self._started:
+            task.cancel()
+        await asyncio.gather(*self._started, return_exceptions=True)
+
     def consult(self, run_id: str, role: Role, label: str, work: Callable[[Recorder], Awaitable[T]]) -> T:
+        """`consulting`, for a step that waits for it."""
+        return self.afford(lambda: self.wait(lambda: self.consulting(run_id, role, label, work)))
+
+    async def consulting(self, run_id: str, role: Role, label: str, work: Callable[[Recorder], Awaitable[T]]) -> T:
         """Run model work that is no trial, such as a proposal, and store its calls whatever comes of it."""
         recorder = Recorder(self.gateway)
         try:
-            return self.afford(lambda: self.wait(lambda: work(recorder)))
+            return await work(recorder)
         except CallFailed as error:
             if error.fault != "provider" or role not in ("proposer", "triage"):
                 raise
@@ -107,7 +127,7 @@ class RunContext:
             if role == "proposer":
                 self.outlook.proposed(total_cost(call.cost_usd for call in recorder.calls))
             self.keep_calls(run_id, role, label, recorder)
-            self.journal.flush()
+            await asyncio.to_thread(self.journal.flush)
 
     def keep_calls(self, run_id: str, role: Role, label: str, recorder: Recorder) -> None:
         """Store calls that belong to no trial or grade."""

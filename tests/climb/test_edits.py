@@ -20,8 +20,8 @@ with pytest.MonkeyPatch.context() as patch:  # The checkout's `tasks` and `stora
 def test_only_cases_that_cannot_have_shaped_the_edit_are_judged():
     cases = [Case(input=f"case {n}", group="twins" if n in (1, 5) else None) for n in range(6)]
     splits = ["train", "test", "test", "sealed", "sealed", "sealed"]
-    assert edit_design(cases, splits, (), Rules()).judged.tolist() == [1, 2, 3, 4, 5]
-    assert edit_design(cases, splits, {cases[n].input_key for n in (1, 3)}, Rules()).judged.tolist() == [2, 3, 4]
+    assert sorted(edit_design(cases, splits, (), Rules()).judged) == [1, 2, 3, 4, 5]
+    assert sorted(edit_design(cases, splits, {cases[n].input_key for n in (1, 3)}, Rules()).judged) == [2, 3, 4]
 
 
 @pytest.mark.parametrize(("sealed", "judged"), [(0, 20), (9, 29), (10, 10)])

@@ -5,8 +5,6 @@ from statistics import fmean
 
 import pytest
 
-from evalclimb.stats.noise import BREAKS
-
 with pytest.MonkeyPatch.context() as patch:  # The checkout's `tasks` and `storage` must not stay importable.
     patch.syspath_prepend(Path(__file__).parents[2])
     from benchmarks.verdicts.checks import COST_STORIES, MARGIN, cost_climb, follows_advice
@@ -56,7 +54,7 @@ def test_a_variant_worse_than_the_margin_is_rarely_merged(size):
 
 @pytest.mark.parametrize("world", ["plain", "deterministic"])
 def test_the_noise_check_gives_the_power_that_it_promised(world):
-    assert 0.72 <= fmean(follows_advice(KINDS[world], 150, seed, 0.08, BREAKS)[0] for seed in range(150)) <= 0.93
+    assert 0.72 <= fmean(follows_advice(KINDS[world], 150, seed, 0.08, True)[0] for seed in range(150)) <= 0.93
 
 
 def test_it_gains_as_much_as_its_peers_for_fewer_calls():

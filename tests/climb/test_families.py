@@ -90,5 +90,5 @@ def test_a_stored_split_that_cuts_through_families_ends_with_each_on_its_most_ex
 def test_one_huge_family_goes_to_train_and_leaves_the_verdict_its_power():
     cases = [*family_cases(1, 200), *(Case(id=str(n), input=f"ticket {n}") for n in range(100))]
     sides = assign(cases, {}, 0)
-    assert set(sides[:200]) == {"train"} and Counter(sides[200:]) == {"train": 28, "test": 22, "sealed": 50}
+    assert set(sides[:200]) == {"train"} and Counter(sides[200:]) == {"train": 20, "test": 30, "sealed": 50}
     assert Design(cases, sides, Rules()).largest == 1

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from evalclimb.climb.search.design import Rules
+from evalclimb.climb.search.forecast import Volatility, informative_first
 from evalclimb.climb.search.search import Search
 from evalclimb.climb.search.trial_source import Outcomes
 from evalclimb.climb.split import assign
@@ -107,11 +108,11 @@ def test_a_patch_that_perfects_nearly_right_answers_is_kept():
     assert climb.attempt(climb.base * 1.0).kept and climb.search.verdict().merge
 
 
-def test_a_useless_patch_costs_only_the_failing_train_cases():
-    climb = Climb()
-    judgement = climb.attempt(climb.base)
-    assert judgement.trials == (~climb.base & (climb.splits == "train")).sum()
-    assert judgement.test_gain is None and judgement.level is None
+def test_a_useless_patch_costs_a_first_batch_and_the_failing_train_cases():
+    climb = Climb(400)
+    judgement, failing = climb.attempt(climb.base), np.flatnonzero(~climb.base & (climb.splits == "train"))
+    assert set(failing) <= {case for variant, case, *_ in climb.asked if variant == "v1"}
+    assert judgement.trials <= len(failing) + 20 and judgement.level is None
 
 
 def test_a_kept_patch_reports_its_gains_and_its_level():
@@ -120,7 +121,110 @@ def test_a_kept_patch_reports_its_gains_and_its_level():
     assert climb.start.train == pytest.approx(climb.base[train].mean())
     assert judgement.level.train == pytest.approx(climb.fixing(0, 1)[train].mean())
     assert judgement.train_gain.mean == pytest.approx(judgement.level.train - climb.start.train)
-    assert judgement.trials < (climb.splits != "sealed").sum()
+    assert judgement.fixed == tuple(np.flatnonzero(train & (climb.kind < 2))) and not judgement.broke
+    assert np.nanmean(climb.search.train_scores()) == pytest.approx(judgement.level.train)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_narrow_fix_that_breaks_nothing_is_never_dropped_early(seed):
+    climb = Climb(600, Rules(seed=seed))
+    for _ in range(4):
+        climb.attempt(climb.base & (climb.kind < 8))
+    scores = climb.base.copy()
+    scores[[np.flatnonzero(~climb.base & (climb.splits == split))[seed] for split in ("train", "test")]] = True
+    assert climb.attempt(scores).kept
+
+
+def test_a_patch_that_does_harm_is_dropped_long_before_the_last_case_and_names_what_it_broke():
+    climb = Climb(600)
+    judgement = climb.attempt(climb.fixing(0) & (climb.kind < 6))
+    assert "regression" in judgement.reason and judgement.trials < 0.3 * (climb.splits != "sealed").sum()
+    assert judgement.broke and all(climb.splits[case] == "train" and climb.kind[case] >= 6 for case in judgement.broke)
+
+
+def test_cases_that_patches_keep_changing_run_first():
+    rng, volatility, everywhere = np.random.default_rng(0), Volatility(300, 1.0), np.ones(300, bool)
+    touchy, failing = np.arange(300) % 5 == 0, np.arange(300) < 100
+    for _ in range(10):
+        volatility.record(touchy * (rng.random(300) < 0.7) * 1.0, everywhere, failing)
+    order = informative_first(np.arange(300), volatility.weights(failing), rng)
+    assert sorted(order) == list(range(300)) and touchy[order[:40]].mean() > 0.5 > 10 * touchy[order[-100:]].mean()
+
+
+def test_patches_race_together_and_the_best_is_kept():
+    climb = Climb(400)
+    climb.apps |= {"none": App(climb.base), "small": App(climb.fixing(0)), "large": App(climb.fixing(1, 2, 3))}
+    judged = climb.search.race(["none", "small", "large"])
+    assert [(one.variant, one.kept) for one in judged] == [("none", False), ("large", True)]
+    ran = [variant for variant, *_ in climb.asked if variant != "base"]
+    assert set(ran[:60]) == {"none", "small", "large"} and ran.count("small") < ran.count("large") / 2
+    assert len(set(climb.asked)) == len(climb.asked)
+
+
+def test_with_no_sealed_case_patches_meet_the_test_cases_one_at_a_time_and_only_after_a_rise_on_train():
+    climb = Climb(60, pinned_train=30)
+    climb.apps |= {"even": App(climb.fixing(0) & (climb.kind < 9)), "good": App(climb.fixing(0))}
+    assert [one.variant for one in climb.search.race(["even", "good"])] == ["even"]
+    assert climb.search.gated == 0 and climb.search.opening() is None
+
+
+def test_one_proposal_at_a_time_until_a_revert_and_an_end_when_patches_stop_paying():
+    climb = Climb(rules=Rules(parallel=4))
+    pace = climb.search.pace
+    assert climb.attempt(climb.fixing(0)).kept and pace.at_once == 1
+    for _ in range(9):
+        climb.attempt(climb.fixing(0))
+    assert (pace.at_once, pace.stopped_paying) == (4, None)
+    assert climb.attempt(climb.fixing(0, 1)).kept
+    for number in range(10):
+        assert not pace.stopped_paying
+        climb.attempt(climb.fixing(0, 1) | (climb.splits == "train") * (number % 2 == 1))
+    assert "stopped paying" in pace.stopped_paying
+
+
+def opened(climb, used=None):
+    moves = []
+    while opening := climb.search.opening(used):
+        moves.append(opening)
+        climb.search.open(opening)
+    return moves
+
+
+def test_sealed_cases_open_when_train_has_no_failure_and_the_verdict_does_without_them():
+    climb = Climb(300)
+    scores = climb.fixing(0, 1, 2) | (climb.splits == "train")
+    assert not opened(climb) and climb.attempt(scores).kept and climb.search.finished
+    (move,) = opened(climb)
+    assert (move.was, move.now, len(move.cases), climb.search.finished) == ("sealed", "train", 30, None)
+    assert set(np.flatnonzero(climb.search.train_scores() < 1)) == {case for case in move.cases if not scores[case]}
+    assert climb.search.verdict().merge
+    assert not {case for _, case, _, fresh in climb.asked if fresh} & set(move.cases)
+
+
+def test_enough_stay_sealed_and_no_case_that_a_verdict_has_used_is_opened():
+    for size, left in (44, 20), (300, 100), (6000, 4365):
+        climb = Climb(size)
+        climb.attempt(np.ones(size, bool))
+        opened(climb)
+        assert len(climb.search.design.sealed) == left and not climb.search.design.joined
+    climb, used = Climb(300), np.arange(300) % 7 > 0
+    climb.attempt(np.ones(300, bool))
+    moved = [case for move in opened(climb, used) if move.was == "sealed" for case in move.cases]
+    assert moved and not used[moved].any()
+
+
+def test_a_climb_with_few_train_failures_starts_with_some_of_the_test_cases():
+    climb = Climb(80)
+    asked, moves = len(climb.asked), opened(climb)
+    assert {(move.was, move.now) for move in moves} == {("test", "train")} and len(climb.asked) == asked
+    assert len(climb.search.design.test) >= 0.44 * 40 and len(climb.search.design.sealed) == 40
+
+
+def test_the_noise_estimate_learns_how_much_this_climb_breaks():
+    gentle, rough = Climb(400), Climb(400)
+    first = gentle.search.noise().detectable_gain
+    assert gentle.attempt(gentle.fixing(0, 1)).kept and rough.attempt(rough.fixing(0, 1, 2, 3) & (rough.kind < 7)).kept
+    assert gentle.search.noise().detectable_gain < first / 2 and rough.search.noise().detectable_gain > first
 
 
 def random_climb(seed):

@@ -12,6 +12,7 @@ from evalclimb.climb.search.trial_source import Outcomes
 from evalclimb.climb.search.verdict import decide
 from evalclimb.core.records import Case
 from evalclimb.stats.bounds import lower_bound, p_value
+from evalclimb.stats.looks import plan_looks
 from evalclimb.stats.tries import Try, candidates
 
 
@@ -118,6 +119,34 @@ def test_a_look_after_one_repeat_spends_a_tenth_of_the_level():
     clear, narrow = (verdict_on([1] * wins + [0] * 20, rules=Rules(repeats=3)) for wins in (12, 6))
     assert clear.merge and "1 repeat." in clear.method and "at 0.25%" in clear.method
     assert narrow.merge and "3 repeats." in narrow.method and "at 2.25%" in narrow.method
+
+
+@pytest.mark.parametrize("clusters", [1, 99, 200, 5000, 100_000])
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_the_looks_share_the_level_and_the_last_has_most_of_it(clusters, repeats):
+    looks = plan_looks(clusters, repeats)
+    assert sum(look.share for look in looks) == pytest.approx(1) and looks[-1].share > 0.75
+    assert looks[-1][:2] == (clusters, repeats) and all(look.clusters >= min(100, clusters) for look in looks)
+
+
+def test_a_clear_gain_or_loss_ends_the_verdict_early_with_a_wider_interval():
+    rng = np.random.default_rng(0)
+    before, after = rng.random((2, 4000)) < [[0.5], [0.7]]
+    gain, loss = verdict_on(after, before * 1.0), verdict_on(before, after * 1.0)
+    assert gain.merge and gain.gain.cases <= 500 and gain.gain.low < 0.2 < gain.gain.high
+    assert "random part of 4,000" in gain.method and "at 0.0375%" in gain.method
+    assert not loss.merge and loss.gain.cases <= 250
+
+
+def test_a_verdict_that_must_settle_a_loss_goes_on_where_a_climbs_would_stop():
+    before, after = np.random.default_rng(0).random((2, 4000)) < [[0.5], [0.44]]
+    climb, edit = (verdict_on(after, before * 1.0, rules=Rules(repeats=1, settle_loss=on)) for on in (False, True))
+    assert climb.gain.high > 0 > edit.gain.high and climb.gain.cases < edit.gain.cases
+
+
+def test_stopping_early_keeps_the_level_on_skewed_scores():
+    draws = np.random.default_rng(0).random((150, 900))
+    assert sum(verdict_on(np.where(draw < 0.01, 0, 0.5 / 0.99), 0.5).merge for draw in draws) <= 5
 
 
 @pytest.mark.parametrize(("price", "merge"), [(0.97, False), (0.8, True)])

@@ -1,11 +1,16 @@
 """What was proposed and found in a climb, which is all that a replay needs beside the stored trials."""
 
+from collections import Counter
+from itertools import takewhile
+
 from pydantic import BaseModel
 
-from evalclimb.climb.moves import Phase
+from evalclimb.climb.moves import Phase, Tried
 from evalclimb.climb.proposers.triage import Diagnosis
 from evalclimb.core.evidence import Proposal
-from evalclimb.core.results import Finding
+from evalclimb.core.records import Split
+from evalclimb.core.results import ClimbResult, Finding
+from evalclimb.core.text import plural
 
 
 class Proposed(BaseModel):
@@ -15,6 +20,8 @@ class Proposed(BaseModel):
     failure: str | None = None
     shown: list[str] = []
     """The ids of the train cases whose text the proposer was given. Only those can be pasted."""
+    follows: bool = False
+    """It was asked for together with the proposal before it."""
 
 
 class Triaged(BaseModel):
@@ -30,8 +37,63 @@ class Triaged(BaseModel):
         return any(finding.approved for finding in self.findings)
 
 
+class Opened(BaseModel):
+    """Cases that moved to a more exposed split."""
+
+    cases: list[str]
+    was: Split
+    now: Split
+
+
+Event = Proposed | Triaged | Opened
+
+
+class Earlier(BaseModel):
+    """The climb that this one continues."""
+
+    result: ClimbResult
+    tried: list[Tried]
+    shown: list[str]
+    candidates: float
+    """How many variants its test cases could have chosen."""
+
+
 class History(BaseModel):
-    events: list[Proposed | Triaged] = []
+    events: list[Event] = []
+    ahead: list[Proposed] = []
+    """Proposals that are paid for, and whose turn has not come."""
+    earlier: Earlier | None = None
+    tried: list[Tried] = []
+    """What the climb had tried by its end, for one that continues it."""
+
+    def batch_at(self, position: int) -> list[Proposed]:
+        """The proposals that were asked for together, if the event at this position is the first of them."""
+        later = self.events[position + 1 :]
+        rest = takewhile(lambda event: isinstance(event, Proposed) and event.follows, later)
+        return [event for event in (*self.events[position : position + 1], *rest) if isinstance(event, Proposed)]
+
+    def proposal_at(self, position: int) -> Proposed:
+        event = self.events[position]
+        assert isinstance(event, Proposed)
+        return event
+
+    def shown(self, until: Proposed | None = None) -> set[str]:
+        """The cases that the proposer was shown: all of them, or those for this proposal and the ones before it."""
+        shown = {*(self.earlier.shown if self.earlier else ()), *(until.shown if until else ())}
+        before = takewhile(lambda event: event is not until, self.events)
+        return shown.union(*(event.shown for event in before if isinstance(event, Proposed)))
+
+    def first_splits(self, splits: dict[str, Split]) -> dict[str, Split]:
+        """The splits, by case id, as they were before this climb opened any case."""
+        first = dict(splits)
+        for event in (event for event in reversed(self.events) if isinstance(event, Opened)):
+            first |= {name: event.was for name in event.cases if first.get(name) == event.now}
+        return first
+
+    def openings_in_words(self, since: int = 0) -> str:
+        moves = Counter((e.was, e.now) for e in self.events[since:] if isinstance(e, Opened) for _ in e.cases)
+        said = [f"{plural(count, f'{was} case')} to {now}" for (was, now), count in moves.items()]
+        return f"The climb was short of failures, so it moved {' and '.join(said)}, for good." if said else ""
 
     @property
     def triages(self) -> list[Triaged]:

@@ -1,17 +1,31 @@
 """The state of a climb between two rounds, and how each event changes it. Nothing here runs a trial."""
 
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel
 
-from evalclimb.climb.history import Proposed, Triaged
+from evalclimb.climb.history import Earlier, Proposed, Triaged
 from evalclimb.climb.moves import Move, Tried
+from evalclimb.climb.search.opening import Opening
 from evalclimb.core.evidence import PastRound
 from evalclimb.core.results import Cause, Check, Finding, Level, Noise, Round
 from evalclimb.core.text import plural
 
-SearchStep = str | tuple[int, ...]
-"""A variant that the search ran, or the numbers of the train cases that it set aside."""
+
+@dataclass(frozen=True)
+class Raced:
+    variants: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SetAside:
+    cases: tuple[int, ...]
+
+
+SearchStep = Raced | SetAside | Opening
 
 _FAILED_PROPOSALS = 3
 _NO_PROPOSAL = "The proposer had no further proposal."
@@ -23,10 +37,16 @@ class ClimbState(BaseModel, frozen=True):
     noise: Noise
     best: str
     """The id of the variant that is ahead."""
-    search_steps: tuple[SearchStep, ...]
-    """The search is a pure function of these and of stored trials, so they stand for it. The first is the baseline."""
+    search_steps: tuple[SearchStep, ...] = ()
+    """The search is a pure function of these and of stored trials, so they stand for it."""
     played: int = 0
     """How many events of the climb's history have been applied."""
+    waiting: tuple[int, ...] = ()
+    """The places in the history of the proposals that have no round yet."""
+    distinct: int | None = None
+    """How many different patches there were, when some that were asked for together came out the same."""
+    earlier_patches: int = 0
+    """How many of the rounds are patches of the climb that this one continues."""
     rounds: tuple[Round, ...] = ()
     told: tuple[PastRound, ...] = ()
     """The rounds as the proposer may know them."""
@@ -45,32 +65,58 @@ class ClimbState(BaseModel, frozen=True):
     """Why the proposer is not asked again."""
     move: Move | None = None
     """What the next round tries, unless the history holds that round already."""
-    triage_next: bool = False
+    next: Literal["round", "triage", "opening"] = "round"
     stopped: str | None = None
     """Why there is no further round."""
 
     def changed(self, **fields: Any) -> Self:
         return self.model_copy(update=fields)
 
-    def after_no_proposal(self, event: Proposed, can_triage: bool) -> Self:
-        state = self.changed(tried=(*self.tried, Tried(event.phase, None, False, False)))
-        if event.phase != "prompt":
+    @property
+    def before_round_one(self) -> bool:
+        return self.triaged is None and len(self.told) == self.earlier_patches and not self.waiting
+
+    @property
+    def since_keep(self) -> int:
+        """How many patches have been proposed since the last one that was kept."""
+        return len(self.waiting) + len(list(takewhile(lambda past: past.decision != "kept", reversed(self.told))))
+
+    def continuing(self, earlier: Earlier) -> Self:
+        rounds = earlier.result.rounds
+        told = tuple(_as_told(round) for round in rounds if round.decision != "triage")
+        return self.changed(rounds=tuple(rounds), told=told, earlier_patches=len(told), tried=tuple(earlier.tried))
+
+    def after_step(self, step: SearchStep) -> Self:
+        return self.changed(search_steps=(*self.search_steps, step))
+
+    def after_proposals(self, batch: Sequence[Proposed], can_triage: bool) -> Self:
+        """The state with these proposals waiting. The proposer is only given up when none of them is a patch."""
+        changes = [event.proposal and (event.proposal.files, event.proposal.settings) for event in batch]
+        new = [n for n, change in enumerate(changes) if change and change not in changes[:n]]
+        waiting = tuple(self.played + n for n, event in enumerate(batch) if n in new or event.failure)
+        state, phase = self.changed(played=self.played + len(batch), waiting=waiting), batch[0].phase
+        if new:
+            repeated = len(new) < sum(map(bool, changes))
+            return state.changed(failed_in_a_row=0, distinct=len(new) if repeated else self.distinct)
+        if failures := [event.failure for event in batch if event.failure]:
+            failed = self.failed_in_a_row + len(failures)
+            given_up = f"{failed} proposals in a row failed. {failures[-1]}" if failed >= _FAILED_PROPOSALS else None
+            return state.changed(failed_in_a_row=failed, no_more_proposals=given_up or self.no_more_proposals)
+        state = state.changed(tried=(*self.tried, Tried(phase, None, False, False)))
+        if phase != "prompt":
             return state
         if can_triage and self.triaged != self.best:
             return state.changed(out_of_ideas=True)
         return state.changed(no_more_proposals=_NO_PROPOSAL)
 
-    def after_round(self, event: Proposed, round: Round, tried: Tried) -> Self:
-        failed = self.failed_in_a_row + 1 if event.failure else 0
-        told = round.model_dump(include=set(PastRound.model_fields))
+    def after_round(self, position: int, round: Round, tried: Tried, fixed: list[str], broke: list[str]) -> Self:
+        """The state once the proposal at this place in the history has its round."""
         state = self.changed(
+            waiting=tuple(other for other in self.waiting if other != position),
             rounds=(*self.rounds, round),
-            told=(*self.told, PastRound.model_validate(told)),
+            told=(*self.told, _as_told(round).model_copy(update={"fixed": fixed, "broke": broke})),
             tried=(*self.tried, tried),
-            failed_in_a_row=failed,
         )
-        if failed == _FAILED_PROPOSALS:
-            return state.changed(no_more_proposals=f"{failed} proposals in a row failed. {event.failure}")
         if round.decision != "kept":
             return state
         aside = {case: cause for case, cause in self.aside.items() if cause != "variance"}
@@ -103,3 +149,7 @@ class ClimbState(BaseModel, frozen=True):
         reason += f" Fixes were approved for {plural(fixed, 'case')}, and every variant was graded again." * event.fixed
         round = Round(number=len(self.rounds) + 1, decision="triage", reason=reason, findings=event.findings)
         return state.changed(rounds=(*self.rounds, round))
+
+
+def _as_told(round: Round) -> PastRound:
+    return PastRound.model_validate(round.model_dump(include=set(PastRound.model_fields)))

@@ -36,8 +36,6 @@ class Example(BaseModel, frozen=True):
     why_hard: str | None = None
     diagnosis: str | None = None
     """Why it fails, if triage has looked at this version."""
-    earlier_version: bool = False
-    """The current version was not run on this case, so the attempts are an earlier version's."""
     score: float
     attempts: list[Attempt]
     """The case's trials, worst first."""

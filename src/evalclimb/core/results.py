@@ -174,6 +174,14 @@ class ClimbResult(RunResult, frozen=True):
     split: dict[Split, int]
     uses: dict[Split, int]
     """Over all climbs on this store: patches gated by the test cases, and verdicts that opened the sealed ones."""
+    continues: str | None = None
+    """The id of the climb that this one added rounds to. `rounds` begins with that climb's."""
+
+    @property
+    def versions(self) -> list[str]:
+        """The baseline, and each variant that was kept."""
+        kept = (round.variant for round in self.rounds if round.decision == "kept" and round.variant)
+        return [self.provenance.variant, *kept]
 
 
 class Against(BaseModel, frozen=True):

@@ -11,12 +11,15 @@ from evalclimb.core.text import plural
 from evalclimb.stats.arrays import Floats
 from evalclimb.stats.bounds import p_value
 from evalclimb.stats.intervals import Groups, cluster_numbers, mean_variance
+from evalclimb.stats.looks import plan_looks
 from evalclimb.stats.sizes import joins, largest_cluster, sizes
-from evalclimb.stats.tries import FIRST_TRY, INTERIM_SHARE, candidates
+from evalclimb.stats.tries import FIRST_TRY, candidates
 
 POWER = 0.8
 BREAKS = 0.45
 """Real patches flip cases both ways: real prompts break 0.4 to 0.5 cases for each one that they fix."""
+CHURN = 0.55
+"""However little it gains, a real patch breaks a share of the cases: up to this multiple of their scores' variance."""
 MOST_REPEATS = 10
 
 
@@ -50,11 +53,17 @@ def variance_from_reruns(scores: Floats) -> float | None:
 
 
 def measure(
-    scores: Floats, groups: Groups, min_gain: float, plan: VerdictPlan | None = None, repeats: int | None = None
+    scores: Floats,
+    groups: Groups,
+    min_gain: float,
+    plan: VerdictPlan | None = None,
+    repeats: int | None = None,
+    broken: float | None = None,
 ) -> Noise:
     """The variance components and the minimum detectable gain of `scores`: cases by repeats, NaN where one is missing.
 
     The verdict follows `plan`, by default a first try on the usual split, with up to `repeats` trials of each case.
+    `broken` is the share of the cases that the patch breaks, where a climb has seen that.
     """
     cases, repeats = len(scores), repeats or int(scores.shape[1])
     counts = (~np.isnan(scores)).sum(axis=1)
@@ -64,12 +73,14 @@ def measure(
     means = np.nansum(scores[seen], axis=1) / counts[seen]
     variance = mean_variance(means, clusters[seen])[0]
     from_reruns = variance_from_reruns(scores) or 0.0
+    between = max(float(means.var()) - (rerun or 0) * float((1 / counts[seen]).mean()), 0.0) if seen.any() else 0.0
     # Cases of one cluster tend to be fixed and broken together. This is Kish's design effect, at a correlation of 1.
     members = np.minimum(np.bincount(clusters), plan.largest)
     design_effect = float(members @ members) / max(int(members.sum()), 1) or 1.0
 
     def proves(gain: float, verdict: VerdictPlan, times: int) -> bool:
-        return _proves(gain, verdict, design_effect, rerun, times)
+        breaks = usual_breaks(gain, between) if broken is None else broken
+        return _proves(gain, breaks, verdict, design_effect, rerun, times)
 
     enough = next((r for r in range(1, max(MOST_REPEATS, repeats) + 1) if proves(min_gain, plan, r)), None)
     detectable = min(bisect_left(range(1001), True, key=lambda g: proves(g / 1000, plan, repeats)) / 1000, 1.0)
@@ -89,6 +100,11 @@ def measure(
     return noise.model_copy(update={"advice": _advice(noise, plan.cases, repeats)})
 
 
+def usual_breaks(gain: float, variance: float) -> float:
+    """The share of the cases that a real patch with this gain breaks, where the cases' scores have this variance."""
+    return max(gain * BREAKS / (1 - BREAKS), CHURN * variance)
+
+
 def _default_plan(cases: int, largest: int) -> VerdictPlan:
     _, test, sealed = sizes(cases).values()
     if joins(test, sealed):
@@ -96,20 +112,22 @@ def _default_plan(cases: int, largest: int) -> VerdictPlan:
     return VerdictPlan(sealed, largest, FIRST_TRY.level())
 
 
-def _proves(gain: float, plan: VerdictPlan, design_effect: float, rerun: float | None, repeats: int) -> bool:
+def _proves(
+    gain: float, breaks: float, plan: VerdictPlan, design_effect: float, rerun: float | None, repeats: int
+) -> bool:
     """Whether the verdict has 80% power at this true gain: its test passes a sample at the gain's 20th percentile."""
     from scipy.special import ndtri
 
     effective_n = plan.cases / design_effect
     if effective_n < 1:
         return False
-    flips = min(gain * (1 + BREAKS) / (1 - BREAKS), 1.0)
+    flips = min(gain + 2 * breaks, 1.0)
     reruns = 2 * (rerun or 0) / repeats / design_effect
     low_gain = gain - float(ndtri(POWER)) * math.sqrt((flips - gain**2 + reruns) / effective_n)
     # The clusters that were fixed and those that were broken; and the others, which reruns move a little either way.
     changes = np.array([1, -1, math.sqrt(reruns), -math.sqrt(reruns)])
     shares = np.array([flips + low_gain, flips - low_gain, 1, 1]) / 2
-    level = plan.level * (1 - INTERIM_SHARE if repeats > 1 and rerun != 0 else 1)
+    level = plan.level * plan_looks(int(effective_n), 1 if rerun == 0 else repeats)[-1].share
     worst = -max(plan.largest, design_effect)
     return low_gain > 0 and p_value(design_effect * changes, worst, effective_n * shares) <= level
 

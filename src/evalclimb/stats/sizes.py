@@ -8,8 +8,9 @@ from evalclimb.core.records import Split
 from evalclimb.stats.arrays import Ints
 
 FEWEST_TO_SEAL = 40
-_MOST_SEARCHED = (0.28, 4.5), (0.22, 3.4)
-"""The most that train and test get: a share of the cases, and a multiple of their square root."""
+_FEWEST_TRAIN = 12
+_MOST_TRAIN, _MOST_TEST = 10, 20
+"""The most cases that train and test get, as multiples of the cube root of all."""
 
 
 def sizes(cases: int) -> dict[Split, int]:
@@ -17,9 +18,16 @@ def sizes(cases: int) -> dict[Split, int]:
     if cases < FEWEST_TO_SEAL:
         train = max(round(0.4 * cases), 1)
         return {"train": train, "test": cases - train, "sealed": 0}
-    # Every round pays for train and test, and gains little from more of them. The verdict is paid for once.
-    train, test = (round(min(share * cases, scale * math.sqrt(cases))) for share, scale in _MOST_SEARCHED)
+    # Every round pays for train and test, and gains little from more of them. Test, which no proposer reads, is the
+    # better judge of a patch. Train takes cases from it when there are few failures to read.
+    train = max(_FEWEST_TRAIN, round(min(cases / 5, _MOST_TRAIN * math.cbrt(cases))))
+    test = min(cases // 2 - train, round(_MOST_TEST * math.cbrt(cases)))
     return {"train": train, "test": test, "sealed": cases - train - test}
+
+
+def fewest_sealed(cases: int) -> int:
+    """How many cases stay sealed when a climb opens some: a third, and so many that train and test at most treble."""
+    return max(math.ceil(cases / 3), FEWEST_TO_SEAL // 2, cases - 3 * (cases - sizes(cases)["sealed"]))
 
 
 def joins(test: int, sealed: int) -> bool:

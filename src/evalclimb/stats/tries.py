@@ -1,4 +1,4 @@
-"""Alpha spending: how the probability of a wrong merge is divided between tries, looks and candidate variants.
+"""Alpha spending: how the probability of a wrong merge is divided between tries and candidate variants.
 
 Each division is a weighted Bonferroni correction, so it needs no independence.
 """
@@ -9,8 +9,6 @@ from typing import Literal, NamedTuple
 
 ALPHA = 0.025
 """The one-sided significance level of the first try. All later tries together get as much again."""
-INTERIM_SHARE = 0.1
-"""The share of a try's level that goes to the interim look after one repeat, when more repeats may follow."""
 
 GateResult = Literal["kept", "flat", "other"]
 """What the test cases said of a patch: it was kept, they stayed flat, or it was reverted for another reason."""

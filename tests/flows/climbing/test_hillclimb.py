@@ -112,7 +112,7 @@ def test_a_tight_budget_ends_the_rounds_and_still_pays_for_the_verdict(tmp_path,
     def app(request):
         return reply(router(request), input_tokens=100, output_tokens=60)
 
-    steps = [append(FIX)] + [append(lambda request, n=n: f"note {n}\n" + memorise(request)) for n in range(40)]
+    steps = [append(FIX)] + [append(f"refund -> returns\ninvoice -> x\npassword -> x{n}\n") for n in range(40)]
     provider.behave = scripted(*steps, app=app)
     proposer = {"model": "claude-haiku-5-5", "max_tokens": 2000}
     result = hillclimb(climbable(tmp_path, budget_usd=0.4, climb={"rounds": 40, "proposer": proposer}))
@@ -123,7 +123,7 @@ def test_a_tight_budget_ends_the_rounds_and_still_pays_for_the_verdict(tmp_path,
 def test_an_outage_in_mid_climb_resumes_without_paying_twice(tmp_path, provider):
     working = scripted(append(memorise), append(FIX))
     provider.behave = lambda request: Error(500) if FIX in system_of(request) else working(request)
-    path = climbable(tmp_path)
+    path = climbable(tmp_path, climb={"parallel": 1})
     with pytest.raises(Unfinished):
         hillclimb(path)
     assert (tmp_path / "prompt.md").read_text() == PROMPT

@@ -96,9 +96,13 @@ def test_a_function_reads_the_apps_code_and_past_patches_but_no_answers(tmp_path
     assert not [case["id"] for case in held if case["input"].split()[0] in json.dumps([texts, evidence.model_dump()])]
     assert sum(path.startswith("train/") for path in texts) == evidence.train_cases == 40
     assert "+invoice -> bugs" in texts["rounds/1/patch.diff"]
+    for verb in ("fixed", "broke"):
+        ids = getattr(evidence.rounds[0], verb)
+        assert {path for path in texts if f"/{verb}/" in path} == {f"rounds/1/{verb}/{name}.md" for name in ids}
+    assert "Attempt 1: score 1" in texts[f"rounds/1/fixed/{evidence.rounds[0].fixed[0]}.md"]
     for case in (*evidence.failures, *evidence.passes):
         text = texts[f"train/{'passing' if case.score == 1 else 'failing'}/{case.id}.md"]
-        assert ("earlier version" in text) == case.earlier_version
+        assert case.input in text
     line = len(PROMPT.splitlines()) + 2
     pasted = next(one for one in result.rounds if one.decision == "rejected")
     assert f"case {cases[1]['id']}, in line {line} of prompt.md" in pasted.public_reason

@@ -1,7 +1,9 @@
-"""What stays fixed through one climb: the user's rules, and which cases play which part."""
+"""The user's rules for one climb, and which cases play which part."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -22,8 +24,12 @@ class Rules:
     min_gain: float = 0.05
     margin: float = 0.05
     seed: int = 0
+    parallel: int = 1
+    """The most proposals that are asked for at once."""
     no_worse: bool = False
     """Under a quality goal, ask only for proof that the score fell by less than the margin."""
+    settle_loss: bool = False
+    """Let the verdict go on while it may still prove a loss, even when it can no longer say merge."""
 
 
 class Design:
@@ -31,17 +37,45 @@ class Design:
 
     def __init__(self, cases: Sequence[Case], splits: Sequence[Split], rules: Rules) -> None:
         self.rules, self.size = rules, len(cases)
-        self.train, self.test, self.sealed = (np.flatnonzero([s == split for s in splits]) for split in SPLITS)
+        self.must_pass: Bools = np.array([case.must_pass for case in cases])
+        self.pinned: Bools = np.array([case.split is not None for case in cases])
+        self.clusters: Ints = np.array(clusters(cases), np.intp)
+        self._ranks: Ints = np.random.default_rng([abs(rules.seed), self.size]).permutation(self.size)[self.clusters]
+        self._deal(np.array([SPLITS.index(split) for split in splits], np.intp))
+
+    def _deal(self, splits: Ints) -> None:
+        self._splits = splits
+        self.train, self.test, self.sealed = (np.flatnonzero(splits == number) for number in range(len(SPLITS)))
         self.searched: Ints = np.concatenate([self.train, self.test])
         """The cases that the search may run."""
-        self.must_pass: Bools = np.array([case.must_pass for case in cases])
-        self.clusters: Ints = np.array(clusters(cases), np.intp)
         sealed, test = self._apart(self.sealed, self.searched), self._apart(self.test, self.train)
         self.joined = joins(len(test), len(sealed))
         """Whether the test cases join the sealed ones in the verdict."""
-        self.judged: Ints = self._apart(np.concatenate([self.test, self.sealed]), self.train) if self.joined else sealed
-        """The cases that give the verdict."""
+        judged = self._apart(np.concatenate([self.test, self.sealed]), self.train) if self.joined else sealed
+        self.judged: Ints = self.shuffled(judged)
+        """The cases that give the verdict, in the order in which it runs them."""
         self.largest = largest_cluster(self.clusters, self.judged)
+
+    def shuffled(self, cases: Ints) -> Ints:
+        """The cases in a random order that the seed fixes, with those of one cluster as neighbours."""
+        return cases[np.argsort(self._ranks[cases], kind="stable")]
+
+    def moved(self, cases: Ints, split: Split) -> Self:
+        """The design with these cases in another split."""
+        design, splits = copy(self), self._splits.copy()
+        splits[cases] = SPLITS.index(split)
+        design._deal(splits)
+        return design
+
+    @property
+    def judged_clusters(self) -> int:
+        return len(np.unique(self.clusters[self.judged]))
+
+    def up_to(self, count: int) -> Self:
+        """The design whose verdict has only the first so many clusters."""
+        design, ranks = copy(self), self._ranks[self.judged]
+        design.judged = self.judged[np.isin(ranks, np.unique(ranks)[:count])]
+        return design
 
     def _apart(self, cases: Ints, exposed: Ints) -> Ints:
         """The cases with no near-duplicate among the exposed ones. Only pins can put a cluster in two splits."""

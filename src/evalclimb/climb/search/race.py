@@ -1,231 +1,152 @@
-"""The keep rule: a race of one challenger against the incumbent, which ends as soon as the challenger cannot win.
+"""The race of one challenger against the incumbent on quality, which ends as soon as the rest is not worth running.
 
 This is a heuristic that saves trials. It claims no error rate: only the verdict does.
 """
 
 import math
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from evalclimb.climb.search.design import Design
-from evalclimb.climb.search.guardrails import RESOURCES, lost_check, must_pass_check, resource_checks, worsened
-from evalclimb.climb.search.totals import CaseTotals, VariantTotals
-from evalclimb.core.results import Check, Estimate
-from evalclimb.core.text import plural
-from evalclimb.stats.arrays import Bools, Floats, Ints
-from evalclimb.stats.intervals import paired
+from evalclimb.climb.search.forecast import Forecast, Volatility, expected_improvement, informative_first
+from evalclimb.climb.search.pair import Pair, Reverted
+from evalclimb.climb.search.totals import Need
+from evalclimb.stats.arrays import Bools, Ints
 
-KEEP_MARGIN = 0.6
+KEEP_MARGIN = 0.25
 """How many standard errors train and test together must rise by."""
-DISAGREEMENT = 0.3
-"""On a noisy app, a change in a case's expected score beyond this is checked with repeats."""
-MOST_REPEATS = 3
-SMALLEST_BATCH = 16
-SAMPLE_Z = 2.2
-"""The z of the Poisson score bound on the breaks among the passing cases that were not run."""
-TOLERATED_LOSS = 0.02, 1.5
-"""How far that bound may exceed the gain: a share of the cases, plus a multiple of the standard error from reruns."""
-ABOUT_THE_SAME = 1.1, 1.5
-"""Under a cost or latency goal, the ratio to the lowest so far that a quality patch may have: at first, and at most."""
+PRICE = 0.04
+"""The improvement, in cases, that a patch which is behind must promise for each change among the cases left to run."""
+FIRST_SHARE, SMALLEST_BATCH, GROWTH = 0.1, 8, 1.5
+"""The first batch is this share of the cases, or that many. Each further batch multiplies the cases run by `GROWTH`."""
+
+NO_TRAIN_GAIN = "No train gain: it fixes no more failing train cases than chance would, so it was run no further."
 FLAT_TEST = "Train rose and test stayed flat: suspected overfitting."
+_REGRESSION = "A regression: it fixes some failing cases, but breaks too many that passed."
+_ONLY_BREAKS = "No train gain, and a regression: it broke cases that passed, and fixed none of those that it ran on."
+_UNCLEAR = "No clear gain: train and test rose by too little to tell from noise."
 
 
-class Reverted(Exception):
-    """The challenger cannot win. The message goes to the proposer, so it names no case."""
-
-
-@dataclass(frozen=True)
-class ShrunkEstimate:
-    """A variant's expected score on each case: the mean of its trials, shrunk towards a prior (empirical Bayes).
-
-    Cases get picked for having failed, and some failed by chance. Against a raw 0 any patch would seem to fix those,
-    by regression to the mean. The baseline's prior is its mean score, and a challenger's is the incumbent's estimate.
-    """
-
-    variant: str
-    totals: CaseTotals
-    prior: Floats
-    shrinkage: float
-    """The prior's weight in trials: 0 for a deterministic app."""
-
-    def expected(self) -> Floats:
-        total, count = self.totals.total + self.shrinkage * self.prior, self.totals.count
-        return np.divide(total, count + self.shrinkage, out=self.prior.copy(), where=count > 0)
-
-
-class ChangeSum(NamedTuple):
-    """A sum of per-case changes, its cluster-robust standard error, and how far it is above what counts as flat."""
-
-    total: float
-    standard_error: float
-    slack: float
+class FixesNothing(Reverted):
+    """The challenger ran on every failing case of train or of test, and improved none."""
 
 
 class Race:
-    """One challenger against the incumbent. Each step runs the trials that it needs, and may raise `Reverted`."""
+    """The steps of one race. Several races can take their steps side by side, since each only says what it needs."""
 
-    def __init__(
-        self, design: Design, totals: VariantTotals, incumbent: ShrunkEstimate, variant: str, rng: np.random.Generator
-    ) -> None:
-        self._design, self._totals, self._incumbent, self._rng = design, totals, incumbent, rng
-        self._pair = [variant, incumbent.variant]
-        self._old, self._new = incumbent.totals, totals[variant]
-        self._repeats = min(design.rules.repeats, MOST_REPEATS) if incumbent.shrinkage else 1
-        cases = len(design.searched)
-        self._tolerated = TOLERATED_LOSS[0] * cases + TOLERATED_LOSS[1] * math.sqrt(incumbent.shrinkage * cases)
-        self.change: Floats = np.zeros(design.size)
-        """The challenger's expected score minus the incumbent's: 0 on a case that was not run."""
-        self.run: Bools = np.zeros(design.size, bool)
+    def __init__(self, pair: Pair, failing: Bools, volatility: Volatility, rng: np.random.Generator) -> None:
+        self.pair, self._design, self._failing = pair, pair.design, failing
+        self._weights, self._usual_change = volatility.weights(failing), volatility.usual_change
+        self._order = informative_first(self._design.searched, self._weights, rng)
+        self._steps = self._train_then_test() if self._design.joined else self._informative_first()
+        self.lead = 0.0
+        """By how many standard deviations the challenger is expected to win. Infinite once it has run on all cases."""
+        self.needs: list[Need] | None = None
+        """The trials of the next step. None once the challenger has won."""
 
-    def challenger(self) -> ShrunkEstimate:
-        return ShrunkEstimate(self._pair[0], self._new, self._incumbent.expected(), self._incumbent.shrinkage)
+    def advance(self) -> None:
+        """Look at the trials that it needed, and work out the next ones. Raises `Reverted` if it cannot win."""
+        self.needs = next(self._steps, None)
 
-    def must_pass(self) -> None:
-        cases = self._design.searched[self._design.must_pass[self._design.searched]]
-        if len(cases):
-            self._run(cases)
-            suspects = cases[self._new.mean[cases] < self._incumbent.expected()[cases]]
-            self._totals.fill(self._pair, suspects, self._design.rules.repeats)
-            self._run(suspects)
-            self._enforce(must_pass_check(int(worsened(self._old, self._new)[cases].sum())), "A must-pass case failed.")
+    @property
+    def progress(self) -> float:
+        return float(self.pair.run.sum()) / len(self._order)
 
-    def improve(self, failing: Bools) -> None:
-        """Require a gain: on the failing cases, as only they can show one, then net of a sample of the passing ones."""
+    def _informative_first(self) -> Iterator[list[Need]]:
         design = self._design
-        self._run(design.train[failing[design.train]])
-        self._require_rise(on_test=False)
-        self._run(design.test[failing[design.test]])
-        self._require_rise()
-        self._repeat_disagreements()
-        self._require_rise()
-        passing = design.searched[~failing[design.searched]]
-        waiting = self._rng.permutation(passing[~self.run[passing]])
-        sample = waiting[:0]
-        while len(sample) < len(waiting) and not self._sample_suffices(sample, len(waiting)):
-            sample = waiting[: max(SMALLEST_BATCH, math.ceil(1.5 * len(sample)), self._sample_size(len(waiting)))]
-            self._run(sample)
-            self._repeat_disagreements()
-            self._require_rise(regressed=True)
-        # The proposer reads the incumbent's own transcript of each train case that is not known to pass.
-        if len(unread := design.train[~self.run[design.train] & (self._old.mean[design.train] < 1)]):
-            self._run(unread)
-            self._repeat_disagreements()
-            self._require_rise(regressed=True)
+        self._require_fixes(design.train, design.test)
+        while self.progress < 1:
+            yield from self.pair.once(self._next_batch())
+            self._require_fixes(design.train, design.test)
+            self._require_promise()
+        yield from self._settle(design.searched)
+
+    def _train_then_test(self) -> Iterator[list[Need]]:
+        """The verdict pays for each patch that runs on a test case, so only a clear rise on train leads there."""
+        design = self._design
+        for split, judged in (design.train, design.train), (design.test, design.searched):
+            yield from self.pair.once(split[self._failing[split]])
+            self._require_fixes(split)
+            yield from self.pair.once(split)
+            yield from self._settle(judged)
+
+    def _next_batch(self) -> Ints:
+        design, done = self._design, int(self.pair.run.sum())
+        waiting = self._order[~self.pair.run[self._order]]
+        if done and self._breaks_nothing:  # Then all depends on the failing cases.
+            for split in design.train, design.test:
+                if len(failing := waiting[self._failing[waiting] & np.isin(waiting, split)]):
+                    return failing
+        size = math.ceil(done * (GROWTH - 1)) if done else max(SMALLEST_BATCH, int(FIRST_SHARE * len(self._order)))
+        return waiting if len(waiting) < 1.5 * size else waiting[:size]
+
+    @property
+    def _breaks_nothing(self) -> bool:
+        return bool(self.pair.change.min() > -self._usual_change / 2)
+
+    def _fixes_nothing(self, split: Ints) -> bool:
+        failing = split[self._failing[split]]
+        return bool(self.pair.run[failing].all() and not (self.pair.change[failing] > 1e-9).any())
+
+    def _require_fixes(self, *splits: Ints) -> None:
+        for split in filter(self._fixes_nothing, splits):
+            reason = NO_TRAIN_GAIN if split is self._design.train else self._why_not()
+            raise FixesNothing(self.pair.lost_note() + reason)
+
+    def _require_promise(self) -> None:
+        """Drop a challenger that is behind when the improvement that it may still show is not worth its trials."""
+        design, pair = self._design, self.pair
+        if self.progress == 1:
+            self.lead = math.inf
+            return
+        forecast = Forecast(pair.change, pair.run, self._failing, self._weights, self._usual_change)
+        both, rest, rest_of_test = pair.sum(design.searched), forecast.rest(design.searched), forecast.rest(design.test)
+        bar = KEEP_MARGIN * math.sqrt(both.standard_error**2 + rest.squares)
+        self.lead = min(
+            (both.total + rest.mean - bar) / rest.deviation,
+            (pair.sum(design.test).total + rest_of_test.mean - self._usual_change / 2) / rest_of_test.deviation,
+        )
+        changes_left = (1 - self.progress) * float(self._weights[self._order].sum()) / self._usual_change
+        worth_it = expected_improvement(self.lead, rest.deviation) >= PRICE * changes_left
+        if self.lead < 0 and not (worth_it or self._breaks_nothing):
+            raise Reverted(pair.lost_note() + self._why_not())
+
+    def _settle(self, cases: Ints) -> Iterator[list[Need]]:
+        """Repeat both variants where they disagree, for as long as that could well change the decision."""
+        pair = self.pair
+        for repeats in range(2, pair.most_repeats + 1):
+            if abs(self._slack(cases)) > pair.rerun_error(cases) / (repeats - 1):
+                break
+            yield from pair.again(pair.disagreements(cases), repeats)
+        if self._slack(cases) <= 0:
+            raise Reverted(pair.lost_note() + self._why_not())
+
+    def _slack(self, cases: Ints) -> float:
+        """How far the challenger is above the nearest bar: on train alone, or on train and test."""
+        design, train = self._design, self.pair.sum(self._design.train)
+        if cases is design.train:
+            return train.slack
+        both = self.pair.sum(cases)
+        together = both.total - KEEP_MARGIN * both.standard_error
+        return min(together, self.pair.sum(design.test).slack, train.total + train.standard_error - 1e-9)
+
+    def _why_not(self) -> str:
+        design, pair = self._design, self.pair
+        train, test = pair.sum(design.train), pair.sum(design.test)
+        level = self.progress == 1 and test.total > -self._usual_change / 2
+        if train.slack > 0 and test.slack <= 0 and (level or self._fixes_nothing(design.test)):
+            return FLAT_TEST
+        if not self._breaks_nothing and (self.progress < 1 or min(train.total, test.total) <= 0):
+            return _REGRESSION if (pair.change > 1e-9).any() else _ONLY_BREAKS
+        return _UNCLEAR if train.total > 0 else NO_TRAIN_GAIN
 
     def decisive(self) -> Bools:
-        """The test cases whose cluster gained more than the challenger had to spare in `improve`."""
+        """The test cases whose cluster gained more than the challenger had to spare."""
         design = self._design
-        both = self._sum(design.searched)
-        spare = min(self._sum(design.test).slack, both.total - KEEP_MARGIN * both.standard_error)
-        return (design.by_cluster(self.change, design.test) >= spare)[design.clusters]
+        return (design.by_cluster(self.pair.change, design.test) >= self._slack(design.searched))[design.clusters]
 
-    def gain(self, cases: Ints) -> Estimate | None:
-        if not self.run[cases].any():
-            return None
-        return paired(np.zeros(len(cases)), self.change[cases], self._design.clusters[cases])
 
-    def saves(self) -> bool:
-        """Whether the challenger is really cheaper or faster than the incumbent, as far as it has been run."""
-        return RESOURCES[self._design.rules.goal].saves(self._old, self._new, self._design.clusters)
-
-    def run_all(self, cases: Ints) -> None:
-        self._totals.fill(self._pair, cases)
-        self._run(cases)
-
-    def hold(self, baseline: ShrunkEstimate) -> None:
-        """Require of a saving that quality is within the margin of the original baseline, so losses cannot add up."""
-        design, margin = self._design, self._design.rules.margin
-        against = Race(design, self._totals, baseline, self._pair[0], self._rng)
-        for name, cases in ("train", design.train), ("test", design.test), ("train and test", design.searched):
-            self.run_all(cases)
-            against._run(cases)
-            against._repeat_disagreements()
-            rise = against._sum(cases)
-            slack = rise.total + margin * len(cases) + (0 if cases is design.searched else rise.standard_error)
-            if slack < -1e-9:
-                raise Reverted(
-                    f"{against._lost_note()}A regression: it saves, but quality on {name} fell further below the "
-                    f"original baseline than the margin of {100 * margin:g} points."
-                )
-        if not self.saves():
-            raise Reverted(f"No real saving: {design.rules.goal} is about the same as before.")
-
-    def require_no_dearer(self, baseline: CaseTotals, cheapest: CaseTotals) -> None:
-        """A quality patch may give back half of what has been saved, within limits."""
-        resource, clusters = RESOURCES[self._design.rules.goal], self._design.clusters
-        times, saved = resource.ratio(cheapest, self._new, clusters), resource.ratio(cheapest, baseline, clusters)
-        limit = float(np.clip((1 + saved.mean) / 2 if saved else 1, *ABOUT_THE_SAME))
-        if times and times.low > limit and resource.rise(cheapest, self._new) > resource.jitter:
-            raise Reverted(f"No saving: {resource.name} per trial is {times.mean:.2f} times the lowest so far.")
-
-    def guardrails(self, baseline: CaseTotals) -> None:
-        design = self._design
-        self._enforce(lost_check(self._old, self._new, design.clusters), "Lost cases.")
-        for check in resource_checks(design.rules.goal, baseline, self._new, design.clusters):
-            self._enforce(check, "A guardrail failed.")
-
-    def _enforce(self, check: Check, rule: str) -> None:
-        if check.status == "fail":
-            raise Reverted(f"{rule} {check.message}")
-
-    def _run(self, cases: Ints) -> None:
-        self._totals.fill(self._pair[:1], cases)
-        self.run[cases] = True
-        challenger = self.challenger()
-        change = challenger.expected() - challenger.prior
-        if self._new.any_lost:
-            # A lost trial counts against the patch even on a case that was failing anyway.
-            extra = np.nan_to_num(self._new.lost) - np.nan_to_num(self._old.lost)
-            change = np.where(extra > 0, np.minimum(change, -extra), change)
-        unscored = (self._old.asked > 0) & (self._old.count == 0)
-        self.change = np.where(self.run & ~unscored, change, 0.0)
-
-    def _repeat_disagreements(self) -> None:
-        """Repeat both variants where they disagree. An incumbent that was never run on such a case is run now."""
-        size = np.abs(self.change)
-        cases = np.flatnonzero(size > (DISAGREEMENT if self._incumbent.shrinkage else 1e-9))
-        self._totals.fill(self._pair, cases, self._repeats)
-        self._run(cases)
-
-    def _sum(self, cases: Ints) -> ChangeSum:
-        change = self.change[cases]
-        sums = self._design.by_cluster(self.change, cases)
-        flat = float(change @ change) / max(2 * float(np.abs(change).sum()), 1e-9)
-        total = float(change.sum())
-        return ChangeSum(total, math.sqrt(sums @ sums), total - max(flat, 1e-9))
-
-    def _require_rise(self, on_test: bool = True, regressed: bool = False) -> None:
-        design = self._design
-        if self._sum(design.train).slack <= 0:
-            reason = "No train gain: it fixes no more failing train cases than chance would, so it was run no further."
-        elif not on_test:
-            return
-        elif self._sum(design.test).slack <= 0:
-            reason = FLAT_TEST
-        elif (both := self._sum(design.searched)).total <= KEEP_MARGIN * both.standard_error:
-            reason = "No clear gain: train and test rose by too little to tell from noise."
-        else:
-            return
-        if regressed:
-            reason = "A regression: it fixes some failing cases, but breaks too many that passed."
-        raise Reverted(self._lost_note() + reason)
-
-    def _lost_note(self) -> str:
-        count = int((self._new.lost > np.nan_to_num(self._old.lost)).sum()) if self._new.any_lost else 0
-        lost = f"Lost cases: the app crashed, timed out or was cut off on {plural(count, 'case')}"
-        return f"{lost}, which counts against the patch. " if count else ""
-
-    def _sample_size(self, waiting: int) -> int:
-        """The size of the sample of passing cases that would suffice if no case in it broke."""
-        gain = self._sum(self._design.searched).total
-        return math.ceil(waiting * SAMPLE_Z**2 / (SAMPLE_Z**2 + gain + self._tolerated))
-
-    def _sample_suffices(self, sample: Ints, waiting: int) -> bool:
-        """Whether the gain would survive the most that the unrun cases could plausibly lose, given the sample."""
-        if not len(sample) or self._new.any_lost:
-            return False
-        seen = self._sum(sample)
-        worst = -seen.total + SAMPLE_Z**2 / 2 + SAMPLE_Z * math.sqrt(seen.standard_error**2 + SAMPLE_Z**2 / 4)
-        return worst * (waiting - len(sample)) / len(sample) <= self._sum(self._design.searched).total + self._tolerated
+def run_together(races: list[Race], share: float = 0.25) -> list[Race]:
+    """The races that take the next step: all that have run on under `share` of the cases, or else the leader alone."""
+    starting = [race for race in races if race.needs is not None and race.progress < share]
+    return starting or [max(races, key=lambda race: (race.lead, float(race.pair.change.sum())))]

@@ -9,8 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from evalclimb.climb.search.design import Design, Rules
+from evalclimb.climb.search.forecast import Volatility
 from evalclimb.climb.search.guardrails import RESOURCES, known_mean
-from evalclimb.climb.search.race import FLAT_TEST, Race, Reverted, ShrunkEstimate
+from evalclimb.climb.search.opening import FEW_FAILURES, Opening, from_sealed, from_test
+from evalclimb.climb.search.pace import MOST_ROUNDS, Pace
+from evalclimb.climb.search.pair import Pair, Reverted, ShrunkEstimate
+from evalclimb.climb.search.race import FLAT_TEST, FixesNothing, Race, run_together
 from evalclimb.climb.search.totals import VariantTotals
 from evalclimb.climb.search.trial_source import TrialSource
 from evalclimb.climb.search.verdict import decide, unchanged
@@ -24,14 +28,15 @@ RERUN_SAMPLE = 12
 """The fewest passing cases, and failing ones, that the baseline runs twice to measure its rerun variance."""
 FAILING = 0.8
 """On a noisy app, a case is failing when its expected score is under this share of what one pass implies."""
-PATIENCE = 3
-MOST_ROUNDS = 28
+_USUAL_VERDICT = 400
+"""A verdict seldom needs more cases than this."""
 
 
 @dataclass(frozen=True)
 class Judgement:
     """Whether a round's patch was kept, and what its race showed."""
 
+    variant: str
     kept: bool
     reason: str
     """The proposer reads this too, so it names no case."""
@@ -40,6 +45,9 @@ class Judgement:
     test_gain: Estimate | None
     level: Level | None
     trials: int
+    fixed: tuple[int, ...]
+    """The train cases that clearly got better."""
+    broke: tuple[int, ...]
 
 
 class Search:
@@ -49,19 +57,20 @@ class Search:
         self.design = Design(cases, splits, rules)
         self._source, self._totals = source, VariantTotals(source, len(cases))
         self._rng = np.random.default_rng(abs(rules.seed))
-        self._baseline = self._incumbent = ShrunkEstimate(baseline, self._totals[baseline], np.zeros(len(cases)), 0.0)
+        self._baseline = self._incumbent = ShrunkEstimate(baseline, self._totals[baseline], np.zeros(len(cases)))
         self._cheapest = self._baseline.totals
+        self._volatility = Volatility(len(cases), 1.0)
         self._first = np.full((len(cases), 1), np.nan)
         self._pass_mark = 1.0
         self._gates: list[GateResult] = []
         """What became of each patch that ran on a test case."""
+        self._inherited = 1.0
         self._decisive: Bools = np.zeros(len(cases), bool)
         self._set_aside: Bools = np.zeros(len(cases), bool)
-        self._reverts, self._patience, self._little_headroom = 0, PATIENCE, False
+        self._little_headroom = False
+        self.pace = Pace(rules.parallel if rules.goal == "quality" else 1)
         self.rounds = min(MOST_ROUNDS, len(self.design.searched))
         """The default number of rounds. Most patches are dropped after a few trials, so rounds are cheap."""
-        self.verdict_trials = 2 * rules.repeats * len(self.design.judged)
-        """The most trials that `verdict` can order."""
 
     @property
     def best(self) -> str:
@@ -75,7 +84,17 @@ class Search:
     @property
     def candidates(self) -> float:
         """How many variants the test cases could have chosen in place of the best one."""
-        return candidates(self._gates)
+        return candidates(self._gates) * self._inherited
+
+    @property
+    def rerun(self) -> float | None:
+        """The variance between the baseline's reruns of one case, if it had any."""
+        return rerun_variance(self._first)
+
+    @property
+    def verdict_trials(self) -> int:
+        """The most trials that `verdict` can order."""
+        return 2 * self.design.rules.repeats * len(self.design.judged)
 
     def start(self) -> Level:
         """Run the baseline once on train and test, and a sample of them twice."""
@@ -86,55 +105,158 @@ class Search:
         again = np.concatenate([shuffled[low][:sample], shuffled[~low][:sample]])
         self._totals.fill([baseline], again, min(design.rules.repeats, 2))
         self._first = totals.grid()
-        within, mean = rerun_variance(self._first) or 0.0, known_mean(first) or 0.0
+        within, mean = self.rerun or 0.0, known_mean(first) or 0.0
         between = (known_mean((first - mean) ** 2) or 0.0) - within
         shrinkage = within / max(between, within / 2, 1e-9)  # The variance ratio, by the method of moments.
-        self._baseline = self._incumbent = ShrunkEstimate(baseline, totals, np.full(design.size, mean), shrinkage)
+        prior = np.full(design.size, mean)
+        self._baseline = self._incumbent = ShrunkEstimate(baseline, totals, prior, shrinkage, within)
+        self._volatility = Volatility(design.size, 1 / (1 + shrinkage))
         self._pass_mark = FAILING * (1 + shrinkage * mean) / (1 + shrinkage) if shrinkage else 1.0
         headroom = 1 - (known_mean(first[design.train]) or 0.0)
         self._little_headroom = design.rules.goal == "quality" and 0 < headroom < self.noise().detectable_gain / 2
-        return self._level(self._incumbent)
+        return self.level()
+
+    def go_on_from(self, variant: str, candidates: float) -> None:
+        """Make an earlier climb's result the incumbent. Its test cases could have chosen so many `candidates`."""
+        pair = Pair(self.design, self._totals, self._baseline, variant)
+        pair.run_both(self.design.searched)
+        self._incumbent, self._inherited = pair.challenger(), candidates
+        self._cheapest, self._decisive = self._incumbent.totals, pair.change > 0
 
     def noise(self, attempt: Try = FIRST_TRY) -> Noise:
-        design = self.design
+        """What the verdict can prove. Once a patch is kept, it goes by how many cases this climb has broken."""
+        design, broken = self.design, None
         level = attempt.level(candidates(["kept"]) if design.joined else None)
         plan = VerdictPlan(len(design.judged), design.largest, level)
-        return measure(self._first, design.clusters, design.rules.min_gain, plan, design.rules.repeats)
+        if self.best != self._baseline.variant:
+            both = (self._baseline.totals.count > 0) & (self._incumbent.totals.count > 0)
+            losses = np.maximum(self._baseline.expected() - self._incumbent.expected(), 0)[both]
+            broken = float(losses @ losses + 1) / (len(losses) + 1)  # One more, which so few cases may have missed.
+        return measure(self._first, design.clusters, design.rules.min_gain, plan, design.rules.repeats, broken)
 
     def train_scores(self) -> Floats:
-        """The incumbent's mean on each train case, and NaN elsewhere. A case that it was not run on passed before."""
-        totals, train, scores = self._incumbent.totals, self.design.train, np.full(self.design.size, np.nan)
-        scores[train] = np.where(totals.asked > 0, totals.mean, 1.0)[train]
+        """The incumbent's mean on each train case, and NaN elsewhere. It has run on all of them."""
+        scores = np.full(self.design.size, np.nan)
+        scores[self.design.train] = self._incumbent.totals.mean[self.design.train]
         return scores
 
     def attempt(self, variant: str) -> Judgement:
-        """Race a variant against the incumbent. Nothing changes unless it returns."""
-        spent, race = self._totals.trials, Race(self.design, self._totals, self._incumbent, variant, self._rng)
+        """Race one variant against the incumbent."""
+        return self.race([variant])[0]
+
+    def race(self, variants: Sequence[str]) -> list[Judgement]:
+        """Race variants against the incumbent, side by side, until one is kept or all are reverted.
+
+        The judgements come in the order of their decisions. A variant that has none was still in the race, and may be
+        tried again on top of the kept one. The incumbent does not change unless this returns.
+        """
+        design, failing = self.design, self._failing()
+        alone = design.joined or design.rules.goal != "quality"
+        pairs = [Pair(design, self._totals, self._incumbent, one) for one in (variants[:1] if alone else variants)]
+        races, judged = [Race(pair, failing, self._volatility, self._rng) for pair in pairs], list[Judgement]()
+        moving, starting = list(races), True
+        while True:
+            for race in moving:
+                try:
+                    reason = self._step(race, starting, may_win=not starting and len(moving) == 1)
+                except Reverted as revert:
+                    races.remove(race)
+                    judged.append(self._revert(race.pair, revert, failing))
+                    continue
+                if reason:
+                    for other in races:
+                        self._volatility.record(other.pair.change, other.pair.run, failing)
+                    return [*judged, self._keep(race.pair, reason)]
+            if not races:
+                return judged
+            moving, starting = run_together(races), False
+            self._totals.meet([need for race in moving for need in race.needs or ()])
+
+    def _step(self, race: Race, starting: bool, may_win: bool) -> str | None:
+        """Take a race one step on. Returns why the challenger wins if it has, and raises `Reverted` if it has lost."""
+        pair, goal, baseline = race.pair, self.design.rules.goal, self._baseline
+        if starting:
+            pair.must_pass()
+        if starting and goal != "quality":
+            pair.run_both(self.design.train)
+            if pair.saves():
+                pair.hold(baseline)
+                pair.guardrails(baseline.totals)
+                self._cheapest = pair.challenger().totals
+                return f"A real saving in {goal}, and quality holds against the original baseline."
+            pair.require_no_dearer(baseline.totals, self._cheapest)
         try:
-            reason = self._judge(race)
+            race.advance()
         except Reverted as revert:
-            kept, reason = False, str(revert)
-            self._reverts += 1
-            if race.run[self.design.test].any():
-                self._gates.append("flat" if reason == FLAT_TEST else "other")
-        else:
-            kept, self._incumbent, self._reverts = True, race.challenger(), 0
-            self._gates.append("kept")
-        level = self._level(race.challenger()) if kept or race.run[self.design.searched].all() else None
-        train_gain, test_gain = race.gain(self.design.train), race.gain(self.design.test)
-        return Judgement(kept, reason, train_gain, test_gain, level, self._totals.trials - spent)
+            lead = "" if goal == "quality" else f"No real saving in {goal}, so it had to raise quality. "
+            raise type(revert)(f"{lead}{revert}") from None
+        if race.needs is not None or not may_win:
+            return None
+        pair.guardrails(baseline.totals)
+        self._decisive |= race.decisive()
+        if pair.sum(self.design.train).slack > 0:
+            return "Train and test both rose."
+        return "Test rose. On train it fixed about as many cases as it broke."
+
+    def _revert(self, pair: Pair, revert: Reverted, failing: Bools) -> Judgement:
+        judged = self._judgement(pair, False, str(revert))
+        self._volatility.record(pair.change, pair.run, failing)
+        self.pace.reverted(fixed_nothing=isinstance(revert, FixesNothing))
+        if pair.run[self.design.test].any():
+            self._gates.append("flat" if judged.reason == FLAT_TEST else "other")
+        return judged
+
+    def _keep(self, pair: Pair, reason: str) -> Judgement:
+        judged, self._incumbent = self._judgement(pair, True, reason), pair.challenger()
+        self._volatility.record(-pair.change, pair.run, self._failing())  # The next patch may undo this one.
+        self.pace.kept()
+        self._gates.append("kept")
+        return judged
+
+    def _judgement(self, pair: Pair, kept: bool, reason: str) -> Judgement:
+        design, challenger = self.design, pair.challenger()
+        changed = pair.disagreements(design.train)
+        return Judgement(
+            variant=pair.variant,
+            kept=kept,
+            reason=reason,
+            train_gain=pair.gain(design.train),
+            test_gain=pair.gain(design.test),
+            level=self.level(challenger) if pair.run[design.searched].all() else None,
+            trials=int(challenger.totals.asked.sum()),
+            fixed=tuple(changed[pair.change[changed] > 0].tolist()),
+            broke=tuple(changed[pair.change[changed] < 0].tolist()),
+        )
+
+    def opening(self, used: Bools | None = None) -> Opening | None:
+        """The cases to open now, if the search is short of failures. `used` marks those that a verdict has run."""
+        design, failures = self.design, int(self._open_failures().sum())
+        if design.joined or design.rules.goal != "quality":
+            return None
+        used = np.zeros(design.size, bool) if used is None else used
+        if not failures:
+            return from_sealed(design, "train", used) or from_test(design)
+        if not self._failing()[design.test].any():
+            return from_sealed(design, "test", used)
+        return from_test(design) if failures < FEW_FAILURES and not self.pace.patches else None
+
+    def open(self, opening: Opening) -> None:
+        """Move the cases, and run the incumbent on those that it has not met."""
+        cases = np.array(opening.cases, np.intp)
+        self._totals.fill([self.best], cases)
+        self.design = self.design.moved(cases, opening.now)
+        self.pace.renew()
 
     @property
     def stalled(self) -> bool:
         """Whether it is time for triage: after a run of reverts, or at once if no fix could beat the noise."""
-        return (self._little_headroom or self._reverts >= self._patience) and bool(self._open_failures().any())
+        return (self._little_headroom or self.pace.stalled) and bool(self._open_failures().any())
 
     def set_aside(self, case_indexes: Iterable[int]) -> None:
         """Acknowledge a triage, naming all the train failures that are not the app's fault. They stay scored."""
         self._set_aside = np.isin(np.arange(self.design.size), list(case_indexes))
-        if self._reverts >= self._patience:
-            self._patience *= 2  # The same failures would mostly get the same findings.
-        self._reverts, self._little_headroom = 0, False
+        self._little_headroom = False
+        self.pace.triaged()
 
     @property
     def finished(self) -> str | None:
@@ -154,40 +276,16 @@ class Search:
     def expected_trials(self, rounds: int) -> int:
         """A typical climb's trials, with the baseline and the verdict, for the estimate before spending."""
         design = self.design
-        rerun = 1.25 if design.rules.repeats > 1 else 1.0
-        per_round = 0.22 if design.rules.goal == "quality" else 1.0
-        return round(rerun * (len(design.searched) * (1 + per_round * rounds) + 2 * len(design.judged)))
+        rerun = 1.15 if design.rules.repeats > 1 else 1.0
+        raced = 0.3 * rounds + min(0.7 * rounds, 2) if design.rules.goal == "quality" else rounds
+        return round(rerun * (len(design.searched) * (1 + raced) + 2 * min(len(design.judged), _USUAL_VERDICT)))
 
     def verdict(self, attempt: Try = FIRST_TRY) -> Verdict:
         baseline = self._baseline.variant
         if self.best == baseline:
             return unchanged(self.design, self._first[:, 0])
-        deterministic = rerun_variance(self._first) == 0
-        return decide(
-            self.design, self._source, baseline, self.best, attempt, self._gates, self._decisive, deterministic
-        )
-
-    def _judge(self, race: Race) -> str:
-        """Why the challenger wins. Raises `Reverted` if it does not."""
-        goal, baseline = self.design.rules.goal, self._baseline
-        race.must_pass()
-        if goal != "quality":
-            race.run_all(self.design.train)
-            if race.saves():
-                race.hold(baseline)
-                race.guardrails(baseline.totals)
-                self._cheapest = race.challenger().totals
-                return f"A real saving in {goal}, and quality holds against the original baseline."
-            race.require_no_dearer(baseline.totals, self._cheapest)
-        try:
-            race.improve(self._failing())
-        except Reverted as revert:
-            if goal == "quality":
-                raise
-            raise Reverted(f"No real saving in {goal}, so it had to raise quality. {revert}") from None
-        race.guardrails(baseline.totals)
-        self._decisive |= race.decisive()
-        return "Train and test both rose."
+        attempt = attempt._replace(inherited=attempt.inherited * self._inherited)
+        return decide(self.design, self._source, baseline, self.best, attempt, self._gates, self._decisive, self.rerun)
 
     def _failing(self) -> Bools:
         """The cases with room to gain: well short of what one passed trial implies, or else simply imperfect."""
@@ -201,7 +299,9 @@ class Search:
     def _open_failures(self) -> Bools:
         return (self.train_scores() < 1) & ~self._set_aside
 
-    def _level(self, estimate: ShrunkEstimate) -> Level:
+    def level(self, estimate: ShrunkEstimate | None = None) -> Level:
+        """A variant's expected scores, cost and time: by default the incumbent's."""
+        estimate = estimate or self._incumbent
         totals = estimate.totals
         scores = np.where((totals.asked > 0) & (totals.count == 0), np.nan, estimate.expected())
         return Level(

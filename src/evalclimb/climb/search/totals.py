@@ -1,6 +1,8 @@
 """What the search has paid for: each variant's trials, summed by case."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,25 +44,35 @@ class CaseTotals:
         self.mean, self.lost, self.cost, self.seconds = means
 
 
+class Need(NamedTuple):
+    """So many repeats of one variant on these cases, counting those that it has."""
+
+    variant: str
+    cases: Ints
+    repeats: int = 1
+
+
 class VariantTotals:
     """Each variant's per-case totals. It asks the trial source only for the trials that they lack."""
 
     def __init__(self, source: TrialSource, cases: int, fresh: bool = False) -> None:
         self._source, self._fresh = source, fresh
         self._by_variant: dict[str, CaseTotals] = defaultdict(lambda: CaseTotals(cases))
-        self.trials = 0
 
     def __getitem__(self, variant: str) -> CaseTotals:
         return self._by_variant[variant]
 
     def fill(self, variants: list[str], cases: Ints, repeats: int = 1) -> None:
         """Bring the variants up to so many repeats of these cases, in one call to the trial source."""
+        self.meet([Need(variant, cases, repeats) for variant in dict.fromkeys(variants)])
+
+    def meet(self, needs: Sequence[Need]) -> None:
+        """Run what the needs lack, in one call to the trial source. No two may be of the same variant."""
         orders: list[Order] = []
-        for variant in dict.fromkeys(variants):
+        for variant, cases, repeats in needs:
             numbers, which = np.nonzero(self[variant].asked[cases] <= np.arange(repeats)[:, None])
             if len(which):
                 orders.append(Order(variant, cases[which], numbers))
         if orders:
             for order, outcomes in zip(orders, self._source(orders, fresh=self._fresh), strict=True):
                 self[order.variant].add(order, outcomes)
-                self.trials += len(order.cases)

@@ -10,6 +10,7 @@ from evalclimb.core.settings.base import CommandLine, RoleSection, Section, Shar
 from evalclimb.core.settings.claude_code import AgentSettings
 
 Goal = Literal["quality", "cost", "latency"]
+PARALLEL = 6
 
 
 class ProposerSettings(RoleSection):
@@ -52,6 +53,8 @@ class ClimbSettings(Section):
     """The models that the app may be moved to, dearest first."""
     rounds: PositiveInt | None = None
     """By default, a number that suits the eval's size."""
+    parallel: PositiveInt | None = None
+    """The most proposals that are asked for at once."""
     min_gain: Share = 0.05
     margin: Share = 0.05
     proposer: ProposerSettings = ProposerSettings(model=PROPOSER)
@@ -66,6 +69,11 @@ class ClimbSettings(Section):
     def editable_settings(self) -> list[str]:
         named = [*(self.editable or ()), *(["model"] if self.models else ())]
         return [name for name in ApiSettings.model_fields if name in named]
+
+    @property
+    def most_at_once(self) -> int:
+        """A program or a function may not be safe to run twice at once, so only a model is by default."""
+        return self.parallel or (PARALLEL if self.proposer.model else 1)
 
     @property
     def triage_model(self) -> str | None:

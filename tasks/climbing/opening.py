@@ -1,0 +1,50 @@
+"""Opens held-out cases when a climb runs short of failures."""
+
+from evalclimb.climb.history import Opened
+from evalclimb.climb.search.opening import Opening
+from evalclimb.climb.state import ClimbState
+from evalclimb.core.errors import BudgetSpent
+
+from ...storage.runs import save_splits
+from ..runtime.orchestration.step import step
+from ..runtime.run import Ref
+from .climb import OUT_OF_BUDGET, Climb, climb_by_id
+from .verdict import with_noise
+
+
+@step("open more cases")
+def open_cases(run_id: str, before: Ref[ClimbState]) -> Ref[ClimbState]:
+    """Move cases to a more exposed split, for this climb and all later ones, and run the best variant on them."""
+    climb, state = climb_by_id(run_id), before.get()
+    first = state.played
+    try:
+        while event := _next_event(climb, state):
+            state = _opened(climb, state, event)
+    except BudgetSpent:
+        state = state.changed(stopped=OUT_OF_BUDGET)
+    if said := climb.history.openings_in_words(first):
+        climb.run.console.say(said)
+    return climb.hand_on(state if state.stopped else with_noise(climb, state))
+
+
+def _next_event(climb: Climb, state: ClimbState) -> Opened | None:
+    if event := climb.recorded(state):
+        return event if isinstance(event, Opened) else None
+    if not (opening := climb.opening(state)):
+        return None
+    names = [climb.run.eval.cases[number].id for number in opening.cases]
+    climb.record(event := Opened(cases=names, was=opening.was, now=opening.now))
+    return event
+
+
+def _opened(climb: Climb, state: ClimbState, event: Opened) -> ClimbState:
+    """The store learns of the move before anyone can read the cases."""
+    run, cases, names = climb.run, climb.run.eval.cases, set(event.cases)
+    numbers = [n for n, case in enumerate(cases) if case.id in names and climb.splits[n] == event.was]
+    save_splits(run.store, {cases[number].input_key: event.now for number in numbers})
+    climb.move(numbers, event.now)
+    climb.keep_back(state.best)
+    climb.source.label = "opened cases"
+    after = state.after_step(Opening(tuple(numbers), event.was, event.now)).changed(played=state.played + 1)
+    climb.search_at(after)
+    return after
