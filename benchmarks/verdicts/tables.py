@@ -58,8 +58,9 @@ def policies(runner: Runner) -> Rows:
 def waiting(runner: Runner) -> Rows:
     yield "Cases", "evalclimb: seconds, gain", "GEPA", f"GEPA with {PARALLEL} proposals at once"
     for size in SIZES:
-        parallel = [gepa(World(kind, size, s), parallel=PARALLEL) for kind in KINDS.values() for s in runner.seeds(15)]
-        each = _pooled(runner, "evalclimb", KINDS, size), _pooled(runner, "GEPA", KINDS, size), parallel
+        worlds = [(kind, size, seed) for kind in KINDS.values() for seed in runner.seeds(12)]
+        theirs = ([gepa(World(*world), parallel=at_once) for world in worlds] for at_once in (1, PARALLEL))
+        each = _pooled(runner, "evalclimb", KINDS, size), *theirs
         yield size, *(f"{fmean(one.seconds for one in climbs):,.0f}; {_gain(climbs, False)}" for climbs in each)
 
 

@@ -137,9 +137,10 @@ def test_a_narrow_fix_that_breaks_nothing_is_never_dropped_early(seed):
 
 def test_a_patch_that_does_harm_is_dropped_long_before_the_last_case_and_names_what_it_broke():
     climb = Climb(600)
-    judgement = climb.attempt(climb.fixing(0) & (climb.kind < 6))
-    assert "regression" in judgement.reason and judgement.trials < 0.3 * (climb.splits != "sealed").sum()
-    assert judgement.broke and all(climb.splits[case] == "train" and climb.kind[case] >= 6 for case in judgement.broke)
+    judged = [climb.attempt(climb.fixing(0) & (climb.kind < 6)) for _ in range(4)]
+    assert all("regression" in one.reason and one.trials < 0.3 * (climb.splits != "sealed").sum() for one in judged)
+    broke = [case for one in judged for case in one.broke]
+    assert broke and all(climb.splits[case] == "train" and climb.kind[case] >= 6 for case in broke)
 
 
 def test_cases_that_patches_keep_changing_run_first():
@@ -195,14 +196,14 @@ def test_sealed_cases_open_when_train_has_no_failure_and_the_verdict_does_withou
     scores = climb.fixing(0, 1, 2) | (climb.splits == "train")
     assert not opened(climb) and climb.attempt(scores).kept and climb.search.finished
     (move,) = opened(climb)
-    assert (move.was, move.now, len(move.cases), climb.search.finished) == ("sealed", "train", 30, None)
+    assert (move.was, move.now, len(move.cases), climb.search.finished) == ("sealed", "train", 27, None)
     assert set(np.flatnonzero(climb.search.train_scores() < 1)) == {case for case in move.cases if not scores[case]}
     assert climb.search.verdict().merge
     assert not {case for _, case, _, fresh in climb.asked if fresh} & set(move.cases)
 
 
 def test_enough_stay_sealed_and_no_case_that_a_verdict_has_used_is_opened():
-    for size, left in (44, 20), (300, 100), (6000, 4365):
+    for size, left in (44, 20), (300, 100), (6000, 4311):
         climb = Climb(size)
         climb.attempt(np.ones(size, bool))
         opened(climb)

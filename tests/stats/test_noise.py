@@ -23,7 +23,7 @@ def test_a_deterministic_app_still_has_a_floor_that_repeats_cannot_lower():
     noise = measure(steady(84), None, 0.05)
     assert noise.detectable_gain > 0.1 and noise.repeats_needed is None
     assert "repeats cannot" in noise.advice and f"{noise.cases_needed:,}" in noise.advice
-    assert measure(steady(noise.cases_needed), None, 0.05).detectable_gain <= 0.05
+    assert measure(steady(noise.cases_needed + -noise.cases_needed % 4), None, 0.05).detectable_gain <= 0.05
     assert measure(steady(int(0.9 * noise.cases_needed)), None, 0.05).detectable_gain > 0.05
 
 

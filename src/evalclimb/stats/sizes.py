@@ -9,7 +9,7 @@ from evalclimb.stats.arrays import Ints
 
 FEWEST_TO_SEAL = 40
 _FEWEST_TRAIN = 12
-_MOST_TRAIN, _MOST_TEST = 10, 20
+_MOST_TRAIN, _MOST_TEST = 8, 23
 """The most cases that train and test get, as multiples of the cube root of all."""
 
 

@@ -70,7 +70,7 @@ def test_a_proposer_that_repeats_itself_is_asked_for_one_patch_at_a_time(tmp_pat
     provider.behave = scripted(*(append(f"Note {n}.\n") for n in range(20)))
     result = hillclimb(write_eval(tmp_path, tickets(120)))
     assert [one.decision for one in patches(result)] == ["reverted"] * 10 and "stopped paying" in result.stopped
-    assert sum(map(is_proposal, provider.requests)) == 10 + 5
+    assert sum(map(is_proposal, provider.requests)) == 10 + 7
 
 
 def test_a_climb_that_exhausts_train_opens_sealed_cases_for_good(tmp_path, provider):

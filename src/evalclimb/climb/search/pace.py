@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 
-MOST_ROUNDS = 37
 FRUITLESS = 10
 """The rounds end when so many patches since the last kept one have fixed nothing in train, or nothing in test."""
 FIRST_STALL = 3
+
+
+def default_rounds(searched: int) -> int:
+    """Most patches are dropped after a few trials, so rounds are cheap. More cases can tell more patches apart."""
+    return min(searched, 38 + searched // 20, 49)
 
 
 @dataclass

@@ -17,8 +17,10 @@ KEEP_MARGIN = 0.25
 """How many standard errors train and test together must rise by."""
 PRICE = 0.04
 """The improvement, in cases, that a patch which is behind must promise for each change among the cases left to run."""
-FIRST_SHARE, SMALLEST_BATCH, GROWTH = 0.1, 8, 1.5
+FIRST_SHARE, SMALLEST_BATCH, GROWTH = 0.07, 8, 1.5
 """The first batch is this share of the cases, or that many. Each further batch multiplies the cases run by `GROWTH`."""
+SIDE_BY_SIDE = 0.15
+"""The share of the cases up to which all patches of a race run together."""
 
 NO_TRAIN_GAIN = "No train gain: it fixes no more failing train cases than chance would, so it was run no further."
 FLAT_TEST = "Train rose and test stayed flat: suspected overfitting."
@@ -146,7 +148,7 @@ class Race:
         return (design.by_cluster(self.pair.change, design.test) >= self._slack(design.searched))[design.clusters]
 
 
-def run_together(races: list[Race], share: float = 0.25) -> list[Race]:
-    """The races that take the next step: all that have run on under `share` of the cases, or else the leader alone."""
-    starting = [race for race in races if race.needs is not None and race.progress < share]
+def run_together(races: list[Race]) -> list[Race]:
+    """The races that take the next step: all that are still near their start, or else the leader alone."""
+    starting = [race for race in races if race.needs is not None and race.progress < SIDE_BY_SIDE]
     return starting or [max(races, key=lambda race: (race.lead, float(race.pair.change.sum())))]

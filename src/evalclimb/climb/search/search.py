@@ -12,7 +12,7 @@ from evalclimb.climb.search.design import Design, Rules
 from evalclimb.climb.search.forecast import Volatility
 from evalclimb.climb.search.guardrails import RESOURCES, known_mean
 from evalclimb.climb.search.opening import FEW_FAILURES, Opening, from_sealed, from_test
-from evalclimb.climb.search.pace import MOST_ROUNDS, Pace
+from evalclimb.climb.search.pace import Pace, default_rounds
 from evalclimb.climb.search.pair import Pair, Reverted, ShrunkEstimate
 from evalclimb.climb.search.race import FLAT_TEST, FixesNothing, Race, run_together
 from evalclimb.climb.search.totals import VariantTotals
@@ -69,8 +69,7 @@ class Search:
         self._set_aside: Bools = np.zeros(len(cases), bool)
         self._little_headroom = False
         self.pace = Pace(rules.parallel if rules.goal == "quality" else 1)
-        self.rounds = min(MOST_ROUNDS, len(self.design.searched))
-        """The default number of rounds. Most patches are dropped after a few trials, so rounds are cheap."""
+        self.rounds = default_rounds(len(self.design.searched))
 
     @property
     def best(self) -> str:
@@ -277,7 +276,7 @@ class Search:
         """A typical climb's trials, with the baseline and the verdict, for the estimate before spending."""
         design = self.design
         rerun = 1.15 if design.rules.repeats > 1 else 1.0
-        raced = 0.3 * rounds + min(0.7 * rounds, 2) if design.rules.goal == "quality" else rounds
+        raced = 0.25 * rounds + min(0.75 * rounds, 2) if design.rules.goal == "quality" else rounds
         return round(rerun * (len(design.searched) * (1 + raced) + 2 * min(len(design.judged), _USUAL_VERDICT)))
 
     def verdict(self, attempt: Try = FIRST_TRY) -> Verdict:

@@ -10,7 +10,7 @@ from evalclimb.core.settings.base import CommandLine, RoleSection, Section, Shar
 from evalclimb.core.settings.claude_code import AgentSettings
 
 Goal = Literal["quality", "cost", "latency"]
-PARALLEL = 6
+PARALLEL = 8
 
 
 class ProposerSettings(RoleSection):
