@@ -93,11 +93,12 @@ def _file_of(entry: str) -> str:
 
 
 def _from_folder(interview: Interview, answer: str) -> str:
-    """The answer, with each file that is found only from where the command was typed named from the eval's folder."""
+    """The answer, with each path that is found only from where the command was typed named from the eval's folder."""
 
     def moved(word: str) -> str:
         name, colon, function = word.partition(":")
-        elsewhere = not os.path.exists(interview.folder / name) and os.path.exists(name)  # noqa: PTH110
+        is_here = os.path.isfile(name) or (word == answer and os.path.isdir(name))  # noqa: PTH112, PTH113
+        elsewhere = not os.path.exists(interview.folder / name) and is_here  # noqa: PTH110
         return os.path.relpath(name, interview.folder) + colon + function if elsewhere else word
 
     whole = moved(answer)

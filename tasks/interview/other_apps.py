@@ -7,7 +7,7 @@ from pathlib import Path
 from evalclimb.apps.claude_code.agent import INSTALL, installed_program
 from evalclimb.apps.discovery import node
 from evalclimb.apps.isolation.environment import joined
-from evalclimb.apps.skills import SKILL_FILE, parse_skills
+from evalclimb.apps.skills import SKILL_FILE, skill_name
 from evalclimb.core.errors import BadInput
 from evalclimb.core.json_values import as_list
 from evalclimb.core.records import Json
@@ -59,7 +59,7 @@ def agent_section(interview: Interview, files: list[str]) -> Json:
 def skill_names(interview: Interview) -> list[str]:
     """The names of the skills under test."""
     texts = {joined(interview.folder, x): interview.project.text(x) for x in interview.progress.editable}
-    return [name for x, text in texts.items() if x.name == SKILL_FILE for name in parse_skills({str(x): text})]
+    return [skill_name(text, path.parent.name) for path, text in texts.items() if path.name == SKILL_FILE]
 
 
 def is_about_triggers(interview: Interview) -> bool:

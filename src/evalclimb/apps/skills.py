@@ -49,7 +49,7 @@ def parse_skills(files: Mapping[str, str]) -> dict[str, Skill]:
         if not main and (not folders.isdisjoint(path.parents) or path.suffix != ".md" or path.stem == "README"):
             continue
         fields, body = _split(text)
-        name = str(fields.get("name") or (path.parent.name if main else path.stem) or "skill").strip()
+        name = skill_name(text, path.parent.name if main else path.stem)
         description = " ".join(str(fields.get("description") or "").split())
         if not description:
             raise BadInput(f"The skill {path} has no description. Start it with `---`, `description: ...` and `---`.")
@@ -58,6 +58,11 @@ def parse_skills(files: Mapping[str, str]) -> dict[str, Skill]:
         others = [other for other in paths if main and other != path and path.parent in other.parents]
         skills[name] = Skill(description, body, {str(x.relative_to(path.parent)): paths[x] for x in others})
     return skills
+
+
+def skill_name(text: str, otherwise: str) -> str:
+    """The name in a skill's front matter, or `otherwise`, which is that of its folder or file."""
+    return str(_split(text.removeprefix("\ufeff"))[0].get("name") or otherwise or "skill").strip()
 
 
 def listing(skills: Mapping[str, Skill]) -> str:

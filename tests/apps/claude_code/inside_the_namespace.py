@@ -112,7 +112,7 @@ def test_a_skills_description_is_climbed(tmp_path, provider):
 
 def test_the_project_is_loaded_and_nothing_of_the_user(tmp_path, monkeypatch):
     """The home folder is above the workspaces here, as it is for a user whose TMPDIR is in it."""
-    home, project = Path.home(), tmp_path / "project"
+    home, project = Path.home(), tmp_path / "my (new) [project]"
     write_files(home, {".claude/CLAUDE.md": "USERS_MEMORY", ".claude/skills/own/SKILL.md": skill("own", "USERS_SKILL")})
     monkeypatch.setenv("USERS_VARIABLE", "USERS_VALUE")
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(home / ".claude"))

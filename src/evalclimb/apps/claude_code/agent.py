@@ -27,6 +27,7 @@ _SWITCHES = (
     "CLAUDE_CODE_DISABLE_FAST_MODE",
     "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST",  # A project's settings cannot send its calls past the proxy.
 )
+_PATTERN_SIGNS = re.compile(r"[][()*\\]")
 INSTALL = "pip install 'evalclimb[claude-code]'"
 
 
@@ -48,7 +49,7 @@ class Agent:
         """
         names = (*MEMORY_FILES, ".claude/CLAUDE.md", ".claude/rules/**")
         above = [str(folder / name) for folder in (top, *top.parents) for name in names]
-        settings = {"claudeMdExcludes": above, "permissions": {"allow": [f"Read(/{top}/**)", *allowed]}}
+        settings = {"claudeMdExcludes": above, "permissions": {"allow": [rule("Read", top), *allowed]}}
         return [
             *(str(self.program), "--print", "--output-format", "json", "--strict-mcp-config"),
             *("--model", provider_of(model)[1], "--max-turns", str(self._settings.max_turns)),
@@ -79,6 +80,11 @@ class Agent:
             why = text or " ".join(map(as_text, as_list(result.get("errors"))))
             return Answer("", "error", f"Claude Code failed: {shorten(clean(why), 2000)}", "app")
         return Answer(text)
+
+
+def rule(tool: str, folder: Path) -> str:
+    """The permission to use a tool on all that is in a folder. A rule is a pattern, whose signs a name may hold."""
+    return f"{tool}(/{_PATTERN_SIGNS.sub('?', str(folder))}/**)"
 
 
 def installed_program() -> str | None:

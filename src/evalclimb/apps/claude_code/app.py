@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from evalclimb.apps.claude_code.agent import CONFIG, MEMORY_FILES
+from evalclimb.apps.claude_code.agent import CONFIG, MEMORY_FILES, rule
 from evalclimb.apps.claude_code.project import AgentProject
 from evalclimb.apps.isolation.environment import joined
 from evalclimb.apps.isolation.hosting import AppHost, Lease
@@ -16,7 +16,7 @@ from evalclimb.apps.isolation.workspaces.snapshot import Snapshot
 from evalclimb.apps.isolation.workspaces.variant_files import VariantFiles
 from evalclimb.apps.isolation.workspaces.workspace import Workspace, attached_at
 from evalclimb.apps.metered import with_calls
-from evalclimb.apps.skills import SKILL_FILE, parse_skills
+from evalclimb.apps.skills import SKILL_FILE, skill_name
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.messages.transcript import case_turns, message_of
@@ -28,9 +28,6 @@ from evalclimb.providers import has_prefix
 
 class ClaudeCodeApp:
     def __init__(self, eval: Eval, variant: Variant) -> None:
-        """Raises `BadInput` for a variant with a skill that could never trigger."""
-        for name in (name for name in variant.files if Path(name).name == SKILL_FILE):
-            parse_skills({name: variant.files[name]})
         self._eval, self._project = eval, AgentProject(eval)
         own = self._project.settings.model
         self._model = variant.api.model or own
@@ -66,7 +63,7 @@ class ClaudeCodeApp:
 
     def _launch(self, workspace: Workspace, options: list[str]) -> Launch:
         project, files = self._project, self._host.files
-        allowed = ["Skill", f"Edit(/{workspace.home}/**)", *project.settings.allowed_tools]
+        allowed = ["Skill", rule("Edit", workspace.home), *project.settings.allowed_tools]
         argv = [*project.agent.command(self._model, workspace.top, allowed), "--setting-sources=user,project", *options]
         for option, paths in (("--plugin-dir", project.plugins), ("--mcp-config", project.mcp)):
             argv += (f"{option}={there}" for path in paths if (there := files.relocate(path, workspace)).exists())
@@ -85,7 +82,7 @@ class ClaudeCodeApp:
         links = {name: target for name, target in blueprint.links.items() if name not in MEMORY_FILES}
         for folder in self._project.skills_to_install(paths, editable):
             text = blueprint.files[files.name_of(folder / SKILL_FILE)].read_text("utf-8", "replace")
-            [name] = parse_skills({f"{folder.name}/{SKILL_FILE}": text})
+            name = skill_name(text, folder.name)
             links[f"{CONFIG}/skills/{name.replace('/', '-').lstrip('.')}"] = Path("../..", files.name_of(folder))
         files.blueprint = replace(blueprint, home=files.name_of(self._project.start), links=links)
         return files

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from evalclimb.apps.claude_code.agent import Agent
+from evalclimb.apps.claude_code.agent import Agent, rule
 from evalclimb.apps.entry import snapshot_of
 from evalclimb.apps.isolation.commands import CommandRunner
 from evalclimb.climb.proposers.briefing import tagged
@@ -38,7 +38,7 @@ class ClaudeCodeProposer:
         async with scratch_for(self._eval, shown) as scratch:
             workspace = scratch.workspace
             editable = workspace.top / workspace.home.relative_to(workspace.top).parts[0]
-            argv = self._agent.command(self._model, workspace.top, [f"Edit(/{editable}/**)"])
+            argv = self._agent.command(self._model, workspace.top, [rule("Edit", editable)])
             # The files under edit are its material: it must not load them as its own instructions, skills or hooks.
             argv += ["--setting-sources=", "--disable-slash-commands", "--no-session-persistence", f"--tools={_TOOLS}"]
             argv += ["--append-system-prompt", _instructions()]
