@@ -30,7 +30,7 @@ sdks: .ci/sdks/installed
 .ci/sdks/installed: $(SDK_PINS) | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
 	cp $(SDK_PINS) $(@D)
-	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --requirement $(@D)/requirements.txt
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python --compile-bytecode --requirement $(@D)/requirements.txt
 	cd $(@D) && npm install --loglevel=error --no-audit --no-fund --no-package-lock --ignore-scripts
 	@touch $@
 

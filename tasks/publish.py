@@ -29,7 +29,8 @@ def paid(run: OpenRun) -> float | None:
 
 def _unmetered(run: OpenRun) -> bool:
     """Whether some version of the user's code gave its answers with no call that we saw."""
-    answered = [trial for trial in run.executor.used.values() if trial.status == "ok"]
+    trials = list(run.executor.used.values())
+    answered = [trial for trial in trials if trial.status == "ok"] or trials  # It may have spent, and then crashed.
     unseen = {trial.variant for trial in answered} - {one.variant for one in answered if one.cost_usd is not None}
     kind = run.eval.settings.app.kind
     return (bool(unseen) or kind == "http") and kind not in ("model", "recorded") and not run.subject.regrading

@@ -38,7 +38,7 @@ def conversation(calls: Sequence[Call]) -> list[Turn]:
         settings[number] = used
         turns += [*_message_turns(messages), *_blocks("assistant", call.response.get("content", ()))]
         if call.error:
-            turns.append(Turn("error", "Call failed", call.error))
+            turns.append(Turn("error", "Call failed" if "model" in request else "Cost unknown", call.error))
     return turns
 
 

@@ -167,7 +167,7 @@ def app_notes(eval: Eval) -> list[str]:
             "but could have read them by their paths."
         )
     if who:
-        notes.append(f"Any spend by {who} outside ANTHROPIC_BASE_URL is not seen, priced or held to the budget.")
+        notes.append(f"Any spend by {who} outside evalclimb's proxy is not seen, priced or held to the budget.")
     if who and not supervised():
         notes.append(
             f"File access cannot be supervised here, so {who} could have written to your files by their absolute "

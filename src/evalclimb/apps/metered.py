@@ -12,12 +12,11 @@ _LABEL_TOKENS = 5
 def with_calls(answer: Answer, session: ProxySession) -> Answer:
     """The answer with the tool calls that were made for it, and with the status that its model calls give it."""
     tool_calls = answer.tool_calls or tuple(one for call in session.calls for one in tool_calls_of(call))
+    call = session.calls[-1] if session.calls else None
     if session.outages:  # Even if the app caught the error: its fallback answer says nothing about the variant.
         answer = Answer(answer.output, "error", str(next(iter(session.outages.values()))), "provider")
-    elif session.calls and _wanted_a_label(session.calls[-1]):
-        pass
-    elif session.calls and (answer.status == "ok" or session.calls[-1].status != "ok"):
-        last = answer_of(session.calls[-1], answer.output)
+    elif call and not _wanted_a_label(call) and (answer.status == "ok" or call.status != "ok"):
+        last = answer_of(call, answer.output)
         answer = (
             answer
             if last.status == "refused" and answer.fault

@@ -34,6 +34,7 @@ def test_throttling_is_tried_again_also_inside_a_stream(endpoints):
     it = ask((f"{PATH}/converse-stream", BODY))
     assert it.reply.content.count(START) == 1 and b"throttling" not in it.reply.content
     assert (it.calls[-1].text, it.calls[-1].cost_usd) == ("tree", pytest.approx(0.00132))
+    assert it.calls[-1].response["model"] == "global.anthropic.claude-haiku-4-5-20251001-v1:0"
 
 
 def test_an_exception_after_content_reaches_the_app_and_is_the_providers(endpoints):

@@ -9,6 +9,7 @@ from aiohttp import web
 
 from evalclimb.apps.metered import with_calls
 from evalclimb.core.errors import BadInput, BudgetSpent, Outage
+from evalclimb.core.messages.transcript import seen_messages
 from evalclimb.core.records import Answer, Usage
 from support.capture.endpoints import CHAT_USAGE, OPENAI_KEY, chunk, refusal, sse
 from support.capture.trials import ask
@@ -117,6 +118,7 @@ def test_embeddings_are_priced_and_never_overridden(endpoints):
     it = ask(("embeddings", {"model": "text-embedding-3-small", "input": ["oak"]}), model="claude-haiku-4-5")
     assert it.reply.json()["model"] == "text-embedding-3-small"
     assert it.calls[0].cost_usd == pytest.approx(1000 * 0.02 / 1e6)
+    assert seen_messages(Answer("tree", calls=tuple(it.calls))) == []  # A judge must not take it for the conversation.
 
 
 @pytest.mark.parametrize(("most", "status"), [(1, "ok"), (100, "truncated")])
@@ -142,7 +144,7 @@ def test_what_the_new_model_refuses_is_adapted_once_and_reported(endpoints):
     ]
     it = ask(*[chat(temperature=0, max_tokens=50)] * 2, model="openai:gpt-5")
     assert endpoints.bodies[2:] == [BODY | {"model": "gpt-5", "max_completion_tokens": 50}] * 2
-    assert "`temperature`, so that was left out" in it.notes
+    assert it.notes.count("`temperature`, so that was left out") == 1
 
 
 def test_the_apps_own_mistake_is_not_adapted(endpoints):

@@ -10,6 +10,8 @@ from evalclimb.core.messages.thinking import THINKING_BLOCKS, without_thinking
 from evalclimb.core.records import Answer, Call, Case, Input, Json
 from evalclimb.core.text import as_text
 
+ASIDE = "aside"
+"""True in the reply to a call that is no turn of a conversation, such as an embedding."""
 _REPLY_KEYS = ("answer", "response", "reply", "result", "output")
 
 
@@ -161,7 +163,8 @@ def seen_messages(answer: Answer) -> list[Message]:
     """The messages of the app's calls. A call that got no reply had no part in the answer."""
     found: list[Message] = []
     thought: dict[str, str] = {}
-    for call, number, setup, messages in exchanges([call for call in answer.calls if call.response]):
+    turns = [call for call in answer.calls if call.response and not call.response.get(ASIDE)]
+    for call, number, setup, messages in exchanges(turns):
         sent = {"system": call.request.get("system"), "tools": [{"type": "tools", "tools": call.request.get("tools")}]}
         for raw in (*({"role": "system", "content": sent[name]} for name in setup), *messages):
             found.append(_replaced(message_of(raw, number), thought))

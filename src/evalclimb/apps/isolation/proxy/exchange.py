@@ -68,7 +68,7 @@ class Exchange:
         own_model = f"{self._provider}:{target.model}"
         try:
             before: Json = {**dialect.request(self._own), "model": own_model}
-            after = session.overrides.apply(before, self._relay.headers) if dialect.converses else before
+            after = self._with_overrides(before)
             if not (isinstance(before["messages"], list) and 0 <= before.get("max_tokens", 0) < 2**31):
                 raise ValueError
         except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
@@ -117,6 +117,15 @@ class Exchange:
             self._session.spent_unknown(f"POST {relay.path} has no known price")
             self._session.note(f"{why} was passed on. Its cost is unknown, and outside the budget.")
         return relay.reply
+
+    def _with_overrides(self, before: Json) -> Json:
+        """The Messages request as the overrides leave it. It is the same object when there are none for it."""
+        api = self._outbound.api
+        if not self.converses or api == ApiSettings():
+            return before
+        if self._provider == "openai" and (model := api.model or before["model"]).startswith("openai:"):
+            return before | {"model": model}  # The dialect writes the settings, and `_attempt` adapts them.
+        return self._session.overrides.apply(before, self._relay.headers)
 
     def _override(self, target: Target, name: str, before: Json, after: Json) -> Json:
         """Write the overrides into the program's own format. Returns what is then sent, as a Messages request."""

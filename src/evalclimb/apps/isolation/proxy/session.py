@@ -47,5 +47,5 @@ class ProxySession:
 
     def spent_unknown(self, why: str) -> None:
         """Record that the program may have spent money that was not measured, so that the trial's cost is unknown."""
-        unseen = Call({"model": "", "messages": []}, {}, Usage(), None, 0.0, why)
+        unseen = Call({"messages": []}, {}, Usage(), None, 0.0, why)
         getattr(self.model, "calls", list[Call]()).append(unseen)

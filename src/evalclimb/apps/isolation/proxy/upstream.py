@@ -102,7 +102,7 @@ class Upstream:
             raise self._failure(response, as_object(text) or text)
         assert self.dialect
         self.events = [{**json.loads(body)}]
-        return read_message(to_json(self.dialect.message(self.events[0], response.headers)).encode())
+        return self._whole(self.dialect.message(self.events[0], response.headers))
 
     async def _follow(self, response: aiohttp.ClientResponse, dialect: Dialect, stream: MessageStream) -> Json:
         """Read a stream to its end. The gateway's `stream` is told enough to price one that is stopped."""
@@ -131,9 +131,14 @@ class Upstream:
         finally:
             with suppress(*_UNREADABLE, TryAgain):
                 stream.head = _so_far(dialect.gathered(self.events), stream.head["usage"], len(self.events))
-        message = read_message(to_json({"stop_reason": None, **stream.head}).encode())
+        message = self._whole(stream.head)
         relay.reply = head._replace(body=bytes(held + frames.rest))
         return message
+
+    def _whole(self, message: Json) -> Json:
+        """The message, if it is complete. Converse names no model, so that is taken to be the one that was asked."""
+        asked = {"model": (self.model or "").partition(":")[2]} if self.dialect and self.dialect.converses else {}
+        return read_message(to_json({"stop_reason": None, **asked, **message}).encode())
 
     def _fail_inside(self, response: aiohttp.ClientResponse, rest: Reply, error: Json) -> None:
         if response.content_type == SERVER_SENT:

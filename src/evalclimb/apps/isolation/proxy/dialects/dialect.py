@@ -5,6 +5,7 @@ from typing import ClassVar, Literal
 
 from evalclimb.core.json_values import pick
 from evalclimb.core.messages.content import plain
+from evalclimb.core.messages.transcript import ASIDE
 from evalclimb.core.records import Json
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.text import shorten
@@ -40,6 +41,7 @@ class Dialect:
         return {
             "content": [text_block(shorten(said, _SHOWN_CHARACTERS))],
             "stop_reason": "end_turn",
+            ASIDE: True,
             "usage": usage_from(read or usage.get("prompt_tokens"), written or usage.get("completion_tokens")),
         }
 
