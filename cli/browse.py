@@ -5,6 +5,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from evalclimb.core.errors import BadInput
+
 from .options import COMMON, Common, EvalPath
 from .output import line, show_checks, table
 
@@ -14,9 +16,10 @@ def check(
     /,
     *,
     cases: Annotated[bool, Parameter(help="Print the parsed cases as JSON Lines.")] = False,
+    live: Annotated[bool, Parameter(help="Make one tiny call for each role, and say what works.")] = False,
     common: Common = COMMON,
 ) -> None:
-    """Validate and audit an eval, and print its size. No model is called."""
+    """Validate and audit an eval, and print its size. No model is called without --live."""
     if cases:
         from json import dumps
 
@@ -25,13 +28,20 @@ def check(
         rows = [case.as_row() for case in load_eval(eval).cases]
         return common.show(rows, lambda rows: sys.stdout.writelines(f"{dumps(row)}\n" for row in rows))
     from ..tasks.offline.check import CheckResult, check
+    from ..tasks.runtime.forecast import in_words
 
     def for_people(result: CheckResult) -> None:
         line((result.name, "bold"), f": {result.size}. {result.estimate}")
         line(f"Grader: {result.grader}")
         show_checks(result.checks)
+        if live:
+            usd = result.cost_usd
+            line(f"The live calls cost {'an unknown amount' if usd is None else in_words(usd) if usd else 'nothing'}.")
 
-    return common.show(check(eval), for_people)
+    common.show(result := check(eval, live), for_people)
+    if failed := [one.name for one in result.checks if one.status == "fail" and one.name.startswith("live ")]:
+        raise BadInput(f"These calls do not work: {', '.join(dict.fromkeys(failed))}. Their checks name the causes.")
+    return None
 
 
 def apply(

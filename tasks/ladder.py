@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evalclimb.climb import ladder
 from evalclimb.climb.ladder import LadderResult, SkippedSetup, Unsolved
-from evalclimb.core.default_models import TIERS
+from evalclimb.core.default_models import TIERS, beside
 from evalclimb.core.errors import BadInput, Unfinished
 from evalclimb.core.records import Trial, Variant
 from evalclimb.core.settings.app import ApiSettings, Effort
@@ -44,7 +44,9 @@ def plan_ladder(run_id: str, models: list[str] | None, efforts: list[Effort] | N
         raise BadInput("Recorded outputs cannot be run on other models. A ladder needs an app that calls one.")
     if settings.app.http:
         raise BadInput("A running service picks its own model. For a ladder, give `app` its code or its prompt.")
-    for model in ladder.weakest_first(models or TIERS):
+    if not (models := models or beside(TIERS, [baseline.api.model] if baseline.api.model else settings.named_models)):
+        raise BadInput("The default models are Claude's, which this eval does not name. Give --models, weakest first.")
+    for model in ladder.weakest_first(models):
         for api, refusal in ladder.setups(baseline.api, model, efforts or ("low", "medium", "high")):
             if is_judge(settings.grader, model):
                 skipped.append(_skipped(api, "It is the judge, and would grade its own answers."))

@@ -28,7 +28,7 @@ _nobody = socket.socket()
 
 def pytest_configure(config):
     """Before collection, since Prefect reads its settings on import. xdist workers and commands inherit them."""
-    if hasattr(config, "workerinput"):
+    if hasattr(config, "workerinput") or config.option.markexpr == "live":
         return
     for name in [name for name in os.environ if name.startswith(_CREDENTIALS)]:
         del os.environ[name]
@@ -41,6 +41,13 @@ def pytest_configure(config):
     server = temporary_server()
     set_variables(NO_TELEMETRY | server.address.variables())
     threading.Thread(target=_start_on_first_request, args=(server,), daemon=True).start()
+
+
+def pytest_collection_modifyitems(config, items):
+    """Under `-m live` the credentials are real, and under any other selection a live test must not run."""
+    if config.option.markexpr != "live":
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("live")])
+        items[:] = [item for item in items if not item.get_closest_marker("live")]
 
 
 def _start_on_first_request(server):

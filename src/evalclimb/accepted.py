@@ -11,7 +11,8 @@ from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.settings.grader import JudgeSettings, each_grader
 from evalclimb.providers import has_prefix
-from evalclimb.providers.capabilities import rejection, schema_rejection
+from evalclimb.providers.capabilities import rejection, schema_rejection, tool_rejection
+from evalclimb.providers.prices import objects_in
 
 
 def require_accepted_requests(eval: Eval, variant: Variant, climbing: bool = True) -> None:
@@ -23,7 +24,10 @@ def require_accepted_requests(eval: Eval, variant: Variant, climbing: bool = Tru
             raise BadInput(f"{place}: {why}")
     model = variant.api.model or ""
     if eval.settings.batch and has_prefix(model):
-        raise BadInput("`batch` needs an app with a Claude `model`. Remove it.")
+        raise BadInput("`batch` needs a `model` of the Claude API, since only that has Message Batches. Remove it.")
+    for tool in [*_tools(eval, variant), *objects_in(variant.api.params.get("tools"))] if model else ():
+        if (kind := str(tool.get("type", "custom"))) != "custom" and (why := tool_rejection(kind, model)):
+            raise BadInput(f"The tool of the type `{kind}` cannot be sent to {model}: {why}. Remove it.")
     for name, schema in _schemas(eval, variant) if model else ():
         if why := schema_rejection(schema, model):
             raise BadInput(f"{name} cannot be sent to {model}: the API does not accept {why}")
@@ -36,9 +40,13 @@ def _schemas(eval: Eval, variant: Variant) -> Iterator[tuple[str, Json]]:
         yield "`app.output_schema`", app.output_schema
     with suppress(LookupError, TypeError):
         yield "The schema in `params`", variant.api.params["output_config"]["format"]["schema"]
-    for name, tool in PromptFiles(eval, variant.files).tools.items() if app.tools else ():
-        if tool.definition.get("strict"):
-            yield f"The `input_schema` of the strict tool `{name}`", tool.definition.get("input_schema", {})
+    for tool in _tools(eval, variant):
+        if tool.get("strict"):
+            yield f"The `input_schema` of the strict tool `{tool['name']}`", tool.get("input_schema", {})
+
+
+def _tools(eval: Eval, variant: Variant) -> list[Json]:
+    return [x.definition for x in PromptFiles(eval, variant.files).tools.values()] if eval.settings.app.tools else []
 
 
 def _roles(settings: EvalSettings, climbing: bool) -> Iterator[tuple[str, ApiSettings]]:

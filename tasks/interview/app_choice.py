@@ -29,6 +29,7 @@ _TRIGGERS = (
     "The app is an agent with the skills {}. A case is what a user asks the agent. Its `expected` is the name of the "
     "skill that should be loaded for it, or `none` for a request that is near their subject and needs none of them."
 )
+_LOGGED_AT = {"vertex:": r"claude-.*@", "": "claude-", "bedrock:": r"([a-z-]+\.)?anthropic\.", "openai:": r"gpt-\d|o\d"}
 
 
 def choose_app(interview: Interview) -> None:
@@ -52,15 +53,23 @@ def choose_app(interview: Interview) -> None:
     if _ON_A_MODEL.isdisjoint(app) != _ON_A_MODEL.isdisjoint(interview.progress.app or app):
         interview.forget("model")  # It was chosen for another kind of app.
     if not _ON_A_MODEL.isdisjoint(app):
-        logged = interview.progress.sampled.model or ""
-        default = logged if logged.startswith("claude-") else interview.project.model() or default_models.APP
-        chosen = {"model": interview.ask("model", "Which model runs it?", default, usable)}
+        chosen = {"model": interview.ask("model", "Which model runs it?", _default_model(interview), usable)}
         app = {"claude_code": chosen | app["claude_code"]} if "claude_code" in app else chosen | app
     elif ("python" in app or "command" in app) and (model := interview.stated("model")):
         app["override"] = {"model": model}
     interview.progress.app = app
     interview.progress.editable = agent_files(interview, name) or interview.project.prompts_of(_entry_files(app))
     interview.save()
+
+
+def _default_model(interview: Interview) -> str:
+    """The model of the logs, at the provider whose ids look like it. Else that of the code, or the default."""
+    logged = interview.progress.sampled.model or ""
+    for prefix, pattern in _LOGGED_AT.items():
+        if re.match(pattern, logged) and (not prefix or interview.has_key(prefix + logged)):
+            return prefix + logged
+    named = interview.named_models()
+    return next(iter(default_models.beside([interview.project.model() or default_models.APP], named)), "")
 
 
 def _options(interview: Interview) -> list[tuple[str, str]]:
@@ -80,7 +89,7 @@ def _options(interview: Interview) -> list[tuple[str, str]]:
     if not sampled.kept or sum(one.suggested is not None for one in sampled.kept) < len(sampled.kept) / 2:
         return options + prompts
     logged = [(LOGGED, "run nothing, and grade the answers in your logs")]
-    if interview.has_key():
+    if interview.has_key(interview.given.model or _default_model(interview)):
         return options + prompts + logged
     keyed = [one for one in options if "anthropic" in project.text(_file_of(one[0])).lower()]
     locked = [(name, f"{note} (needs ANTHROPIC_API_KEY)") for name, note in keyed + prompts]

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import yaml
 
-from evalclimb.core.default_models import JUDGES
+from evalclimb.core.default_models import is_elsewhere, judge_for, plain_name
 from evalclimb.core.errors import BadInput, CallFailed, GraderFailed, Unfinished
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Answer, Case, Json, Trial
-from evalclimb.core.text import as_text, plural
+from evalclimb.core.text import plural
 from evalclimb.datasets.draft import revise
 from evalclimb.datasets.redaction.redact import Redactor
 from evalclimb.graders.validation.suggest import Suggestion, draft_claims, suggest_grader
@@ -90,7 +90,9 @@ def choose_grader(interview: Interview) -> None:
 
 
 def _tested_model(interview: Interview, tried: Sequence[Graded]) -> str:
-    return interview.run.subject.baseline.api.model or tried[0].transcript.trial.served_model or ""
+    first = tried[0].transcript
+    called = next((model for call in first.calls if is_elsewhere(model := call.request.get("model", ""))), None)
+    return interview.run.subject.baseline.api.model or called or first.trial.served_model or ""
 
 
 def _propose(interview: Interview, tried: Sequence[Graded]) -> Suggestion:
@@ -127,20 +129,28 @@ def grader_section(interview: Interview, answer: str, tried: Sequence[Graded]) -
 
 
 def _choose_judge(interview: Interview, named: str | None, tested: str) -> str:
-    if not interview.has_key(interview.given.judge or as_text(named)):
+    default = named or judge_for(tested, interview.named_models()) or ""
+    if not (default and interview.has_key(default)):
+        default = ""
+    elsewhere = any(map(is_elsewhere, [tested, *interview.named_models()]))
+    if not default and interview.asks("judge") and not (elsewhere and interview.interactive and not interview.yes):
         how = "type `accept`" if interview.interactive else "pass --logged-answers accept"
         other_way = f"check the suggested answers on the review page and {how}"
         if not interview.progress.draft.unreviewed:
             other_way = "give every case a short expected answer with --review"
-        raise BadInput(f"A judge is a model, and there is no key. Set ANTHROPIC_API_KEY, or {other_way}.")
+        raise BadInput(
+            "A judge is a model, and there is no key. Set ANTHROPIC_API_KEY, name another provider's model with "
+            f"--judge, as in `openai:ID` or `bedrock:ID`, or {other_way}."
+        )
 
     def usable(model: str) -> str:
-        if tested.startswith(model):
+        if not model:
+            raise BadInput("Give a model's id, such as `openai:ID`.")
+        if tested.startswith(model) or plain_name(tested) == plain_name(model):
             raise BadInput("Models favour their own answers. Name a judge other than the model under test.")
         interview.run.context.gateway.prepare(model)
         return model
 
-    default = named or next(name for name in JUDGES if not tested.startswith(name))
     return interview.ask("judge", "Which model is the judge?", default, usable)
 
 

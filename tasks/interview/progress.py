@@ -82,6 +82,11 @@ class Interview:
     def has_key(self, model: str = "") -> bool:
         return self.run.context.gateway.has_credentials(model)
 
+    def named_models(self) -> list[str]:
+        """The models that the user has named so far, the app's first."""
+        answers = (getattr(self.given, name) or self.progress.answers.get(name) for name in ("model", "judge"))
+        return list(filter(None, (self.progress.app.get("model"), *answers)))
+
     def save(self) -> None:
         self._note.write(self.progress)
 

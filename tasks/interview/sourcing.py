@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from evalclimb.core.default_models import JUDGES
+from evalclimb.core.default_models import JUDGES, beside
 from evalclimb.core.errors import BadInput
 from evalclimb.core.settings.cases import SampleSettings, Source
 from evalclimb.core.text import plural
@@ -188,8 +188,9 @@ def offer_sample(interview: Interview) -> None:
 
 
 def add_synthetic(interview: Interview) -> None:
-    progress = interview.progress
-    if interview.given.synthesize is None and (progress.app.get("recorded") or not interview.has_key()):
+    progress, named = interview.progress, interview.named_models()
+    writer = (beside(JUDGES, named) or named[::-1])[0]
+    if interview.given.synthesize is None and (progress.app.get("recorded") or not interview.has_key(writer)):
         return
 
     def read(answer: str) -> int:
@@ -200,33 +201,35 @@ def add_synthetic(interview: Interview) -> None:
         return int(answer)
 
     text = (
-        f"\n{JUDGES[0]} can write more cases, hard ones among them, from your app's prompt, its code and a dozen "
+        f"\n{writer} can write more cases, hard ones among them, from your app's prompt, its code and a dozen "
         "examples, which are sent to it. How many?"
     )
     count = interview.ask("synthesize", text, "0" if progress.draft.kept else "30", read)
     if count > progress.synthesized:
         interview.console.say(f"Writing {plural(count - progress.synthesized, 'case')} ...")
-        new = _synthetic(interview, count - progress.synthesized)
+        new = _synthetic(interview, writer, count - progress.synthesized)
         progress.draft = progress.draft.with_candidates([*progress.draft.candidates, *new])
         progress.synthesized = count if new else progress.synthesized
         interview.save()
 
 
-def _synthetic(interview: Interview, count: int) -> list[Candidate]:
+def _synthetic(interview: Interview, writer: str, count: int) -> list[Candidate]:
     run, real = interview.run, interview.progress.draft.kept
     files = {name: Redactor().text(text) for name, text in app_files(interview).items()}
     if not files and not real:
         raise BadInput(
             "There is no prompt, code or example to write cases from. Give --app a prompt, or give --source."
         )
-    return write_cases(run.id, count, run.ref((files, real))).get()
+    return write_cases(run.id, writer, count, run.ref((files, real))).get()
 
 
 @step("synthesis: {count} cases")
-def write_cases(run_id: str, count: int, material: Ref[tuple[dict[str, str], list[Candidate]]]) -> Ref[list[Candidate]]:
+def write_cases(
+    run_id: str, model: str, count: int, material: Ref[tuple[dict[str, str], list[Candidate]]]
+) -> Ref[list[Candidate]]:
     """Have a model write cases from the app's prompt and code, anchored in the real ones."""
     run = run_by_id(run_id)
-    run.context.gateway.prepare(model := JUDGES[0])
+    run.context.gateway.prepare(model)
     new, problems = run.context.consult(
         run_id, "synthesis", "cases", lambda client: synthesize(client, model, count, *material.get())
     )

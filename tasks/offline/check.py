@@ -1,4 +1,4 @@
-"""Validates and audits an eval with no model call."""
+"""Validates and audits an eval, with no model call unless that is asked for."""
 
 import os
 from collections.abc import Sequence
@@ -27,6 +27,7 @@ from ...storage.runs import load_splits
 from ...storage.store import Store, has_store
 from ..runtime import forecast
 from ..runtime.reuse import Reuse
+from .live import Live, try_roles
 from .syncing import check_remote
 
 
@@ -39,10 +40,15 @@ class CheckResult(BaseModel, frozen=True):
     estimate: str
     grader: str
     checks: list[Check]
+    cost_usd: float | None = 0.0
+    """What the live calls cost. None when a price is unknown."""
 
 
-def check(eval_path: EvalSource) -> CheckResult:
-    """Raises `BadInput` for whatever would stop a run before its first trial, by calling what the runs call."""
+def check(eval_path: EvalSource, live: bool = False) -> CheckResult:
+    """Raises `BadInput` for whatever would stop a run before its first trial, by calling what the runs call.
+
+    With `live`, each role's model gets one tiny call, whose outcome is among the checks.
+    """
     eval = freeze(load_eval(eval_path))
     settings, variant, grader = eval.settings, read_variant(eval), build_grader(eval)
     require_accepted_requests(eval, variant)
@@ -55,6 +61,7 @@ def check(eval_path: EvalSource) -> CheckResult:
         "hillclimb": no_climb,
         "key": _check_models(eval, [*filter(None, [variant.api.model]), *judge_models(settings.grader)], climb_models),
     }
+    tried = try_roles(eval, variant, climbs=not no_climb) if live else Live([], 0.0)
     trials = len(eval.cases) * settings.repeats
     notes = [Check(name=name, status="warn", message=text) for name, texts in warnings.items() for text in texts]
     return CheckResult(
@@ -65,7 +72,8 @@ def check(eval_path: EvalSource) -> CheckResult:
         size=forecast.size(eval, variant),
         estimate=forecast.describe(eval, variant, forecast.forecast(eval, variant, trials, grader.fingerprint)),
         grader=grader.description,
-        checks=[*audit_cases(eval.cases, variant), *notes],
+        checks=[*audit_cases(eval.cases, variant), *notes, *tried.checks],
+        cost_usd=tried.cost_usd,
     )
 
 
@@ -113,10 +121,10 @@ def _check_models(eval: Eval, models: Sequence[str], climb_models: Sequence[str]
         for model in dict.fromkeys((*models, *climb_models)):
             gateway.vet(model)
             provider = provider_of(model)[0]
-            if any(map(os.environ.get, provider.secrets)):
-                gateway.connect(provider)
+            if name := provider.missing_setting():
+                missing.setdefault(name, []).append(model)
             elif provider.secrets:
-                missing.setdefault(provider.secrets[0], []).append(model)
+                gateway.connect(provider)
     finally:
         run_blocking(gateway.close())
     return [f"{name} is not set, so a run may be unable to call {', '.join(some)}." for name, some in missing.items()]

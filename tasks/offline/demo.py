@@ -4,13 +4,12 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
-from evalclimb.core.default_models import DEMO
+from evalclimb.core.default_models import DEMO, PROPOSER, beside
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.files import write_whole
 from evalclimb.core.records import Json
 from evalclimb.core.results import RunResult
-from evalclimb.core.settings.climb import ClimbSettings
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.loading import load_eval
 from evalclimb.providers import is_local
@@ -73,7 +72,7 @@ def _choices(model: str) -> Json:
     if is_local(model):
         return {"model": model, "proposer": {"glossary": model}, "max_tokens": 32}
     # Claude may think before it answers, so it gets the usual room.
-    return {"model": model, "proposer": {"model": ClimbSettings().proposer.model}, "max_tokens": None}
+    return {"model": model, "proposer": {"model": (beside([PROPOSER], [model]) or [model])[0]}, "max_tokens": None}
 
 
 def _chosen(settings: EvalSettings) -> Json:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import BaseModel
 
+from evalclimb.core.default_models import plain_name
 from evalclimb.core.errors import BadInput
 from evalclimb.core.records import Case, Trial
 from evalclimb.core.results import Check, Estimate, RunResult
@@ -82,10 +83,9 @@ class SetupScores(NamedTuple):
 
 def weakest_first(models: Sequence[str]) -> list[str]:
     """Claude models by family and version. With any other model among them, the order given is taken."""
-    found = [re.fullmatch(rf"claude-({'|'.join(_FAMILIES)})-(\d+)(?:-(\d\d?))?(?:-\d{{8}})?", name) for name in models]
-    ranks = {m[0]: (_FAMILIES.index(m[1]), int(m[2]), int(m[3] or 0)) for m in found if m}
-    unique = list(dict.fromkeys(models))
-    return sorted(unique, key=ranks.__getitem__) if all(found) else unique
+    found = {x: re.fullmatch(rf"claude-({'|'.join(_FAMILIES)})-(\d+)(?:-(\d\d?))?", plain_name(x)) for x in models}
+    ranks = {model: (_FAMILIES.index(m[1]), int(m[2]), int(m[3] or 0)) for model, m in found.items() if m}
+    return sorted(found, key=ranks.__getitem__) if all(found.values()) else list(found)
 
 
 def setups(base: ApiSettings, model: str, wanted: Sequence[Effort]) -> list[tuple[ApiSettings, str | None]]:

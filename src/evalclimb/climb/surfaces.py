@@ -8,11 +8,11 @@ from evalclimb.apps.repository.editable import edit_rule
 from evalclimb.climb.moves import Planner
 from evalclimb.climb.patches import Surfaces, squeezed
 from evalclimb.climb.proposers.briefing import MOST_EXAMPLE_CHARS
-from evalclimb.core.default_models import TIERS
+from evalclimb.core.default_models import TIERS, beside, is_elsewhere
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.records import Usage, Variant
-from evalclimb.graders import judge_models
+from evalclimb.graders import is_judge, judge_models
 from evalclimb.providers import has_prefix, is_local
 from evalclimb.providers.capabilities import overflow
 from evalclimb.providers.prices import Prices
@@ -48,10 +48,15 @@ def planner_of(eval: Eval, baseline: Variant) -> Planner:
     climb, current = eval.settings.hillclimb, baseline.api.model
     prices, sample = Prices(eval.settings.prices), Usage(1000, 1000)
     models = climb.models
-    if not models and "model" in climb.editable_settings and not has_prefix(current or ""):
+    if (
+        not models
+        and "model" in climb.editable_settings
+        and (is_elsewhere(current or "") or not has_prefix(current or ""))
+    ):
         ceiling = prices.cost(current, sample) if current else None
-        models = [tier for tier in TIERS if not current or (prices.cost(tier, sample) or 0) <= (ceiling or 0)]
-    allowed = [model for model in models if model not in judge_models(eval.settings.grader)]
+        tiers = beside(TIERS, [current] if current else eval.settings.named_models)
+        models = [tier for tier in tiers if not current or (prices.cost(tier, sample) or 0) <= (ceiling or 0)]
+    allowed = [model for model in models if not is_judge(eval.settings.grader, model)]
     return Planner(
         climb.goal, bool(editable_files(eval)), climb.editable_settings, allowed, bool(eval.settings.app.model)
     )

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from evalclimb.core.default_models import plain_name
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.settings.grader import GraderSettings, JudgeSettings, each_grader
@@ -56,8 +57,8 @@ def judge_models(settings: GraderSettings) -> list[str]:
 
 
 def is_judge(settings: GraderSettings, model: str | None) -> bool:
-    """Whether this model would grade its own answers. An id with a date is the same model as one without."""
-    under_test, *judges = (re.sub(r"-\d{8}$", "", name) for name in (model or "", *judge_models(settings)))
+    """Whether this model would grade its own answers. It is the same one with a date, or at another provider."""
+    under_test, *judges = (re.sub(r"-\d{8}$", "", plain_name(name)) for name in (model or "", *judge_models(settings)))
     return under_test in judges
 
 

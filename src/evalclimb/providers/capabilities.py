@@ -43,6 +43,11 @@ def schema_rejection(schema: Json, model: str) -> str | None:
     return provider.schema_rejection(schema, name)
 
 
+def tool_rejection(kind: str, model: str) -> str | None:
+    """Why the model's provider would refuse one of Anthropic's own tools."""
+    return provider_of(model)[0].tool_rejection(kind)
+
+
 def overflow(model: str, characters: int, reply_tokens: int = 0) -> str | None:
     """By how much a text of this length is too long for the model, as a phrase. None when it may fit."""
     provider, name = provider_of(model)

@@ -71,11 +71,15 @@ class ClaudeProposer:
         try:
             return await conversation.run(model)
         except CallFailed as error:
-            # This is how a provider says that its model cannot call tools.
-            if error.fault != "app" or conversation.has_begun or not has_prefix(request["model"]):
+            if conversation.has_begun or not refuses_tools(error, request["model"]):
                 raise
         request = json_request(self._api, system, opening_brief(evidence, can_look=False), _SCHEMA)
         return _proposal(evidence, json_reply(await model.send(request), _Reply))
+
+
+def refuses_tools(error: CallFailed, model: str) -> bool:
+    """Whether the failure of a first request with tools is how a provider says that its model cannot call them."""
+    return has_prefix(model) and (error.fault == "app" or error.http_status == 400)
 
 
 class _Conversation:

@@ -12,6 +12,7 @@ from evalclimb.core.settings.climb import ClimbSettings
 from evalclimb.core.settings.grader import GraderSettings, each_grader
 from evalclimb.core.settings.nightly import DaskSettings, NightlySettings, TriggerSettings
 from evalclimb.core.settings.remote import RemoteSetting
+from evalclimb.core.settings.unnamed import named_models, with_defaults
 
 
 class Price(Section):
@@ -61,6 +62,15 @@ class EvalSettings(Section):
             "proposer": self.hillclimb.proposer.function is not None,
         }
         return [role for role, is_own in own.items() if is_own]
+
+    @property
+    def named_models(self) -> list[str]:
+        return named_models(self.app, self.grader, self.hillclimb)
+
+    @model_validator(mode="after")
+    def _defaults_at_named_providers(self) -> Self:
+        vars(self).update(with_defaults(self.app, self.grader, self.hillclimb))
+        return self
 
     @model_validator(mode="after")
     def _dask_needs_files(self) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from evalclimb.core.default_models import JUDGES
+from evalclimb.core.default_models import judge_for
 from evalclimb.core.errors import GraderFailed
 from evalclimb.core.json_values import as_list, as_object, find_json
 from evalclimb.core.messages.thinking import without_thinking
@@ -56,7 +56,7 @@ def suggest_grader(
     """The cheapest grader that fits the cases and a few of the app's answers. `strict` is for imported tests."""
     expected = [one for case in cases for one in alternatives(case.expected)]
     answers = [replace(answer, output=without_thinking(answer.output)) for answer in answers]
-    judge = {"type": "rubric", "model": next(name for name in JUDGES if not (app_model or "").startswith(name))}
+    judge: Json = {"type": "rubric"} | ({"model": model} if (model := judge_for(app_model or "")) else {})
     claimed = [bool(claims_in(value)) for value in expected]
     if any(map(assertions_in, expected)):
         why = "The cases list their own checks, which code can run, for free."

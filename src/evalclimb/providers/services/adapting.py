@@ -48,7 +48,7 @@ _NO_STRUCTURE = (
 )
 _FORMAT = r"(output_config\.format|response_format)"
 SCHEMA_IN_PROMPT = Adaptation(
-    re.compile(rf"(?!.*invalid schema)({_FORMAT}[^.]*{_UNKNOWN}|{_UNKNOWN}[^.]*{_FORMAT}|{_NO_STRUCTURE})", re.I),
+    re.compile(rf"^(?!.*invalid schema).*({_FORMAT}[^.]*{_UNKNOWN}|{_UNKNOWN}[^.]*{_FORMAT}|{_NO_STRUCTURE})", re.I),
     _schema_in_prompt,
     "does not enforce a schema at this endpoint, so the schema goes into the system prompt.",
 )

@@ -98,7 +98,7 @@ class Service(Provider):
         """The adaptations that answer this error, and that the request has not had."""
         if getattr(error, "status_code", None) not in (400, 422):
             return []
-        said = as_text(getattr(error, "body", ""))
+        said = as_text(getattr(error, "body", ""))[:1000]  # The rest may quote the request.
         return [one for one in self.adaptations if one.refusal.search(said) and one.change(sent) != sent]
 
     def _failure(self, error: Exception, host: str, model: str) -> Failure:

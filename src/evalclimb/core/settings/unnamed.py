@@ -1,0 +1,55 @@
+"""Gives each role that names no model one at a provider that the other roles name."""
+
+from typing import TypeVar
+
+from evalclimb.core.default_models import PROPOSER, beside, is_elsewhere, judge_for
+from evalclimb.core.settings.app import AppSettings
+from evalclimb.core.settings.base import Section
+from evalclimb.core.settings.climb import ClimbSettings, ProposerSettings
+from evalclimb.core.settings.grader import BaseGraderSettings, GraderSettings, JudgeSettings, each_grader
+
+S = TypeVar("S", bound=Section)
+
+
+def named_models(app: AppSettings, grader: GraderSettings, climb: ClimbSettings) -> list[str]:
+    """The models that the user has named: the app's, the proposer's, the judges' and then the others."""
+    judges = [x.model for x in each_grader(grader) if isinstance(x, JudgeSettings) and "model" in x.model_fields_set]
+    agent = climb.proposer.claude_code
+    is_named = "proposer" in climb.model_fields_set and (not agent or "model" in agent.model_fields_set)
+    proposer = climb.proposer.called_model if is_named else None
+    return list(filter(None, (app.api.model, proposer, *judges, climb.triage, *climb.models)))
+
+
+def with_defaults(app: AppSettings, grader: GraderSettings, climb: ClimbSettings) -> dict[str, object]:
+    """The sections whose default models would be at the Claude API, though the eval names another service."""
+    named = named_models(app, grader, climb)
+    if not any(map(is_elsewhere, named)):
+        return {}
+
+    def judged(one: BaseGraderSettings) -> BaseGraderSettings:
+        if not isinstance(one, JudgeSettings) or "model" in one.model_fields_set:
+            return one
+        if not (judge := judge_for(app.api.model or "", named)):
+            service = next(filter(is_elsewhere, named)).partition(":")[0]
+            raise ValueError(
+                f"`grader` needs a `model`, such as `{service}:ID`. The default judge is Claude, which this eval "
+                "does not name."
+            )
+        return _with_default(one, model=judge)
+
+    graders = [judged(one) for one in each_grader(grader)]
+    judges = [one.model for one in graders if isinstance(one, JudgeSettings)]
+    model = (beside([PROPOSER], named) or judges or named)[0]
+    if "proposer" not in climb.model_fields_set:
+        climb = _with_default(climb, proposer=ProposerSettings(model=model))
+    elif (agent := climb.proposer.claude_code) and "model" not in agent.model_fields_set:
+        proposer = _with_default(climb.proposer, claude_code=_with_default(agent, model=model))
+        climb = _with_default(climb, proposer=proposer)
+    return {"grader": graders if isinstance(grader, list) else graders[0], "hillclimb": climb}
+
+
+def _with_default(section: S, **fields: object) -> S:
+    """A copy with other values, which still do not count as the user's own."""
+    copy = section.model_copy()
+    vars(copy).update(fields)
+    return copy

@@ -1,0 +1,40 @@
+"""An invented model that gives every request a reply of the right shape, and the answers that the live tests expect."""
+
+import json
+import re
+
+from support.provider import reply, system_of
+
+
+def obliging(request):
+    last, tools = request["messages"][-1]["content"], {x["name"]: x["input_schema"] for x in request.get("tools", ())}
+    asked = json.dumps(last)
+    if "propose" in tools:
+        edit = {"file": "prompt.md", "find": "", "replace": "Route the ticket.\nparcel -> shipping\n"}
+        return _use("propose", {"causes": [], "rationale": "Parcels.", "edits": [edit], "settings": []})
+    if "tool_result" in asked:
+        return f"It is {last[0]['content']}."
+    if tools:
+        return _use(name := next(iter(tools)), example(tools[name]))
+    if schema := request.get("output_config", {}).get("format", {}).get("schema"):
+        return json.dumps(example(schema))
+    if found := re.search(r"fits this JSON Schema:\n(.*)", system_of(request)):
+        return f"Here it is:\n```json\n{json.dumps(example(json.loads(found[1])))}\n```"
+    if "Count from" in asked:
+        return reply("1 2 3", "max_tokens")
+    return "red" if "image" in asked else "pong"
+
+
+def _use(name, arguments):
+    return reply([{"type": "tool_use", "id": "toolu_1", "name": name, "input": arguments}], "tool_use")
+
+
+def example(schema):
+    if "enum" in schema:
+        return schema["enum"][0]
+    if schema["type"] == "object":
+        return {name: example(part) for name, part in schema["properties"].items()}
+    return [example(schema["items"])] if schema["type"] == "array" else _PLAIN[schema["type"]]
+
+
+_PLAIN = {"string": "parcel", "boolean": True, "integer": 1, "number": 1}
