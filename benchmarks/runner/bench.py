@@ -29,7 +29,8 @@ class Measured(NamedTuple):
 class Bench:
     def __init__(self, scratch: Path, url: str) -> None:
         self.scratch, self.url = scratch, url
-        clean = {name: value for name, value in os.environ.items() if not name.startswith(("ANTHROPIC_", "PREFECT_"))}
+        theirs = ("ANTHROPIC_", "PREFECT_", "OPENAI_", "AWS_")
+        clean = {name: value for name, value in os.environ.items() if not name.startswith(theirs)}
         own = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "loopback", "PREFECT_HOME": str(scratch / "prefect")}
         self.env = clean | own | {"DO_NOT_TRACK": "1"}
 

@@ -1,4 +1,4 @@
-"""A Messages API on loopback that routes tickets by keyword, with the latency and rate limit that a benchmark sets."""
+"""A model API on loopback that routes tickets by keyword, with the latency and rate limit that a benchmark sets."""
 
 import asyncio
 import json
@@ -48,7 +48,12 @@ async def messages(http: web.Request) -> web.Response:
         queue = json.dumps({"claim_1": {"reason": "It does.", "holds": True}})
     load.spans.append((began, time.monotonic()))
     usage = {"input_tokens": 60 + len(ticket) // 4, "output_tokens": 3 + len(load.spans) % 5}
-    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": request["model"], "usage": usage}
+    model = request.get("model", "claude-sonnet-5")  # Bedrock and Vertex have it in the path.
+    if http.path.endswith("/chat/completions"):
+        choice = {"index": 0, "message": {"role": "assistant", "content": queue}, "finish_reason": "stop"}
+        counts = {"prompt_tokens": usage["input_tokens"], "completion_tokens": usage["output_tokens"]}
+        return web.json_response({"id": "chatcmpl-1", "model": model, "choices": [choice], "usage": counts})
+    message = {"id": "msg_1", "type": "message", "role": "assistant", "model": model, "usage": usage}
     ending = {"stop_reason": "end_turn", "stop_sequence": None}
     if not request.get("stream"):
         return web.json_response(message | ending | {"content": [{"type": "text", "text": queue}]})
@@ -75,5 +80,5 @@ if __name__ == "__main__":
     import socket
 
     app = web.Application(client_max_size=1 << 26)
-    app.add_routes([web.post("/v1/messages", messages), web.post("/reset", reset)])
+    app.add_routes([web.post("/reset", reset), web.post("/{path:.*}", messages)])
     web.run_app(app, sock=socket.socket(fileno=int(sys.argv[1])), backlog=4096, access_log=None, print=None)

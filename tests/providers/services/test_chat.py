@@ -38,6 +38,11 @@ def test_claudes_own_thinking_is_not_sent():
     assert chat(assistant(blocks))["messages"] == [{"role": "assistant", "content": "", "tool_calls": [CALL]}]
 
 
+def test_a_late_system_message_joins_the_users_turn():
+    sent = chat(user("Hi"), {"role": "system", "content": "Be brief."}, assistant("Yes"))
+    assert sent["messages"] == [user("Hi\n\nBe brief."), assistant("Yes")]
+
+
 def test_settings_get_their_other_names():
     system = [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}} for text in "ab"]
     fields = {"output_config": {"effort": "low"}, "stop_sequences": ["."], "seed": 1, "metadata": {"user_id": "u"}}

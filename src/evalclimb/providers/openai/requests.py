@@ -1,6 +1,7 @@
 """Writing a Messages API request as one for Chat Completions."""
 
 from collections.abc import Iterator
+from itertools import groupby
 from typing import Any, cast
 
 from evalclimb.core.errors import CallFailed
@@ -24,7 +25,7 @@ def to_chat(request: Json) -> Json:
     if name := next((name for name in CLAUDE_ONLY if name in chat), None):
         raise _lacks(f"`{name}`")
     system = [{"role": "system", "content": _content(request["system"])}] if request.get("system") else []
-    chat["messages"] = [*system, *(one for message in request["messages"] for one in _messages(message))]
+    chat["messages"] = [*system, *(one for message in _folded(request["messages"]) for one in _messages(message))]
     if tools := request.get("tools"):
         chat["tools"] = [_tool(tool) for tool in tools]
         chat |= _tool_choice(request.get("tool_choice") or {})
@@ -36,6 +37,21 @@ def to_chat(request: Json) -> Json:
     if stops := request.get("stop_sequences"):
         chat["stop"] = stops
     return chat
+
+
+def _folded(messages: list[Json]) -> list[Json]:
+    """Many chat templates take a system message only at the start, so a later one joins the user's turn beside it."""
+    if all(message["role"] != "system" for message in messages):
+        return messages
+    folded: list[Json] = []
+    for is_reply, turn in groupby(messages, lambda message: message["role"] == "assistant"):
+        if is_reply:
+            folded += turn
+        else:
+            parts = (part for message in turn for part in listed(message["content"]))
+            blocks = [{"type": "text", "text": part} if isinstance(part, str) else part for part in parts]
+            folded.append({"role": "user", "content": blocks})
+    return folded
 
 
 def _messages(message: Json) -> Iterator[Json]:
