@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evalclimb.apps.claude_code.agent import INSTALL, installed_program
 from evalclimb.apps.discovery import node
-from evalclimb.apps.isolation.environment import joined
+from evalclimb.apps.isolation.environment import git_root, joined
 from evalclimb.apps.skills import SKILL_FILE, skill_name
 from evalclimb.core.errors import BadInput
 from evalclimb.core.json_values import as_list
@@ -52,7 +52,9 @@ def agent_section(interview: Interview, files: list[str]) -> Json:
         is_above = interview.folder.is_relative_to(home)
         return {"claude_code": {} if is_above else {"cwd": os.path.relpath(home, interview.folder)}}
     # The skills beside it are installed too, since a skill triggers in competition with them.
-    listed = [os.path.relpath(path.parents[1], interview.folder)] if path.parents[1].name == "skills" else folders
+    shelf, root = path.parents[1], os.path.commonpath([git_root(interview.folder) or interview.folder, path])
+    has_rivals = shelf.name == "skills" and shelf.is_relative_to(root)
+    listed = [os.path.relpath(shelf, interview.folder)] if has_rivals else folders
     return {"claude_code": {"skills": listed}}
 
 
