@@ -3,15 +3,18 @@
 import json
 import re
 
-from support.provider import reply, system_of
+from support.proposers import is_proposal, rewrite
+from support.provider import Error, reply, system_of
 
 
 def obliging(request):
     last, tools = request["messages"][-1]["content"], {x["name"]: x["input_schema"] for x in request.get("tools", ())}
     asked = json.dumps(last)
-    if "propose" in tools:
-        edit = {"file": "prompt.md", "find": "", "replace": "Route the ticket.\nparcel -> shipping\n"}
-        return _use("propose", {"causes": [], "rationale": "Parcels.", "edits": [edit], "settings": []})
+    if "no-such" in request["model"]:
+        return Error(404, "model: no-such")
+    if is_proposal(request):
+        proposal = rewrite("Route the ticket.\nparcel -> shipping\n")
+        return _use("propose", json.loads(proposal)) if tools else proposal
     if "tool_result" in asked:
         return f"It is {last[0]['content']}."
     if tools:
