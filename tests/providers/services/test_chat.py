@@ -43,6 +43,12 @@ def test_a_late_system_message_joins_the_users_turn():
     assert sent["messages"] == [user("Hi\n\nBe brief."), assistant("Yes")]
 
 
+def test_a_malformed_request_is_the_apps_fault():
+    with pytest.raises(CallFailed) as failure:
+        chat(user([{"type": "tool_result"}]))
+    assert failure.value.fault == "app"
+
+
 def test_settings_get_their_other_names():
     system = [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}} for text in "ab"]
     fields = {"output_config": {"effort": "low"}, "stop_sequences": ["."], "seed": 1, "metadata": {"user_id": "u"}}

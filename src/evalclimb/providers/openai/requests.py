@@ -21,6 +21,13 @@ _CHOICES = {"auto": "auto", "any": "required", "none": "none"}
 
 def to_chat(request: Json) -> Json:
     """The same request for Chat Completions. Fields that the Messages API lacks, such as `seed`, pass unchanged."""
+    try:
+        return _chat(request)
+    except (LookupError, TypeError, AttributeError):  # A program may send anything.
+        raise CallFailed("The request is not valid in the Messages API.", "app", 400) from None
+
+
+def _chat(request: Json) -> Json:
     chat = {name: value for name, value in request.items() if name not in _REWRITTEN and name not in _HINTS}
     if name := next((name for name in CLAUDE_ONLY if name in chat), None):
         raise _lacks(f"`{name}`")
