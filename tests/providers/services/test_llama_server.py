@@ -19,9 +19,9 @@ pytestmark = [
     pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama.cpp's server on the PATH"),
 ]
 MODEL = "openai:smol"
-THINGS = {"billing": ["invoice", "refund", "charge"], "shipping": ["parcel", "delivery", "courier"]}
+THINGS = {"north": ["invoice", "refund", "charge"], "south": ["parcel", "delivery", "courier"]}
+"""The names say nothing, so the first prompt leaves failures to climb on."""
 FRAMES = ["Where is my {}?", "The {} is wrong.", "I have a question about a {}.", "Help, no {} yet!", "Cancel the {}."]
-FRAMES += ["Who handles a late {}?", "Nobody told me of that {}.", "Please check last week's {} again."]
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_a_baseline_a_ladder_and_a_climb(server, tmp_path):
     path = write_eval(
         tmp_path / "eval",
         cases,
-        "Route the ticket to billing or shipping. Answer in JSON.\n",
+        "Route the ticket to the queue north or south. Answer in JSON.\n",
         app=app | {"params": {"temperature": 0}},
         grader={"type": "label", "field": "queue"},
         hillclimb={"proposer": {"glossary": MODEL}, "rounds": 1},
@@ -64,9 +64,9 @@ def test_a_baseline_a_ladder_and_a_climb(server, tmp_path):
         concurrency=2,
     )
     first = baseline(path)
-    assert first.trials == {"ok": 48} and first.cost_usd > 0
+    assert first.trials["ok"] == len(cases) and first.cost_usd > 0
     steps = ladder(path, [MODEL, "openai-other:smol"], yes=True)
     assert [cell.score.mean for cell in steps.cells] == pytest.approx([first.score.mean] * 2, abs=0.1)
     climb = hillclimb(path, yes=True)
-    print(first.score, [cell.score.mean for cell in steps.cells], climb.verdict, climb.gain, climb.rounds)
+    print(first.score, [cell.score.mean for cell in steps.cells], climb.verdict, climb.gain)
     assert len(climb.rounds) == 1 and climb.cost_usd > 0
