@@ -25,6 +25,8 @@ def in_words(row: dict[str, Any]) -> str:
         lines += [
             "GEPA takes {gepa_calls:,.0f} calls for {gepa_true_gain:.1f}. Our calls over GEPA's: {calls_over_gepa:.2f} "
             "(90% interval {calls_over_gepa_interval[0]:.2f} to {calls_over_gepa_interval[1]:.2f}).",
+            "Counting only the patches that a climb applies, we gain {applied_true_gain:.1f}, and the ratio is "
+            "{applied_calls_over_gepa:.2f}.",
             "With parallel proposals GEPA takes {parallel_gepa_seconds:.0f} s for {parallel_gepa_true_gain:.1f}.",
         ]
     if row.get("noise_promise") is not None:

@@ -19,7 +19,7 @@ from .matrix import Replay, Scenario, read_matrix
 
 _BUDGETS = np.arange(1, 2 * GEPA_BUDGET + 0.5, 0.5)
 """GEPA's curve has a point at each of these budgets, in trials for each case."""
-_CALLS, _SECONDS, _GAIN, _SAID, _MERGE, _COVERS = range(6)
+_CALLS, _SECONDS, _GAIN, _SAID, _MERGE, _COVERS, _, _APPLIED = range(8)
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,15 @@ def measure(setup: Setup, seeds: range, pool: Executor) -> dict[str, Any]:
 
     own = _table(each(setup.ours))
     mean, wrong = own.mean(axis=0), own[:, _MERGE] * (own[:, _GAIN] <= 0)
+    applied = own.copy()
+    applied[:, _GAIN] *= own[:, _APPLIED]
     row = {
         "cases": setup.size,
         "climbs": len(own),
         "calls": mean[_CALLS],
         "true_gain": 100 * mean[_GAIN],
         "true_gain_error": 100 * _error(own[:, _GAIN]),
+        "applied_true_gain": 100 * applied[:, _GAIN].mean(),
         "overstated_by": 100 * (mean[_SAID] - mean[_GAIN]),
         "gain_covered": mean[_COVERS],
         "merges": mean[_MERGE],
@@ -108,6 +111,7 @@ def measure(setup: Setup, seeds: range, pool: Executor) -> dict[str, Any]:
         "gepa_reached_our_gain": bool(needed),
         "calls_over_gepa": _ratio(own, curves),
         "calls_over_gepa_interval": np.quantile([_ratio(own[i], curves[i]) for i in resamples], [0.05, 0.95]).tolist(),
+        "applied_calls_over_gepa": _ratio(applied, curves),
         "gepa_curve": [{"calls": point[_CALLS], "true_gain": 100 * point[_GAIN]} for point in curve[::2]],
         "parallel_gepa_seconds": parallel[_SECONDS],
         "parallel_gepa_true_gain": 100 * parallel[_GAIN],

@@ -13,6 +13,7 @@ from evalclimb.core.results import Estimate, Verdict
 from evalclimb.core.settings.climb import PARALLEL
 from evalclimb.stats.arrays import Floats
 from evalclimb.stats.intervals import t_quantile
+from evalclimb.tasks.offline.apply import why_not_applied
 
 from .simulation import PROPOSAL_SECONDS, Simulation
 
@@ -28,6 +29,8 @@ class Climb:
     merge: bool
     covers_gain: bool | None = None
     covers_baseline: bool | None = None
+    applied: bool = True
+    """Whether the user's files end at that version. Ours stay as they were when the fresh trials show no gain."""
 
 
 def begin(world: Simulation, rules: Rules) -> Search:
@@ -52,7 +55,7 @@ class _Rounds:
         self._triage()
         while self._asked or self._ask():
             world.seconds, batch, self._asked = max(world.seconds, self._ready), self._asked, []
-            if search.pace.at_once > 1:
+            if search.at_once > 1:
                 self._ask()
             while batch:
                 best = search.best
@@ -75,7 +78,7 @@ class _Rounds:
 
     def _ask(self) -> bool:
         world, search = self.world, self.search
-        count = 0 if search.finished or search.pace.stopped_paying else min(search.pace.at_once, self._left)
+        count = 0 if search.finished or search.pace.stopped_paying else min(search.at_once, self._left)
         failures = np.flatnonzero(search.train_scores() < 1)
         self._asked = [(world.propose(search.best, failures), search.best) for _ in range(count)]
         self._left, self._ready = self._left - count, world.seconds + PROPOSAL_SECONDS
@@ -94,7 +97,8 @@ def judged(world: Simulation, final: str, verdict: Verdict) -> Climb:
 
     start, gain = world.truth(world.baseline), world.gain(final)
     coverage = covers(verdict.gain, gain), covers(verdict.baseline, start)
-    return Climb(world.calls, world.seconds, gain, verdict.gain.mean, verdict.merge, *coverage)
+    applied = why_not_applied(verdict) is None
+    return Climb(world.calls, world.seconds, gain, verdict.gain.mean, verdict.merge, *coverage, applied)
 
 
 def article(world: Simulation, rounds: int | None = None) -> Climb:

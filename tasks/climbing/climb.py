@@ -22,6 +22,7 @@ from evalclimb.core.records import Split, Trial
 from evalclimb.core.results import Level
 from evalclimb.core.text import plural
 
+from ...storage.runs import save_splits
 from ...storage.trials import judged_inputs
 from ..runtime.run import OpenRun, Ref, run_by_id
 from .trial_source import StoredTrials
@@ -64,8 +65,8 @@ class Climb:
         """Run the baseline on the train and test cases, and the result of the climb that this one continues."""
         self.search, self._steps = self._new_search(), None
         level = self.search.start()
-        if (earlier := self.history.earlier) and earlier.result.final_variant != self.search.best:
-            self.search.go_on_from(earlier.result.final_variant, earlier.candidates)
+        if earlier := self.history.earlier:
+            self.search.go_on_from(earlier.result.final_variant, earlier.ending.gates)
         self._steps = ()
         return level
 
@@ -108,11 +109,22 @@ class Climb:
         used = self.run.once(_judged_before)
         return search.opening(np.array([case.input_key in used for case in self.run.eval.cases]))
 
-    def move(self, numbers: Sequence[int], split: Split) -> None:
+    def move(self, event: Opened) -> Opening:
+        """Give the event's cases their new split, here and in the store, which must know before anyone reads them."""
+        cases, moved = self.run.eval.cases, set(event.cases)
+        numbers = tuple(
+            n for n, case in enumerate(cases) if case.id in moved and self.splits[n] in (event.was, event.now)
+        )
+        save_splits(self.run.store, {cases[number].input_key: event.now for number in numbers})
         for number in numbers:
-            self.splits[number] = split
+            self.splits[number] = event.now
         names = (case.id for case in self.run.eval.cases)
         self.run.store.notes.splits(self.run.id).write(dict(zip(names, self.splits, strict=True)))
+        return Opening(numbers, event.was, event.now)
+
+    def shown(self, until: Proposed) -> set[str]:
+        train = [case.id for case, split in zip(self.run.eval.cases, self.splits, strict=True) if split == "train"]
+        return self.history.shown(train, until)
 
     def keep_back(self, *candidates: str) -> None:
         """Hold back what the verdict would cost for the dearest of these variants. With none, hold back nothing."""
@@ -140,8 +152,11 @@ class Climb:
     def has_proposals_ahead(self) -> bool:
         return bool(self.proposing or self.history.ahead)
 
-    def await_proposals(self) -> None:
-        """Wait for those being written. What stopped one is raised only if none was made: else it can be met later."""
+    def await_proposals(self, asked_ahead: bool = False) -> None:
+        """Wait for those being written.
+
+        An outage or a spent budget is passed over if it is old news, or if some were made. The next call will meet it.
+        """
 
         async def outcomes() -> list[BaseException | None]:
             return await asyncio.gather(*self.proposing, return_exceptions=True)
@@ -149,7 +164,7 @@ class Climb:
         errors, self.proposing = list(filter(None, self.run.context.wait(outcomes))), []
         for error in errors:
             self.run.context.provider_failed |= isinstance(error, Outage)
-            if not (self.history.ahead and isinstance(error, Outage | BudgetSpent)):
+            if not ((asked_ahead or self.history.ahead) and isinstance(error, Outage | BudgetSpent)):
                 raise error
 
     def take_ahead(self) -> list[Proposed]:
@@ -198,7 +213,8 @@ class Climb:
             return state.changed(move=None, next="triage")  # The eval may be at fault.
         if move is None:
             aside = ", not counting triage" if len(state.rounds) > len(state.told) else ""
-            used = f"The limit of {plural(self.most_rounds, 'round')} is reached{aside}."
+            limit = plural(self.most_rounds, "further round" if self.history.earlier else "round")
+            used = f"The limit of {limit} is reached{aside}."
             other = used if self.rounds_left(state) <= 0 else "No cheaper or faster setting is left to try."
             return state.changed(stopped=self._why_no_proposals(state) or other)
         stalled = move.phase == "prompt" and search.stalled

@@ -1,6 +1,7 @@
 """The end of a climb: its patch, the user's files and its result."""
 
 from evalclimb.apps import read_variant
+from evalclimb.climb.history import Ending
 from evalclimb.climb.patches import unified_diff
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import BadInput
@@ -23,7 +24,9 @@ def report_climb(run_id: str, final: Ref[ClimbState], given: Ref[Verdict], apply
     """Save the patch and, if `apply`, leave the user's files at the version that did best on held-out cases."""
     climb, state, verdict = climb_by_id(run_id), final.get(), given.get()
     run, notes, earlier = climb.run, _notes(climb), climb.history.earlier
-    climb.history.tried = list(state.tried)
+    climb.history.ending = Ending(
+        told=list(state.told), tried=list(state.tried), gates=climb.search.gates, margin=climb.settings.margin
+    )
     climb.record()
     baseline, best = run.subject.baseline, run.executor.variant(state.best)
     try:

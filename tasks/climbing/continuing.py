@@ -3,10 +3,11 @@
 from collections.abc import Generator
 from contextlib import contextmanager
 
-from evalclimb.climb.history import Earlier
+from evalclimb.climb.history import Earlier, Ending
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.results import ClimbResult
+from evalclimb.stats.tries import GateResult
 
 from ...storage.runs import command, list_runs, load_variant
 from ...storage.sharing.uses import load_uses
@@ -56,6 +57,10 @@ def _last_climb(store: Store, subject: Subject) -> ClimbResult:
 def _hand_over(run: OpenRun, result: ClimbResult) -> None:
     """Begin the new climb's history with what it inherits."""
     note, old = run.store.notes.history(run.id), run.store.notes.history(result.run_id).read()
-    candidates = max((use.candidates for use in load_uses(run.store) if use.run_id == result.run_id), default=1.0)
-    earlier = Earlier(result=result, tried=old.tried, shown=sorted(old.shown()), candidates=candidates)
+    gated = max((use.gated for use in load_uses(run.store) if use.run_id == result.run_id), default=0)
+    # Where a climb did not record what its test cases said, each result counts as the dearest kind.
+    unknown: list[GateResult] = ["other"] * gated
+    ending = old.ending or Ending(gates=[*unknown, "kept"] if gated else [])
+    train = [name for name, split in run.store.notes.splits(result.run_id).read().items() if split == "train"]
+    earlier = Earlier(result=result, ending=ending, shown=sorted(old.shown(train)))
     note.write(note.read().model_copy(update={"earlier": earlier}))

@@ -1,11 +1,9 @@
 """Opens held-out cases when a climb runs short of failures."""
 
 from evalclimb.climb.history import Opened
-from evalclimb.climb.search.opening import Opening
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import BudgetSpent
 
-from ...storage.runs import save_splits
 from ..runtime.orchestration.step import step
 from ..runtime.run import Ref
 from .climb import OUT_OF_BUDGET, Climb, climb_by_id
@@ -38,13 +36,8 @@ def _next_event(climb: Climb, state: ClimbState) -> Opened | None:
 
 
 def _opened(climb: Climb, state: ClimbState, event: Opened) -> ClimbState:
-    """The store learns of the move before anyone can read the cases."""
-    run, cases, names = climb.run, climb.run.eval.cases, set(event.cases)
-    numbers = [n for n, case in enumerate(cases) if case.id in names and climb.splits[n] == event.was]
-    save_splits(run.store, {cases[number].input_key: event.now for number in numbers})
-    climb.move(numbers, event.now)
     climb.keep_back(state.best)
     climb.source.label = "opened cases"
-    after = state.after_step(Opening(tuple(numbers), event.was, event.now)).changed(played=state.played + 1)
+    after = state.after_step(climb.move(event)).changed(played=state.played + 1)
     climb.search_at(after)
     return after

@@ -59,7 +59,7 @@ def play_round(run_id: str, before: Ref[ClimbState]) -> Ref[ClimbState]:
 def _with_proposals(climb: Climb, state: ClimbState) -> ClimbState:
     if batch := climb.history.batch_at(state.played) or next_batch(climb, state):
         return state.after_proposals(batch, can_triage=bool(climb.settings.triage_model))
-    return state.changed(no_more_proposals="No train failure is left that is the app's fault.")
+    return state.changed(no_more_proposals="No train failure is left that is the app's fault.") if state.move else state
 
 
 def _vetted(climb: Climb, state: ClimbState) -> tuple[ClimbState, dict[str, _Patch]]:
@@ -75,7 +75,8 @@ def _vetted(climb: Climb, state: ClimbState) -> tuple[ClimbState, dict[str, _Pat
             parent = executor.variant(event.parent)
             variant = patches.patched(parent, event.proposal)
             patch = patch._replace(variant=variant, diff=patches.round_diff(parent, variant))
-            variant = rebased(parent, variant, best)
+            if (variant := rebased(parent, variant, best)).id == best.id != parent.id:
+                raise patches.Rejected("A patch that was kept meanwhile makes the same change.")
             patch = patch._replace(variant=variant, diff=patches.round_diff(best, variant))
             if variant.id in entered:
                 raise patches.Rejected("It is the same as another patch that was proposed with it.")

@@ -1,6 +1,5 @@
 """Sorts train failures by cause, before round one and whenever the climb stalls."""
 
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,7 +8,7 @@ from evalclimb.climb.history import Triaged
 from evalclimb.climb.proposers.briefing import api_for
 from evalclimb.climb.proposers.triage import Diagnosis, diagnose, keeping_images, triage_requests
 from evalclimb.climb.state import ClimbState
-from evalclimb.core.errors import BudgetSpent, CallFailed, Outage, ProposalFailed
+from evalclimb.core.errors import BudgetSpent, CallFailed, ProposalFailed
 from evalclimb.core.evidence import Example
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Json
@@ -49,8 +48,7 @@ def triage(run_id: str, before: Ref[ClimbState], approve_fixes: bool, yes: bool)
         findings = [fixes.offer(diagnosis) for diagnosis in found.values()]
         event = Triaged(incumbent=state.best, findings=findings, audit=state.before_round_one, open=fixes.open)
         if event.fixed:
-            with suppress(BudgetSpent, Outage):  # The rounds under the fixed eval will ask again.
-                climb.await_proposals()
+            climb.await_proposals(asked_ahead=True)
             run.rewrite(fixes.make())
             run.console.say("The eval is fixed. Grading every variant again.")
         climb.record(event)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from evalclimb.climb.history import Opened
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import Unfinished
 from evalclimb.core.records import Case, Split
@@ -25,6 +26,9 @@ def give_verdict(run_id: str, final: Ref[ClimbState]) -> Ref[Verdict]:
     climb.run.context.clean_up(climb.run.context.cancel_started)  # Proposals that no round is left for.
     climb.keep_back()
     search, climb.source.label = climb.search_at(final.get()), "verdict"
+    for event in climb.history.events[final.get().played :]:
+        if isinstance(event, Opened):  # The budget ran out before the climb came to it, and still its cases are open.
+            search.move(climb.move(event))
     if standing := standing_verdict(climb):
         _record(climb)
         return climb.run.ref(standing)
@@ -36,7 +40,7 @@ def give_verdict(run_id: str, final: Ref[ClimbState]) -> Ref[Verdict]:
 
 def standing_verdict(climb: Climb) -> Verdict | None:
     """The verdict of the climb that this one continues, if it has come to the same variant under the same eval."""
-    if not climb.history.earlier:
+    if not climb.history.earlier or climb.history.earlier.ending.margin != climb.settings.margin:
         return None
     earlier, record = climb.history.earlier.result, climb.run.record
     then = earlier.final_variant, earlier.provenance.cases, earlier.provenance.grader

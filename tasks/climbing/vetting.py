@@ -23,7 +23,7 @@ def vet(climb: Climb, state: ClimbState, event: Proposed, variant: Variant) -> N
         raise patches.Rejected("This very version has been measured already.")
     before, after = _texts(parent), _texts(variant)
     known = [*before.values(), *climb.references.values()]
-    if paste := paste_finder(climb).find(known, after.values(), climb.history.shown(event)):
+    if paste := paste_finder(climb).find(known, after.values(), climb.shown(event)):
         line = line_with(paste.words, before, after)
         raise patches.Rejected(
             f"It pastes the {paste.part} of case {paste.case.id}, in line {line.number} of {line.file}. "
@@ -39,7 +39,7 @@ def vet(climb: Climb, state: ClimbState, event: Proposed, variant: Variant) -> N
 
 def flags_of(climb: Climb, event: Proposed, parent: Variant, variant: Variant) -> list[str]:
     """These rest on held-out cases too, so the proposer must never be told of them."""
-    return flags(parent, variant, paste_finder(climb), climb.history.shown(event), climb.surfaces.tools_file)
+    return flags(parent, variant, paste_finder(climb), climb.shown(event), climb.surfaces.tools_file)
 
 
 def paste_finder(climb: Climb) -> PasteFinder:

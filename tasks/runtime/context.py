@@ -134,6 +134,10 @@ class RunContext:
         if recorder.calls:
             self.journal.add("calls", run_id, calls_row(run_id, recorder.calls, role=role, label=label))
 
+    def spent(self) -> float:
+        """The dollars that count against the limit, with those from before a resume."""
+        return self._ledger.others() + (self.budget.spent if self.budget else 0.0)
+
     def afford(self, work: Callable[[], T]) -> T:
         """Run `work`, which must be safe to repeat. At the limit, a person at a terminal may raise it and go on."""
         while True:
@@ -143,7 +147,7 @@ class RunContext:
                 if not self.budget:
                     raise
                 # A run that was once let past its limit is resumed under the limit in its settings.
-                spent, limit = self._ledger.others() + self.budget.spent, self.budget.limit
+                spent, limit = self.spent(), self.budget.limit
                 past = f" It has spent ${spent:,.2f} in all." if spent > limit else ""
                 reached = f"This run has reached its limit of ${limit:g}.{past}"
                 higher = math.ceil(2 * spent) if past else 2 * limit

@@ -139,6 +139,8 @@ def test_a_patch_that_does_harm_is_dropped_long_before_the_last_case_and_names_w
     climb = Climb(600)
     judged = [climb.attempt(climb.fixing(0) & (climb.kind < 6)) for _ in range(4)]
     assert all("regression" in one.reason and one.trials < 0.3 * (climb.splits != "sealed").sum() for one in judged)
+    assert np.mean([one.test_gain.mean for one in judged]) == pytest.approx(-0.3, abs=0.15)
+    assert all(one.test_gain.low < -0.3 < one.test_gain.high and one.test_gain.cases < one.trials for one in judged)
     broke = [case for one in judged for case in one.broke]
     assert broke and all(climb.splits[case] == "train" and climb.kind[case] >= 6 for case in broke)
 
@@ -203,7 +205,7 @@ def test_sealed_cases_open_when_train_has_no_failure_and_the_verdict_does_withou
 
 
 def test_enough_stay_sealed_and_no_case_that_a_verdict_has_used_is_opened():
-    for size, left in (44, 20), (300, 100), (6000, 4311):
+    for size, left in (44, 22), (100, 40), (300, 100), (6000, 4311):
         climb = Climb(size)
         climb.attempt(np.ones(size, bool))
         opened(climb)
@@ -219,6 +221,17 @@ def test_a_climb_with_few_train_failures_starts_with_some_of_the_test_cases():
     asked, moves = len(climb.asked), opened(climb)
     assert {(move.was, move.now) for move in moves} == {("test", "train")} and len(climb.asked) == asked
     assert len(climb.search.design.test) >= 0.44 * 40 and len(climb.search.design.sealed) == 40
+
+
+def test_a_continued_search_pays_for_every_result_that_the_test_cases_gave_before():
+    whole, second = Climb(60, pinned_train=30), Climb(60, pinned_train=30)
+    whole.attempt(whole.fixing(0))
+    for _ in range(4):
+        whole.attempt(whole.fixing(0) | (whole.splits == "train"))
+    second.apps["earlier"] = App(second.fixing(0))
+    second.search.go_on_from("earlier", whole.search.gates)
+    assert whole.attempt(whole.fixing(0, 1)).kept and second.attempt(second.fixing(0, 1)).kept
+    assert second.search.candidates == whole.search.candidates == 6 * 7 * 3**5 and second.search.gated == 1
 
 
 def test_the_noise_estimate_learns_how_much_this_climb_breaks():

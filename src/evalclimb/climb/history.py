@@ -1,16 +1,18 @@
 """What was proposed and found in a climb, which is all that a replay needs beside the stored trials."""
 
 from collections import Counter
+from collections.abc import Collection
 from itertools import takewhile
 
 from pydantic import BaseModel
 
 from evalclimb.climb.moves import Phase, Tried
 from evalclimb.climb.proposers.triage import Diagnosis
-from evalclimb.core.evidence import Proposal
+from evalclimb.core.evidence import PastRound, Proposal
 from evalclimb.core.records import Split
 from evalclimb.core.results import ClimbResult, Finding
 from evalclimb.core.text import plural
+from evalclimb.stats.tries import GateResult
 
 
 class Proposed(BaseModel):
@@ -18,8 +20,10 @@ class Proposed(BaseModel):
     parent: str
     proposal: Proposal | None = None
     failure: str | None = None
-    shown: list[str] = []
-    """The ids of the train cases whose text the proposer was given. Only those can be pasted."""
+    shown: list[str] | None = None
+    """The ids of the train cases whose text the proposer was given, which alone can be pasted. None stands for all."""
+    aimed: bool = False
+    """It was aimed at one group of the failures."""
     follows: bool = False
     """It was asked for together with the proposal before it."""
 
@@ -48,14 +52,22 @@ class Opened(BaseModel):
 Event = Proposed | Triaged | Opened
 
 
+class Ending(BaseModel):
+    """What a finished climb leaves for one that continues it."""
+
+    told: list[PastRound] = []
+    tried: list[Tried] = []
+    gates: list[GateResult] = []
+    """What became of each patch that ran on a test case."""
+    margin: float | None = None
+
+
 class Earlier(BaseModel):
     """The climb that this one continues."""
 
     result: ClimbResult
-    tried: list[Tried]
+    ending: Ending
     shown: list[str]
-    candidates: float
-    """How many variants its test cases could have chosen."""
 
 
 class History(BaseModel):
@@ -63,8 +75,7 @@ class History(BaseModel):
     ahead: list[Proposed] = []
     """Proposals that are paid for, and whose turn has not come."""
     earlier: Earlier | None = None
-    tried: list[Tried] = []
-    """What the climb had tried by its end, for one that continues it."""
+    ending: Ending | None = None
 
     def batch_at(self, position: int) -> list[Proposed]:
         """The proposals that were asked for together, if the event at this position is the first of them."""
@@ -77,11 +88,11 @@ class History(BaseModel):
         assert isinstance(event, Proposed)
         return event
 
-    def shown(self, until: Proposed | None = None) -> set[str]:
+    def shown(self, train: Collection[str], until: Proposed | None = None) -> set[str]:
         """The cases that the proposer was shown: all of them, or those for this proposal and the ones before it."""
-        shown = {*(self.earlier.shown if self.earlier else ()), *(until.shown if until else ())}
-        before = takewhile(lambda event: event is not until, self.events)
-        return shown.union(*(event.shown for event in before if isinstance(event, Proposed)))
+        events = [*takewhile(lambda event: event is not until, self.events), until]
+        each = (train if event.shown is None else event.shown for event in events if isinstance(event, Proposed))
+        return set(self.earlier.shown if self.earlier else ()).union(*each)
 
     def first_splits(self, splits: dict[str, Split]) -> dict[str, Split]:
         """The splits, by case id, as they were before this climb opened any case."""

@@ -1,7 +1,6 @@
 """Applies a patch again, on top of another that was kept while this one was being written or raced."""
 
 import re
-from collections.abc import Callable
 from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
@@ -10,9 +9,9 @@ from evalclimb.climb.patches import Rejected, changed_files, changed_settings, p
 from evalclimb.core.evidence import Proposal
 from evalclimb.core.records import Variant
 
-_WORDS = re.compile(r"\s+|\S+")
-_MOST_WORDS = 20_000
-"""Comparing texts word by word takes time that grows with the square of their length."""
+_LINES = re.compile(r".*\n")
+_SENTENCES = re.compile(r"\s*\S.*?(?:[.!?](?=\s)|(?=\r?\n))|\s+")
+"""Each with the space before it, so that one which is added never runs into its neighbour."""
 _OVERLAP = "It changes the same {} as a patch that was kept meanwhile. It may be proposed again on the new version."
 
 
@@ -42,24 +41,23 @@ def _merged(name: str, base: str | None, kept: str | None, own: str | None) -> s
     if kept in (base, own):
         return own
     if base is not None and kept is not None and own is not None:
-        if (text := _merge(base, kept, own, _lines)) is not None:
-            return text
         # A prompt's paragraph is often one line. In code, two edits of one line are left to the proposer.
-        is_prose = name.endswith((".md", ".txt")) and len(_WORDS.findall(base)) <= _MOST_WORDS
-        if is_prose and (text := _merge(base, kept, own, _WORDS.findall)) is not None:
-            return text
+        for cut in (_LINES, _SENTENCES) if name.endswith((".md", ".txt")) else (_LINES,):
+            # With a line's end in front, the first sentence has space before it like any other.
+            if (text := _merge(*(cut.findall("\n" + _ended(one)) for one in (base, kept, own)))) is not None:
+                text = text.removeprefix("\n")
+                return text if kept.endswith("\n") or own.endswith("\n") else text.removesuffix("\n").removesuffix("\r")
     raise Rejected(_OVERLAP.format(f"passage of {name}"))
 
 
-def _lines(text: str) -> list[str]:
-    """Each line, and each line's end apart from it, so that adding to a file that lacks its last one edits no line."""
-    return re.findall(r"\r?\n|[^\r\n]+|\r", text)
+def _ended(text: str) -> str:
+    """The text with a line's end after its last line."""
+    return text if not text or text.endswith("\n") else text + ("\r\n" if "\r\n" in text else "\n")
 
 
-def _merge(base: str, kept: str, own: str, cut: Callable[[str], list[str]]) -> str | None:
+def _merge(pieces: list[str], kept: list[str], own: list[str]) -> str | None:
     """The text with the edits of both, or None if two overlap. Of two additions in one place, the kept one is first."""
-    pieces = cut(base)
-    edits = list(dict.fromkeys([*_edits(pieces, cut(kept)), *_edits(pieces, cut(own))]))
+    edits = list(dict.fromkeys([*_edits(pieces, kept), *_edits(pieces, own)]))
     edits.sort(key=lambda edit: (edit.start, edit.end))
     if any(later.start < earlier.end for earlier, later in pairwise(edits)):
         return None

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel
@@ -76,15 +75,11 @@ class ClimbState(BaseModel, frozen=True):
     def before_round_one(self) -> bool:
         return self.triaged is None and len(self.told) == self.earlier_patches and not self.waiting
 
-    @property
-    def since_keep(self) -> int:
-        """How many patches have been proposed since the last one that was kept."""
-        return len(self.waiting) + len(list(takewhile(lambda past: past.decision != "kept", reversed(self.told))))
-
     def continuing(self, earlier: Earlier) -> Self:
-        rounds = earlier.result.rounds
-        told = tuple(_as_told(round) for round in rounds if round.decision != "triage")
-        return self.changed(rounds=tuple(rounds), told=told, earlier_patches=len(told), tried=tuple(earlier.tried))
+        """Where the climb left no record of what its proposer was told, a rejected patch may quote a held-out case."""
+        rounds, tried = earlier.result.rounds, tuple(earlier.ending.tried)
+        told = tuple(earlier.ending.told) or tuple(_as_told(round) for round in rounds if round.variant)
+        return self.changed(rounds=tuple(rounds), told=told, earlier_patches=len(told), tried=tried)
 
     def after_step(self, step: SearchStep) -> Self:
         return self.changed(search_steps=(*self.search_steps, step))

@@ -27,7 +27,7 @@ def sizes(cases: int) -> dict[Split, int]:
 
 def fewest_sealed(cases: int) -> int:
     """How many cases stay sealed when a climb opens some: a third, and so many that train and test at most treble."""
-    return max(math.ceil(cases / 3), FEWEST_TO_SEAL // 2, cases - 3 * (cases - sizes(cases)["sealed"]))
+    return max(math.ceil(cases / 3), FEWEST_TO_SEAL, cases - 3 * (cases - sizes(cases)["sealed"]))
 
 
 def joins(test: int, sealed: int) -> bool:

@@ -32,7 +32,7 @@ def aimed(evidence: Evidence, count: int, start: int = 0) -> list[Evidence]:
 
     `start` is how many aims to pass over, such as the number of proposals since the last kept patch.
     """
-    if (count, start) == (1, 0) or evidence.audit or not evidence.failures:
+    if (count, start) == (1, 0) or evidence.goal != "quality" or evidence.audit or not evidence.failures:
         return [evidence] * count
     groups = _groups(evidence.failures, max(count + min(start, count), _FEWEST_GROUPS))
     return [_aim(evidence, groups, number) for number in range(start, start + count)]
@@ -44,9 +44,8 @@ def _aim(evidence: Evidence, groups: Sequence[_Group], number: int) -> Evidence:
     shared, own = groups[place]
     focus = {example.id: example for example in own}
     aim = (
-        f"{evidence.aim} For this proposal, go by the {plural(len(own), 'failure')} in `focus`"
-        f"{shared and f' ({shared})'} and not by the most common kind: other proposals take the other failures. "
-        "Remove the main cause of these wherever it applies."
+        f"Fix the root cause of the {plural(len(own), 'failure')} in `focus`{shared and f' ({shared})'}, wherever "
+        "that cause applies. Other proposals take the other failures."
     )
     if lap:
         aim += f" Others have been aimed here too, so prefer this approach: {_APPROACHES[(lap - 1) % len(_APPROACHES)]}"

@@ -10,10 +10,9 @@ import numpy as np
 from evalclimb.climb.search.design import Design
 from evalclimb.climb.search.guardrails import RESOURCES, lost_check, must_pass_check, resource_checks, worsened
 from evalclimb.climb.search.totals import CaseTotals, Need, VariantTotals
-from evalclimb.core.results import Check, Estimate
+from evalclimb.core.results import Check
 from evalclimb.core.text import plural
 from evalclimb.stats.arrays import Bools, Floats, Ints
-from evalclimb.stats.intervals import paired
 
 DISAGREEMENT = 0.3
 """On a noisy app, a change in a case's expected score beyond this is checked with repeats."""
@@ -109,11 +108,6 @@ class Pair:
         flat = float(change @ change) / max(2 * float(np.abs(change).sum()), 1e-9)
         total = float(change.sum())
         return ChangeSum(total, math.sqrt(sums @ sums), total - max(flat, 1e-9))
-
-    def gain(self, cases: Ints) -> Estimate | None:
-        if not self.run[cases].any():
-            return None
-        return paired(np.zeros(len(cases)), self.change[cases], self.design.clusters[cases])
 
     def lost_note(self) -> str:
         count = int((self._new.lost > np.nan_to_num(self._old.lost)).sum()) if self._new.any_lost else 0

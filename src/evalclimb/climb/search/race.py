@@ -11,7 +11,9 @@ import numpy as np
 from evalclimb.climb.search.forecast import Forecast, Volatility, expected_improvement, informative_first
 from evalclimb.climb.search.pair import Pair, Reverted
 from evalclimb.climb.search.totals import Need
+from evalclimb.core.results import Estimate
 from evalclimb.stats.arrays import Bools, Ints
+from evalclimb.stats.intervals import paired, t_quantile
 
 KEEP_MARGIN = 0.25
 """How many standard errors train and test together must rise by."""
@@ -101,7 +103,7 @@ class Race:
         if self.progress == 1:
             self.lead = math.inf
             return
-        forecast = Forecast(pair.change, pair.run, self._failing, self._weights, self._usual_change)
+        forecast = self._forecast()
         both, rest, rest_of_test = pair.sum(design.searched), forecast.rest(design.searched), forecast.rest(design.test)
         bar = KEEP_MARGIN * math.sqrt(both.standard_error**2 + rest.squares)
         self.lead = min(
@@ -141,6 +143,19 @@ class Race:
         if not self._breaks_nothing and (self.progress < 1 or min(train.total, test.total) <= 0):
             return _REGRESSION if (pair.change > 1e-9).any() else _ONLY_BREAKS
         return _UNCLEAR if train.total > 0 else NO_TRAIN_GAIN
+
+    def gain(self, cases: Ints) -> Estimate | None:
+        """The mean change on these cases, with the forecast for those that have not run. None if none has."""
+        pair, ran = self.pair, int(self.pair.run[cases].sum())
+        if ran == len(cases):
+            return paired(np.zeros(ran), pair.change[cases], self._design.clusters[cases])
+        seen, rest = pair.sum(cases), self._forecast().rest(cases)
+        half = t_quantile(max(ran - 1, 1)) * math.sqrt(seen.standard_error**2 + rest.deviation**2 + rest.squares)
+        low, mean, high = np.clip((seen.total + rest.mean + np.array([-half, 0, half])) / len(cases), -1, 1).tolist()
+        return Estimate(mean=mean, low=low, high=high, cases=ran) if ran else None
+
+    def _forecast(self) -> Forecast:
+        return Forecast(self.pair.change, self.pair.run, self._failing, self._weights, self._usual_change)
 
     def decisive(self) -> Bools:
         """The test cases whose cluster gained more than the challenger had to spare."""

@@ -41,7 +41,7 @@ class Judgement:
     reason: str
     """The proposer reads this too, so it names no case."""
     train_gain: Estimate | None
-    """Over the incumbent, or None for a split that was not reached. A case that was not run counts as unchanged."""
+    """Over the incumbent, or None for a split that was not reached. It is a forecast where only some cases ran."""
     test_gain: Estimate | None
     level: Level | None
     trials: int
@@ -64,7 +64,7 @@ class Search:
         self._pass_mark = 1.0
         self._gates: list[GateResult] = []
         """What became of each patch that ran on a test case."""
-        self._inherited = 1.0
+        self._earlier_gates: list[GateResult] = []
         self._decisive: Bools = np.zeros(len(cases), bool)
         self._set_aside: Bools = np.zeros(len(cases), bool)
         self._little_headroom = False
@@ -81,9 +81,14 @@ class Search:
         return len(self._gates)
 
     @property
+    def gates(self) -> list[GateResult]:
+        """What became of those patches, after those of the climb that this one continues."""
+        return [*self._earlier_gates, *self._gates]
+
+    @property
     def candidates(self) -> float:
         """How many variants the test cases could have chosen in place of the best one."""
-        return candidates(self._gates) * self._inherited
+        return candidates(self.gates)
 
     @property
     def rerun(self) -> float | None:
@@ -115,11 +120,14 @@ class Search:
         self._little_headroom = design.rules.goal == "quality" and 0 < headroom < self.noise().detectable_gain / 2
         return self.level()
 
-    def go_on_from(self, variant: str, candidates: float) -> None:
-        """Make an earlier climb's result the incumbent. Its test cases could have chosen so many `candidates`."""
+    def go_on_from(self, variant: str, gates: Sequence[GateResult]) -> None:
+        """Make an earlier climb's result the incumbent. `gates` is what the test cases said in that climb."""
+        self._earlier_gates = list(gates)
+        if variant == self.best:
+            return
         pair = Pair(self.design, self._totals, self._baseline, variant)
         pair.run_both(self.design.searched)
-        self._incumbent, self._inherited = pair.challenger(), candidates
+        self._incumbent = pair.challenger()
         self._cheapest, self._decisive = self._incumbent.totals, pair.change > 0
 
     def noise(self, attempt: Try = FIRST_TRY) -> Noise:
@@ -127,7 +135,8 @@ class Search:
         design, broken = self.design, None
         level = attempt.level(candidates(["kept"]) if design.joined else None)
         plan = VerdictPlan(len(design.judged), design.largest, level)
-        if self.best != self._baseline.variant:
+        # The proposer is told this figure, so it must not rest on test cases that will give the verdict.
+        if self.best != self._baseline.variant and not design.joined:
             both = (self._baseline.totals.count > 0) & (self._incumbent.totals.count > 0)
             losses = np.maximum(self._baseline.expected() - self._incumbent.expected(), 0)[both]
             broken = float(losses @ losses + 1) / (len(losses) + 1)  # One more, which so few cases may have missed.
@@ -160,12 +169,12 @@ class Search:
                     reason = self._step(race, starting, may_win=not starting and len(moving) == 1)
                 except Reverted as revert:
                     races.remove(race)
-                    judged.append(self._revert(race.pair, revert, failing))
+                    judged.append(self._revert(race, revert, failing))
                     continue
                 if reason:
                     for other in races:
                         self._volatility.record(other.pair.change, other.pair.run, failing)
-                    return [*judged, self._keep(race.pair, reason)]
+                    return [*judged, self._keep(race, reason)]
             if not races:
                 return judged
             moving, starting = run_together(races), False
@@ -197,30 +206,31 @@ class Search:
             return "Train and test both rose."
         return "Test rose. On train it fixed about as many cases as it broke."
 
-    def _revert(self, pair: Pair, revert: Reverted, failing: Bools) -> Judgement:
-        judged = self._judgement(pair, False, str(revert))
+    def _revert(self, race: Race, revert: Reverted, failing: Bools) -> Judgement:
+        pair, judged = race.pair, self._judgement(race, False, str(revert))
         self._volatility.record(pair.change, pair.run, failing)
         self.pace.reverted(fixed_nothing=isinstance(revert, FixesNothing))
         if pair.run[self.design.test].any():
             self._gates.append("flat" if judged.reason == FLAT_TEST else "other")
         return judged
 
-    def _keep(self, pair: Pair, reason: str) -> Judgement:
-        judged, self._incumbent = self._judgement(pair, True, reason), pair.challenger()
+    def _keep(self, race: Race, reason: str) -> Judgement:
+        pair, judged = race.pair, self._judgement(race, True, reason)
+        self._incumbent = pair.challenger()
         self._volatility.record(-pair.change, pair.run, self._failing())  # The next patch may undo this one.
         self.pace.kept()
         self._gates.append("kept")
         return judged
 
-    def _judgement(self, pair: Pair, kept: bool, reason: str) -> Judgement:
-        design, challenger = self.design, pair.challenger()
+    def _judgement(self, race: Race, kept: bool, reason: str) -> Judgement:
+        design, pair, challenger = self.design, race.pair, race.pair.challenger()
         changed = pair.disagreements(design.train)
         return Judgement(
             variant=pair.variant,
             kept=kept,
             reason=reason,
-            train_gain=pair.gain(design.train),
-            test_gain=pair.gain(design.test),
+            train_gain=race.gain(design.train),
+            test_gain=race.gain(design.test),
             level=self.level(challenger) if pair.run[design.searched].all() else None,
             trials=int(challenger.totals.asked.sum()),
             fixed=tuple(changed[pair.change[changed] > 0].tolist()),
@@ -241,10 +251,17 @@ class Search:
 
     def open(self, opening: Opening) -> None:
         """Move the cases, and run the incumbent on those that it has not met."""
-        cases = np.array(opening.cases, np.intp)
-        self._totals.fill([self.best], cases)
-        self.design = self.design.moved(cases, opening.now)
+        self._totals.fill([self.best], np.array(opening.cases, np.intp))
+        self.move(opening)
         self.pace.renew()
+
+    def move(self, opening: Opening) -> None:
+        self.design = self.design.moved(np.array(opening.cases, np.intp), opening.now)
+
+    @property
+    def at_once(self) -> int:
+        """How many proposals to ask for now: no more than two for each failure that they could be aimed at."""
+        return max(min(self.pace.at_once, 2 * int(self._open_failures().sum())), 1)
 
     @property
     def stalled(self) -> bool:
@@ -283,8 +300,7 @@ class Search:
         baseline = self._baseline.variant
         if self.best == baseline:
             return unchanged(self.design, self._first[:, 0])
-        attempt = attempt._replace(inherited=attempt.inherited * self._inherited)
-        return decide(self.design, self._source, baseline, self.best, attempt, self._gates, self._decisive, self.rerun)
+        return decide(self.design, self._source, baseline, self.best, attempt, self.gates, self._decisive, self.rerun)
 
     def _failing(self) -> Bools:
         """The cases with room to gain: well short of what one passed trial implies, or else simply imperfect."""
