@@ -3,6 +3,9 @@ import random
 
 import pytest
 
+from evalclimb.climb.audit import audit_cases
+from evalclimb.core.records import Case, Variant
+from evalclimb.core.settings.app import ApiSettings
 from evalclimb.datasets import similar, wording
 from evalclimb.datasets.similar import near_duplicates
 
@@ -70,3 +73,14 @@ def test_the_same_texts_are_searched_once(monkeypatch):
         patch.setattr(similar, "_clusters", None)
         assert near_duplicates([TICKET, *OTHERS, TICKET]) == [0, 1, 2, 0]
     assert near_duplicates([TICKET, TICKET, *OTHERS]) == [0, 0, 2, 3]
+
+
+def test_an_input_that_begins_or_ends_another_needs_four_words():
+    assert near_duplicates(["10 minute timer", "i need a 10 minute timer", *OTHERS])[:2] == [0, 1]
+    assert near_duplicates(["a 10 minute timer", "i need a 10 minute timer", *OTHERS])[:2] == [0, 0]
+
+
+def test_the_audit_names_the_near_duplicates():
+    cases = [Case(id=f"c{n}", input=text) for n, text in enumerate([TICKET, *OTHERS, f"{TICKET} Thanks"])]
+    said = {check.name: check.message for check in audit_cases(cases, Variant({}, ApiSettings(), ""))}
+    assert "1 (c3 is like c0)" in said["duplicates"]

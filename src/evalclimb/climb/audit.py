@@ -9,7 +9,7 @@ from evalclimb.core.results import Check
 from evalclimb.core.text import as_text, plural
 from evalclimb.datasets.similar import near_duplicates
 
-_FEW_CASES = 30
+_FEW_CASES, _MOST_NAMED = 30, 5
 
 
 def audit_cases(cases: Sequence[Case], variant: Variant) -> list[Check]:
@@ -28,10 +28,12 @@ def _faults(cases: Sequence[Case], variant: Variant) -> Iterator[tuple[str, str]
     if clashes := [group for group in same.values() if len({as_text(case.expected) for case in group}) > 1]:
         names = " and ".join(case.id for case in clashes[0][:2])
         yield "conflicts", f"{plural(len(clashes), 'input')} appear with different answers, such as {names}. Keep one."
-    if repeated := len(cases) - len(set(near_duplicates(texts))):
+    if repeats := [(cases[n], cases[first]) for n, first in enumerate(near_duplicates(texts)) if n != first]:
+        named = ", ".join(f"{case.id} is like {first.id}" for case, first in repeats[:_MOST_NAMED])
+        named += ", and more" * (len(repeats) > _MOST_NAMED)
         yield (
             "duplicates",
-            f"Cases that repeat or nearly repeat another: {repeated}. They add cost and little evidence.",
+            f"Cases that repeat or nearly repeat another: {len(repeats)} ({named}). They add cost and little evidence.",
         )
     answers = Counter(as_text(case.expected) for case in cases if case.expected is not None)
     for answer, count in answers.most_common(1):
