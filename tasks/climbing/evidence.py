@@ -23,6 +23,7 @@ _MOST_EXAMPLES = 300
 _MOST_CASE_FILES, _MOST_CHANGED_FILES = 1000, 100
 """In the library: of train cases, and of the cases that one patch fixed or broke."""
 _RESULT_CHARS = 1000
+_MOST_NAMED = 5
 
 
 def with_hint(eval: Eval, hint: str | None) -> Eval:
@@ -122,7 +123,13 @@ def _add_rounds(library: LibraryBuilder, train: _Train, state: ClimbState) -> No
 def _other_files(run: OpenRun) -> dict[str, str]:
     climb = climb_by_id(run.id)
     finder, own = paste_finder(climb), run.subject.baseline.files
-    found = other_files(run.eval, finder.gives_away)
+    found, left_out = other_files(run.eval, finder.gives_away)
+    if named := [f"{name} ({why})" for name, why in left_out.items() if name not in {*own, *climb.references}]:
+        more = f", and {len(named) - _MOST_NAMED:,} more" * (len(named) > _MOST_NAMED)
+        run.console.say(
+            f"The proposer cannot read {', '.join(named[:_MOST_NAMED])}{more}. To show it a file all the same, name "
+            "that under `hillclimb.references`."
+        )
     return {name: text for name, text in found.items() if name not in own}
 
 

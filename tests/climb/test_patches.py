@@ -145,6 +145,14 @@ def test_a_table_of_very_short_held_out_cases_gives_them_away():
     assert list(map(finder.gives_away, texts)) == [True, True, False, False, False]
 
 
+def test_the_name_of_a_label_gives_no_case_away():
+    inputs = {"weather": ["weather", "the weather", "rain"], "what_can_you_do": ["what can you do", "help", "menu"]}
+    cases = [Case(input=text, expected=label) for label, texts in inputs.items() for text in texts]
+    finder = PasteFinder(cases, ["sealed"] * len(cases))
+    code = ["return 'weather'", "{'weather': weather, 'what_can_you_do': None}", "# Asks for the weather."]
+    assert not any(map(finder.gives_away, code)) and finder.gives_away("{'rain': 'weather'}")
+
+
 def test_held_out_cases_do_not_decide_a_rejection():
     twins = [Case(id=f"twin{n}", input=f"{CASES[1].input} ({n})") for n in range(5)]
     finder = PasteFinder([*CASES, *twins], ["train"] * len(CASES) + ["sealed"] * 5)

@@ -207,16 +207,25 @@ class PasteFinder:
                         yield Paste(self.cases[number], self.splits[number], "text", whole)
 
     def gives_away(self, text: str) -> bool:
-        """Whether the text has a held-out case whole, or a very short one with its answer on the same line."""
-        if any(paste.split != "train" for paste in self.whole_cases(text)):
+        """Whether the text has a held-out case whole, or a very short one with its answer on the same line.
+
+        An input that is just the name of a label does not count, since an app's code names its labels.
+        """
+        if any(paste.split != "train" and paste.words not in self._labels for paste in self.whole_cases(text)):
             return True
         for line in map(words, text.splitlines() if self._short else ()):
-            runs = (run for size in range(1, _OPENING) for run in _runs(line, size))
-            for number in (number for run in runs for number in self._short.get(run, ())):
-                answers = self._words_of(number)["answer"]
-                if self.splits[number] != "train" and any(_spaced(one) in _spaced(line) for one in answers):
+            runs = (run for size in range(1, _OPENING) for run in _runs(line, size) if run not in self._labels)
+            for run, number in ((one, number) for one in runs for number in self._short.get(one, ())):
+                answers, rest = self._words_of(number)["answer"], _spaced(line).replace(_spaced(run), " | ", 1)
+                if self.splits[number] != "train" and any(_spaced(one) in rest for one in answers):
                     return True
         return False
+
+    @cached_property
+    def _labels(self) -> set[Words]:
+        """The answers that several different inputs have, in an eval whose answers are labels."""
+        pairs = {(case.input_key, text) for case in self.cases if self._has_labels for text in strings(case.expected)}
+        return {words(text) for text, count in Counter(text for _, text in pairs).items() if count > 1}
 
     @cached_property
     def _short(self) -> dict[Words, list[int]]:

@@ -69,7 +69,7 @@ def test_tools_reach_train_alone_and_every_turn_is_stored(tmp_path, provider):
     assert "Mind the &lt;parcels&gt;." in Path(result.report).read_text()
 
 
-def test_a_function_reads_the_apps_code_and_past_patches_but_no_answers(tmp_path, provider):
+def test_a_function_reads_the_apps_code_and_past_patches_but_no_answers(tmp_path, provider, capsys):
     cases, seen = pinned(), []
     held = [case for case in cases if case["split"] != "train"]
     files = {"router.py": APP, "helpers.py": "def clean(text):\n    return text\n", "NOTES.md": cases[0]["input"]}
@@ -90,6 +90,7 @@ def test_a_function_reads_the_apps_code_and_past_patches_but_no_answers(tmp_path
     climb = eval.settings.hillclimb.model_copy(update={"proposer": own})
     result = hillclimb(eval.changed(settings=eval.settings.model_copy(update={"hillclimb": climb})), hint="Hinted.")
 
+    assert capsys.readouterr().err.count("cannot read make_cases.py (quotes a held-out case).") == 1
     evidence, texts = seen[-1]
     shown = {path.removeprefix("app/") for path in texts if path.startswith("app/")}
     assert shown == {"router.py", "helpers.py", "NOTES.md", "prompt.md"} and evidence.hint == "Hinted."

@@ -20,11 +20,14 @@ _PROSE = (".md", ".rst", ".txt", ".j2", ".jinja", ".prompt", ".tmpl", ".sql")
 _PRIVATE = re.compile(r"secret|credential|passw|(?<![a-z])(api)?(keys?|tokens?)\.|\.local\.md", re.IGNORECASE)
 
 
-def other_files(eval: Eval, quotes_held_out: Callable[[str], bool]) -> dict[str, str]:
-    """Text by name, from the run's snapshot. The files nearest to the app's entry point come first."""
+def other_files(eval: Eval, quotes_held_out: Callable[[str], bool]) -> tuple[dict[str, str], dict[str, str]]:
+    """Text by name, from the run's snapshot, and why each of the other files of such a kind was left out.
+
+    The files nearest to the app's entry point come first.
+    """
     snapshot = eval.snapshot if isinstance(eval, FrozenEval) else None
     if not snapshot or not (entries := [path.resolve() for path in entry_files(eval)]):
-        return {}
+        return {}, {}
     tracked, keys, room = tracked_files(snapshot.root), secret_values(), _MOST_CHARS
 
     def may_show(path: Path) -> bool:
@@ -40,13 +43,19 @@ def other_files(eval: Eval, quotes_held_out: Callable[[str], bool]) -> dict[str,
         return path not in entries, len(Path(os.path.relpath(path, entries[0].parent)).parts), path
 
     found: dict[str, str] = {}
+    left_out: dict[str, str] = {}
     candidates = sorted(filter(may_show, (snapshot.root / name for name in snapshot.layout.copied)), key=distance)
     for path in candidates[:MOST_FILES]:
         source, real = snapshot.source(path), path.resolve()
         if is_hidden(eval, path) or any(map(real.is_relative_to, snapshot.hidden)) or not source.is_file():
             continue
-        if source.stat().st_size <= min(_LARGEST, room):
-            text = source.read_text("utf-8", "replace")
-            if "\0" not in text and not quotes_held_out(text):
-                found[name_in(eval, path)], room = scrub(text, (), os.environ, keys), room - len(text)
-    return found
+        name = name_in(eval, path)
+        if source.stat().st_size > min(_LARGEST, room):
+            left_out[name] = "too large"
+        elif "\0" in (text := source.read_text("utf-8", "replace")):
+            continue
+        elif quotes_held_out(text):
+            left_out[name] = "quotes a held-out case"
+        else:
+            found[name], room = scrub(text, (), os.environ, keys), room - len(text)
+    return found, left_out | {name_in(eval, path): "too many files" for path in candidates[MOST_FILES:]}
