@@ -1,7 +1,7 @@
 """The cases that a stored run failed, each with the app's answer and the grader's reason."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
@@ -13,7 +13,7 @@ from evalclimb.core.records import Case, Json, Split, Status, Transcript, Trial
 from evalclimb.core.text import plural
 from evalclimb.loading import EvalSource, load_eval
 
-from ...storage.runs import PARTIAL, Run, command, find_run, list_runs, load_cases, load_results
+from ...storage.runs import PARTIAL, Run, case_keys, command, find_run, list_runs, load_cases, load_results
 from ...storage.store import Store
 from ...storage.trials import transcripts
 from ..runtime.console import current_console
@@ -49,19 +49,26 @@ def failures(eval_path: EvalSource, run: str | None = None, all: bool = False) -
     """A run's failing train cases, worst first. `all` adds the held-out ones, and the store records that."""
     eval = load_eval(eval_path)
     store, name = open_store(eval)
-    found = find_run(store, name, run, _KINDS) if run else _last_scored(store, name, all)
-    tried, cases = _scored_trials(store, found), {case.id: case for case in load_cases(store, found.cases)}
+    runs = [find_run(store, name, run, _KINDS)] if run else _scored_runs(store, name, all)
     splits = splits_for_reading(store, eval)
     # A case that has left the eval without a split may live on, edited, as a held-out one.
     unsplit = {case.input_key for case in eval.cases} - splits.keys()
+
+    def may_show(input_key: str) -> bool:
+        return all or splits.get(input_key) == "train" or input_key in unsplit
+
+    found = next((one for one in runs if one.kind != PARTIAL or _scored_any(store, one, may_show)), runs[0])
+    tried, cases = _scored_trials(store, found), {case.id: case for case in load_cases(store, found.cases)}
     failing = [cases[case_id] for case_id, trials in tried.items() if _mean(trials) < 1]
-    shown = [case for case in failing if all or splits.get(case.input_key) == "train" or case.input_key in unsplit]
+    shown = [case for case in failing if may_show(case.input_key)]
     said = [
         f"Run {found.run_id}{_STANDS_FOR.get(found.kind, '')} failed {len(failing):,} of "
         f"{plural(len(tried), 'scored case')}."
     ]
     if hidden := len(failing) - len(shown):
         said.append(f"Only train cases are shown, which leaves out {hidden:,}.")
+    if found.kind == PARTIAL and (whole := next((one for one in runs if one.kind in _KINDS), None)):
+        said.append(f"For the last run on every case, use {command('failures', name, whole.run_id)}.")
     current_console().say(" ".join([*said, note_read(store, splits, shown)]).strip())
     worst = [min(tried[case.id], key=lambda trial: (trial.counted, trial.repeat)) for case in shown]
     stored = {one.trial.case_id: one for one in transcripts(store, found.run_id, worst)}
@@ -69,12 +76,17 @@ def failures(eval_path: EvalSource, run: str | None = None, all: bool = False) -
     return sorted(listed, key=lambda one: one.score)
 
 
-def _last_scored(store: Store, eval_file: str, held_out: bool) -> Run:
-    """This branch's runs go first. A verdict runs held-out cases, so it counts only where those are wanted."""
+def _scored_runs(store: Store, eval_file: str, held_out: bool) -> list[Run]:
+    """Latest first, and this branch's before others. A verdict counts only where held-out cases are wanted."""
     kinds, branch = (*_KINDS, PARTIAL, *["verdict"] * held_out), read_head(store.folder).branch
     if runs := [run for run in list_runs(store, eval_file) if run.result and run.kind in kinds]:
-        return ([run for run in runs if run.branch == branch] or runs)[-1]
+        return sorted(runs, key=lambda run: run.branch == branch)[::-1]
     raise BadInput(f"No finished run of {eval_file} has scored the app. Start with {command('baseline', eval_file)}.")
+
+
+def _scored_any(store: Store, run: Run, wanted: Callable[[str], bool]) -> bool:
+    keys = case_keys(store, run.cases)
+    return any(wanted(keys[case_id].input_key) for case_id in _scored_trials(store, run))
 
 
 def _scored_trials(store: Store, run: Run) -> dict[str, list[Trial]]:

@@ -2,13 +2,14 @@
 
 import json
 import sys
+from dataclasses import replace
 
 import pytest
 
 from evalclimb import BadInput, Case, Eval, load_eval
 from evalclimb.cli.main import execute
 from evalclimb.flows import baseline, failures, hillclimb
-from evalclimb.storage.runs import load_reads, load_splits
+from evalclimb.storage.runs import list_runs, load_reads, load_splits, save_run
 from evalclimb.storage.store import Store
 from support.evals import router, tickets, write_eval
 
@@ -62,6 +63,17 @@ def test_a_run_can_be_named_and_the_default_is_the_last(path):
     path.with_name("prompt.md").write_text("parcel -> shipping\ncrash -> bugs\nrefund -> returns")
     baseline(path, limit=5)
     assert failures(path) == [] and failures(path, first[0].run_id) == first
+
+
+def test_a_partial_run_points_to_the_full_one_and_gives_way_if_it_has_no_train_case(path, capsys):
+    listed, store = failures(path), Store(path.parent)
+    (full,) = list_runs(store)
+    save_run(store, replace(full, kind="baseline"))  # It ran every case, and a real one would start Prefect.
+    baseline(path, case=sorted(FAILING - train_ids(path))[:2])
+    assert failures(path) == listed
+    baseline(path, case=listed[0].case_id)
+    capsys.readouterr()
+    assert len(failures(path)) == 1 and f"failures eval.yaml {full.run_id}" in capsys.readouterr().err
 
 
 def test_an_answer_cannot_drive_the_terminal_or_pass_for_a_case(tmp_path, provider, capsys):
