@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evalclimb.accepted import require_accepted_requests
 from evalclimb.apps import read_variant, runs_code, usable_repeats
-from evalclimb.apps.entry import entry_files
+from evalclimb.apps.entry import entry_files, snapshot_of
 from evalclimb.apps.files import is_hidden, name_in
 from evalclimb.apps.frozen import overlay_of
 from evalclimb.apps.isolation.file_kinds import CACHES, is_code, is_dependencies
@@ -119,7 +119,7 @@ def _compare(eval: Eval, revision: Revision, export: Path) -> Sides:
             raise BadInput(f"`{revision.ref}` has no {adapters[0]}, and no other file of the app differs. {_INSTEAD}")
         return Sides(revision, old_eval, old, eval, new, {}, notes)
     if runs_code(old_eval):  # Its id would change with each edit of the working tree, and tries are counted by it.
-        old = replace(old, harness=fingerprint(revision.commit, _settings_text(old_eval)))
+        old = replace(old, harness=fingerprint(_app_contents(old_eval, revision), _settings_text(old_eval)))
     runs_programs = runs_code(eval) or runs_code(old_eval)
     seen = [name for name in changed if runs_programs and top / name in overlay_of(old_eval).files]
     notes += _caveats(revision, seen)
@@ -130,6 +130,13 @@ def _compare(eval: Eval, revision: Revision, export: Path) -> Sides:
         _file_texts(eval, export, top, sorted(seen, key=lambda name: not is_code(name)), {*found.untracked}) | texts
     )
     return Sides(revision, old_eval, old, eval, new, texts, notes)
+
+
+def _app_contents(eval: Eval, revision: Revision) -> dict[str, str]:
+    """What git has of the app's files at the ref. No machine or commit of other files changes it."""
+    top, contents = f"{revision.top.resolve()}/", revision.contents()
+    paths = snapshot_of(eval).of_the_app((top + name for name in contents), code_only=bool(eval.settings.app.version))
+    return {name: contents[name] for name in (path.removeprefix(top) for path in paths)}
 
 
 @contextmanager

@@ -36,6 +36,11 @@ class Revision(NamedTuple):
             return 0
         return int(git_text(self.top, "rev-list", "--count", f"HEAD..{self.commit}") or 0)
 
+    def contents(self) -> dict[str, str]:
+        """The mode and git's hash of each of its files and submodules, by name from the top."""
+        listed = (line.partition("\t") for line in _ask(self.top, "ls-tree", "-r", "-z", self.commit))
+        return {name: content for content, _, name in listed}
+
 
 def find_revision(folder: Path, ref: str | None) -> Revision:
     """The commit that a ref names in this folder's repository. With no ref, that of the default branch."""

@@ -110,7 +110,7 @@ class Snapshot:
         self._link_uncopied(eval.hidden)
         linked = {f"{root}/{name}" for root, layout in layouts.items() for name in layout.in_data}
         every = linked.union(copied)
-        code = {path for path in every if path.endswith(CODE) or _MANIFEST.fullmatch(path)}
+        code = {path for path in every if _is_code_or_manifest(path)}
         in_git = git_root(self.root) or os.path.lexists(self.root / ".git")
         tracked = tracked_files(self.root) & every if in_git else set[str]()
         self.sources = code | {path for path in tracked - code if not self._is_log(path)}
@@ -136,6 +136,12 @@ class Snapshot:
         self._stamps = {path: _stamp(path) for path in watched if path not in edited_by_us}
         self._next_look = 0.0
         self._changed: str | None = None
+
+    def of_the_app(self, tracked: Iterable[str], code_only: bool) -> list[str]:
+        """Those of a commit's files, by absolute path, that count as the app's. They need not be on disk."""
+        roots, hidden = (tuple(f"{path}/" for path in paths) for paths in (self._roots, self.hidden))
+        own = (path for path in tracked if path.startswith(roots) and not f"{path}/".startswith(hidden))
+        return [path for path in own if (not code_only or _is_code_or_manifest(path)) and not self._ignores(path)]
 
     def _copy(self, layouts: Mapping[Path, Layout], scripts: Iterable[Path]) -> dict[str, str]:
         """Returns a digest of each file that it copied."""
@@ -281,3 +287,7 @@ def _folders_to_copy(folders: Iterable[Path], root: Path) -> list[Path]:
         if folder.is_dir() and not (installed or is_shared(folder) or root.is_relative_to(folder)):
             found.add(folder)
     return outermost(frozenset(found))
+
+
+def _is_code_or_manifest(path: str) -> bool:
+    return path.endswith(CODE) or bool(_MANIFEST.fullmatch(path))
