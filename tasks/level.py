@@ -43,6 +43,16 @@ def _elsewhere(here: Checkout) -> str:
     )
 
 
+def doubt_empty_remote(run: OpenRun, here: Checkout) -> None:
+    """On a branch, a remote with no level counts as a missed sync: a new clone cannot tell it from a lost one."""
+    store, name = run.store, run.record.eval
+    if here.branch and store.has_remote and not (store.missed_sync or load_level(store, name)):
+        store.missed_sync = (
+            "The remote has no accepted level, so it may not be the team's. Check that `remote` is right and is "
+            f"mounted. If it is new, run {command('baseline', name)} once on the default branch. {_elsewhere(here)}"
+        )
+
+
 @step("accepted level")
 def hold_to_level(run_id: str, here: Checkout, accept: bool) -> None:
     """Compare the finished run with the accepted level, for its gate, and move the level if the run may."""
@@ -59,6 +69,7 @@ def hold_to_level(run_id: str, here: Checkout, accept: bool) -> None:
         if after != stored:
             move_level(store, name, before, after, accept)
         store.notes.gate(run_id).write(gate)
+    doubt_empty_remote(run, here)
     if store.missed_sync:
         store.notes.missed_sync(run_id).write(store.missed_sync)
     if before and after.runs[0] != before.runs[0]:
@@ -86,6 +97,8 @@ class _LevelGate:
         if accept:
             return Check(name=GATE, status="pass", message="Accepted: later runs are held against this one."), level
         message = "This is the first run, so nothing was compared. It sets the level that later runs are held against."
+        if self._current.store.has_remote:
+            message += " If the remote should have had a level, check that `remote` is right and is mounted."
         return Check(name=GATE, status="warn", message=message), level
 
     def compare(self, level: AcceptedLevel) -> tuple[Check, AcceptedLevel]:

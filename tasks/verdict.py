@@ -10,7 +10,7 @@ from evalclimb.climb.search.totals import VariantTotals
 from evalclimb.climb.search.verdict import decide
 from evalclimb.core.errors import BadInput
 from evalclimb.core.fingerprint import fingerprint
-from evalclimb.core.git.branches import read_head
+from evalclimb.core.git.branches import checkout, read_head
 from evalclimb.core.records import Case, Split, Trial
 from evalclimb.core.results import Against, Check, Estimate, Verdict, VerdictResult
 from evalclimb.core.settings.climb import Goal
@@ -24,6 +24,7 @@ from ..storage.sharing.uses import enter_use
 from ..storage.trials import total_cost
 from .climbing.trial_source import StoredTrials
 from .climbing.tries import climbs_on_test, noting_reads, on_these_cases
+from .level import doubt_empty_remote
 from .offline.splits import deal
 from .publish import common_fields, publish
 from .runtime import forecast
@@ -220,6 +221,8 @@ def report_verdict(run_id: str, shared: Ref[Edit], given: Ref[Verdict]) -> Ref[V
     sides, rules = edit.sides, edit.design.rules
     revision, splits = sides.revision, list(edit.splits.values())
     left_out = f"The edit quotes {plural(len(edit.quoted), 'held-out case')}, which had no part in the verdict."
+    if run.store.has_remote:
+        doubt_empty_remote(run, checkout(run.eval.folder))
     result = VerdictResult(
         **common_fields(run, [*sides.notes, *[left_out] * bool(edit.quoted)]),
         verdict="merge" if verdict.merge else "do-not-merge",
@@ -246,7 +249,9 @@ def _health(edit: Edit) -> list[Check]:
             "Both versions gave the same answer in every trial. If the edit should show, check that the app runs from "
             "the repository's files, and not from a server, an installed copy or a build that git ignores."
         )
-        checks.append(Check(name="same answers", status="warn", message=message))
+        rules = edit.design.rules  # A refactor and a saving are meant to leave the answers as they are.
+        status = "pass" if rules.no_worse or rules.goal != "quality" else "warn"
+        checks.append(Check(name="same answers", status=status, message=message))
     return checks
 
 

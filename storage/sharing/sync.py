@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from evalclimb.core.errors import BadInput, Problem, Unfinished, from_os
 from evalclimb.core.fingerprint import fingerprint
+from evalclimb.core.git.branches import checkout
 from evalclimb.core.notices import say
 
 from ..runs import command
@@ -60,11 +61,14 @@ class Link:
                 say(f"Warning: {problem}")
             self._said = True
 
-    def sync(self, join: bool = False) -> Synced:
-        """`join` takes the remote's history as this eval's, even if it was written under another name or folder."""
+    def sync(self, join: bool = False, asked: bool = False) -> Synced:
+        """`join` takes the remote's history as this eval's, even if it was written under another name or folder.
+
+        A sync that the user `asked` for may make the remote's folder on any branch.
+        """
         try:
             with self._store.lock("sync"):
-                synced, problems = self._exchange(join)
+                synced, problems = self._exchange(join, asked)
         except Unreachable as error:
             raise Unreachable(
                 f"The remote {self._place} cannot be reached: {error}. Nothing is lost: this machine keeps its own "
@@ -83,9 +87,9 @@ class Link:
             )
         return synced
 
-    def _exchange(self, join: bool) -> tuple[Synced, dict[str, str]]:
+    def _exchange(self, join: bool, asked: bool) -> tuple[Synced, dict[str, str]]:
         saved = self._store.read_note(self._note)
-        remote, seen = self._open(known=saved is not None), Seen.model_validate(saved or {})
+        remote, seen = self._open(saved is not None, asked), Seen.model_validate(saved or {})
         names = _entry_names(remote)
         if gone := seen.entries - {*names}:
             say(f"The remote {self._place} has lost {len(gone):,} of its entries. What this store has is sent again.")
@@ -103,10 +107,15 @@ class Link:
         shutil.rmtree(self._scratch, ignore_errors=True)
         return Synced(remote=str(self._place), sent=sent or [], received=received), pulled.problems
 
-    def _open(self, known: bool) -> Remote:
-        """A folder is made only the first time, and only in a folder that exists: a drive may not be mounted."""
+    def _open(self, known: bool, asked: bool) -> Remote:
+        """A drive may not be mounted. So a folder is made only at first, in one that exists, and not by a branch."""
         if isinstance(folder := self._place, Path) and not folder.is_dir():
-            if known or folder.exists() or not folder.parent.is_dir():
+            if (
+                known
+                or folder.exists()
+                or not folder.parent.is_dir()
+                or (not asked and checkout(self._store.folder).branch)
+            ):
                 raise Unreachable("there is no such folder. Mount it, or make it")
             folder.mkdir(exist_ok=True)
         return Remote(self._place)

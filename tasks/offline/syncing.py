@@ -71,5 +71,5 @@ def sync(eval_path: EvalSource, join: bool = False) -> "Synced":
     """Send the remote what it lacks, and take what is new there. `join` is for an eval that was renamed or moved."""
     path, settings = locate(eval_path), settings_of(eval_path)
     if link := settings.remote and connect(Store(path.parent), path, settings):
-        return link.sync(join)
+        return link.sync(join, asked=True)
     raise BadInput(f"{path.name} has no `remote`. Add one, such as `remote: s3://bucket/evals`, or a folder's path.")

@@ -63,6 +63,14 @@ def test_a_real_fix_is_merged_on_paired_held_out_trials(on_branch, tmp_path, pro
     ]
 
 
+@pytest.mark.slow
+def test_the_same_answers_are_a_warning_only_where_a_gain_was_meant(on_branch, tmp_path):
+    path = on_branch(tickets(10))
+    write(tmp_path, {"prompt.md": f"{PROMPT}Be kind.\n"})
+    for no_worse, status in (False, "warn"), (True, "pass"):
+        assert {one.name: one.status for one in verdict(path, "main", no_worse).checks}["same answers"] == status
+
+
 def test_no_difference_runs_nothing(on_branch, tmp_path, provider):
     path = on_branch()
     write(tmp_path, {"README.md": "No part of the app."})

@@ -7,6 +7,8 @@ import shutil
 
 import pytest
 
+from evalclimb.apps.entry import take_snapshot
+from evalclimb.apps.isolation.commands import CommandRunner
 from evalclimb.apps.isolation.environment import app_environment
 from evalclimb.core.errors import BadInput, Unfinished
 from evalclimb.loading import load_eval
@@ -124,6 +126,7 @@ def test_the_remote_is_kept_from_the_app_and_its_key_from_the_store(tmp_path, re
     for settings, given in ({}, True), ({"remote": "s3://bucket"}, False):
         eval = load_eval(empty(tmp_path, "a", **settings))
         assert ("AWS_SECRET_ACCESS_KEY" in app_environment(eval, dict(os.environ))) == given
+        assert ("AWS_SECRET_ACCESS_KEY" in CommandRunner(eval, take_snapshot(eval), 1).env) == given
     journal = Journal(store := Store(eval.folder))
     journal.add("trials", "pool", {"output": f"It is {key}."})
     journal.close()

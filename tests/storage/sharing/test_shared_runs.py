@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from evalclimb.core.errors import BadInput
-from evalclimb.flows import apply, baseline, hillclimb, report
+from evalclimb.flows import apply, baseline, hillclimb, report, verdict
 from evalclimb.storage.runs import load_cases, load_results
 from evalclimb.storage.store import Store
 from evalclimb.storage.trials import transcripts
 from evalclimb.tasks.offline.gates import apply_gates
 from support.evals import router, tickets, write_eval
-from support.git import git
+from support.git import commit, git
 from support.proposers import append, scripted
 from support.provider import system_of
 from support.sharing.machines import history
@@ -41,7 +41,7 @@ def test_a_new_clone_is_held_to_the_shared_level_and_never_passes_without_it(tmp
 
 
 def test_a_laptop_that_is_behind_or_ahead_does_not_raise_the_level(tmp_path, provider):
-    def commit(machine, prompt):
+    def edit(machine, prompt):
         write_eval(tmp_path / machine, tickets(40), prompt, remote="../remote")
         git(tmp_path / machine, "add", "-A")
         git(tmp_path / machine, "commit", "-m", "Edit")
@@ -51,13 +51,13 @@ def test_a_laptop_that_is_behind_or_ahead_does_not_raise_the_level(tmp_path, pro
 
     provider.behave = lambda request: "other" if "Broken" in system_of(request) else router(request)
     git(tmp_path, "init", "-b", "main", "ci")
-    commit("ci", "Route.")
+    edit("ci", "Route.")
     git(tmp_path, "clone", "ci", "laptop")
-    commit("ci", "Broken.")
+    edit("ci", "Broken.")
     gate("ci", accept=True)
     assert "at which the level was accepted" in gate("laptop").message
     git(tmp_path / "laptop", "pull")
-    commit("laptop", "Mended.")
+    edit("laptop", "Mended.")
     assert "has not been pushed" in gate("laptop").message
     assert "+0.0 points" in gate("ci").message
     git(tmp_path / "ci", "pull", "../laptop")
@@ -93,3 +93,20 @@ def test_attachments_and_images_travel_with_their_run(tmp_path, provider):
     assert copy.is_relative_to(b) and copy.read_bytes() == (a / "photo.png").read_bytes()
     stored = list(transcripts(store, result.run_id, load_results(store, result.run_id)))
     assert len(stored) == 2 and all(one.calls[0].request in provider.requests for one in stored)
+
+
+@pytest.mark.parametrize("remote", ["../mnt/evals", "../mnt"])
+def test_a_branch_passes_no_gate_on_a_lost_remote_and_main_founds_a_new_one(tmp_path, provider, remote):
+    def gate(flow):
+        return apply_gates(path, flow(path), no_regression=True)[0].status
+
+    provider.behave = router
+    (mount := tmp_path / "mnt").mkdir()
+    path = write_eval(clone := tmp_path / "clone", tickets(10), remote=remote)
+    commit(clone)
+    git(clone, "checkout", "-b", "mine")
+    assert [gate(baseline), gate(baseline), gate(verdict)] == ["fail"] * 3 and not (mount / "evals").exists()
+    git(clone, "checkout", "main")
+    assert gate(baseline) == "warn"
+    git(clone, "checkout", "mine")
+    assert "fail" not in (gate(baseline), gate(verdict))

@@ -15,6 +15,7 @@ from evalclimb.apps.isolation.workspaces.workspace import Workspace
 from evalclimb.core.eval import Eval
 from evalclimb.core.protocols import Model
 from evalclimb.core.settings.app import ApiSettings
+from evalclimb.core.settings.remote import remote_secrets
 
 
 class CommandRunner:
@@ -32,6 +33,8 @@ class CommandRunner:
         Unless it is `metered`, its calls to the Claude API do not go through the proxy.
         """
         self.env = with_venv(eval, without_secrets((*eval.hidden, *snapshot.hidden)))
+        for name in remote_secrets(eval.settings.remote):  # They open every held-out case.
+            self.env.pop(name, None)
         self._project = project_of(eval, snapshot)
         self._snapshot, self._timeout, self._readable, self._metered = snapshot, timeout, readable, metered
         self._overrides = overrides or ApiSettings()

@@ -13,7 +13,6 @@ from evalclimb.core.errors import ProposalFailed
 from evalclimb.core.eval import Eval
 from evalclimb.core.evidence import Evidence, Proposal
 from evalclimb.core.protocols import Model
-from evalclimb.core.settings.remote import remote_secrets
 from evalclimb.core.text import to_json
 
 _SETTING = "hillclimb.proposer.command"
@@ -28,8 +27,6 @@ class CommandProposer:
         # An agent that is logged in some other way keeps to that. One that would use our key is metered instead.
         has_key = bool(os.environ.get("ANTHROPIC_API_KEY") or os.environ.get("ANTHROPIC_AUTH_TOKEN"))
         self._runner = CommandRunner(eval, self._snapshot, self._settings.timeout, metered=has_key)
-        for name in remote_secrets(eval.settings.remote):  # They open every held-out case.
-            self._runner.env.pop(name, None)
 
     async def propose(self, evidence: Evidence, model: Model) -> Proposal | None:
         async with scratch_for(self._eval, evidence) as scratch:
