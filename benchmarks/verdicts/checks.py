@@ -29,6 +29,13 @@ def cost_climb(world: World, story: str) -> Climb:
     return judged(world, search.best, search.verdict())
 
 
+def one_patch(world: World, gain: float) -> Climb:
+    """A whole climb whose only patch has this true gain, and breaks one input for each five that it fixes."""
+    search = begin(world, Rules(repeats=world.repeats, seed=world.seed))
+    search.attempt(world.shifted(world.baseline, gain, 0.2))
+    return judged(world, search.best, search.verdict())
+
+
 def follows_advice(kind: Kind, size: int, seed: int, min_gain: float, breaks: bool) -> tuple[bool, int, int]:
     """Run a baseline, do as the noise check says, and judge a patch whose true gain is `min_gain`.
 

@@ -5,7 +5,7 @@ from statistics import fmean, stdev
 
 from evalclimb.core.settings.climb import PARALLEL
 
-from .checks import COST_STORIES, MARGIN, cost_climb, follows_advice
+from .checks import COST_STORIES, MARGIN, cost_climb, follows_advice, one_patch
 from .harsh import HARSH, Harsh, climb_once, keeps_trying, plain_gain
 from .policies import POLICIES, Climb, gepa
 from .runs import Runner
@@ -122,6 +122,14 @@ def large_gains(runner: Runner) -> Rows:
         yield name, *(f"{fmean(plain_gain(n, s, gain, binary) for s in runner.seeds(60)):.0%}" for n in sizes)
 
 
+def large_eval(runner: Runner) -> Rows:
+    yield "One patch on 5,000 cases", "Says merge", "Mean calls", "Most calls", "Overstates by"
+    for gain in 0.05, 0.1, 0.2:
+        climbs = [one_patch(World(KINDS["plain"], 5000, seed), gain) for seed in runner.seeds(30)]
+        most, off = f"{max(climb.calls for climb in climbs):,}", f"{_overstated(climbs):+.1f}"
+        yield f"{100 * gain:g} points", _share(climb.merge for climb in climbs), _calls(climbs), most, off
+
+
 def cost(runner: Runner) -> Rows:
     yield "Cheaper variants", "Cases", "Climbs", "Says merge", "Merges one worse than the margin"
     for story in COST_STORIES:
@@ -157,5 +165,18 @@ def curve(runner: Runner) -> Rows:
 
 PARTS: dict[str, Callable[[Runner], Rows]] = {
     part.__name__: part
-    for part in (harsh, tries, large_gains, no_patch_helps, policies, waiting, headline, by_world, cost, noise, curve)
+    for part in (
+        harsh,
+        tries,
+        large_gains,
+        large_eval,
+        no_patch_helps,
+        policies,
+        waiting,
+        headline,
+        by_world,
+        cost,
+        noise,
+        curve,
+    )
 }
