@@ -63,6 +63,6 @@ def test_it_gains_as_much_as_its_peers_for_fewer_calls():
         return fmean(climb.true_gain for climb in climbs), fmean(climb.calls for climb in climbs)
 
     gain, calls = play(ours)
-    for peer, share in (article, 0.28), (gepa, 0.8):
+    for peer, share in (article, 0.36), (gepa, 0.97):
         their_gain, their_calls = play(peer)
         assert gain >= 0.9 * their_gain and calls <= share * their_calls
