@@ -3,6 +3,7 @@
 It needs SeaweedFS's `weed` on the PATH, and runs itself again in a network namespace that has only loopback.
 """
 
+import os
 import shutil
 import sys
 import tempfile
@@ -23,6 +24,8 @@ from support.sharing.s3 import BUCKET, run_isolated, s3_server
 
 def measure(cases: int, server_folder: Path) -> None:
     with s3_server(server_folder), bench() as on:
+        # A bench drops these. Without the server's address and keys, the client would look for a cloud's.
+        on.env |= {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
         first = on.eval(cases)
         clone = Path(shutil.copytree(first, on.scratch / "clone"))
         on.run([EVALCLIMB, "nightly", "eval.yaml"], first)
