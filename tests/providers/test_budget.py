@@ -3,6 +3,7 @@
 import asyncio
 import random
 from contextlib import nullcontext
+from unittest.mock import Mock
 
 import pytest
 
@@ -10,6 +11,7 @@ from evalclimb.core.errors import BadInput, BudgetSpent
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.providers.budget import Budget
 from evalclimb.providers.gateway import Gateway
+from evalclimb.providers.provider import Provider
 
 REQUEST = {"model": "priced", "max_tokens": 64_000, "messages": [{"role": "user", "content": "Hello"}]}
 A_TOKEN = 20 / 1e6
@@ -23,7 +25,8 @@ class Run:
         settings = EvalSettings(cases="c", app={"model": "priced"}, grader={"type": "exact"}, prices=prices, **limit)
         self.budget = Budget(limit.get("budget_usd", 20), self.claim)
         self.gateway = Gateway(settings, self.budget)
-        self.gateway.connect = lambda provider: self
+        provider = Mock(Provider, reply=self.reply)
+        self.gateway.connect = lambda _: provider
         self.tokens, self.billed, self.claimed, self.spent_before = tokens, spent_before, 0.0, spent_before
         self.sent = self.answered = self.in_flight = 0
         self.crowds = []
@@ -116,7 +119,7 @@ def test_a_raised_limit_lets_the_run_go_on():
 def test_a_stop_or_a_kill_leaves_the_default_limit_for_the_resumed_run():
     async def interrupted(run, after):
         sending = asyncio.ensure_future(run.send(1000))
-        while run.sent < after:
+        while run.sent < after and not sending.done():
             await asyncio.sleep(0)
         killed = run.claimed
         sending.cancel()

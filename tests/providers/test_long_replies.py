@@ -3,6 +3,7 @@
 import asyncio
 import json
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -10,6 +11,7 @@ from evalclimb.core.errors import BudgetSpent
 from evalclimb.core.records import Answer
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.providers import budget, gateway
+from evalclimb.providers.provider import Provider
 from evalclimb.providers.recorder import Recorder
 from evalclimb.stats.blame import blame
 from support.provider import CUT_STREAM
@@ -30,7 +32,8 @@ class Model:
         settings = EvalSettings(cases="c", app={"model": "priced"}, grader={"type": "exact"}, prices=PRICES)
         self.budget = budget.Budget(20, min)
         self.gateway = gateway.Gateway(settings, self.budget)
-        self.gateway.connect, self.tokens, self.pace, self.shown = lambda provider: self, tokens, pace, shown
+        provider = Mock(Provider, reply=self.reply)
+        self.gateway.connect, self.tokens, self.pace, self.shown = lambda _: provider, tokens, pace, shown
         self.now = self.billed = self.sent = 0
         self.recorders = [Recorder(self.gateway) for _ in range(64)]
         monkeypatch.setattr(budget, "_CHECK_EVERY", 0)

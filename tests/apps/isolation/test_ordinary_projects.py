@@ -66,7 +66,7 @@ def test_a_python_grader_is_stopped_by_a_deleted_file_only_if_it_could_have_used
     write_files(tmp_path, {"grade.py": source, "notes.md": ""})
     eval = make_eval(tmp_path, SHELL, grader={"type": "python", "function": "grade.py:grade"})
     eval = freeze(eval)
-    eval.snapshot._sources.add(str(tmp_path / "notes.md"))  # As if git tracked it.
+    eval.snapshot.sources.add(str(tmp_path / "notes.md"))  # As if git tracked it.
     (tmp_path / "notes.md").unlink()
     assert grade(build_grader(eval), eval.cases[0], "plain").score == 1
     with pytest.raises(Unfinished, match=r"notes\.md"):

@@ -45,7 +45,7 @@ class Volatility:
         """The expected square of the next patch's change on each case."""
         kinds = (self._squares.sum(axis=1) + self._guess) / (self._runs.sum(axis=1) + PRIOR_CASES)
         each = (self._squares + PRIOR_CASES / 2 * kinds[:, None]) / (self._runs + PRIOR_CASES / 2)
-        return np.where(failing, each[1], each[0])
+        return each[failing.astype(np.intp), np.arange(len(failing))]
 
 
 def informative_first(cases: Ints, weights: Floats, rng: np.random.Generator) -> Ints:
