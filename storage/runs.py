@@ -23,7 +23,7 @@ from .trials import spent
 
 _BY_EXPOSURE: tuple[Split, ...] = ("train", "test", "sealed")
 _CASE_FIELDS = [column.name for column in fields(Case) if column.init]
-_TRIAL_FIELDS = [column.name for column in fields(Trial)]
+_TRIAL_FIELDS = [column.name for column in fields(Trial) if column.name != "metrics"]
 
 PARTIAL = "partial"
 """The kind of a baseline on a part of the cases. Nothing is ever held against such a run."""

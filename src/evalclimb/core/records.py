@@ -201,6 +201,10 @@ class Grade:
     """The part of the output that was graded, such as the label or the number."""
     answered: bool = True
     """False when the grader could not find an answer in the output, which is not the same as a wrong one."""
+    metrics: Mapping[str, float] = field(default_factory=dict[str, float], hash=False)
+    """Named scores, each from 0 to 1. A metric that does not apply to the case is left out."""
+    reasons: Mapping[str, str] = field(default_factory=dict[str, str], hash=False)
+    """The reason for each metric that has one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -230,6 +234,8 @@ class Trial:
     judge_usd: float = 0.0
     answered: bool = True
     """False when the grader could not find an answer in the output."""
+    metrics: Mapping[str, float] = field(default_factory=dict[str, float], hash=False)
+    """The grade's named scores, in the order of the grader. Empty where `score` is None; see `counted_for`."""
 
     @property
     def lost(self) -> bool:
@@ -245,6 +251,10 @@ class Trial:
         """
         return 0.0 if self.lost else self.score
 
+    def counted_for(self, metric: str | None) -> float | None:
+        """`counted` for one metric, or for the score with None. It is None too where the metric does not apply."""
+        return self.counted if metric is None or self.lost else self.metrics.get(metric)
+
 
 @dataclass(frozen=True, slots=True)
 class Transcript:
@@ -256,3 +266,5 @@ class Transcript:
     """The grader's reason for its grade."""
     calls: tuple[Call, ...]
     judge_calls: tuple[Call, ...]
+    reasons: Mapping[str, str] = field(default_factory=dict[str, str], hash=False)
+    """The grader's reason for each metric that has one."""

@@ -29,6 +29,10 @@ class BaseGrader(ABC):
     """A `Grader` with a fingerprint, a description, and the facts that its validation needs."""
 
     expense = Expense.CODE
+    metric_names: tuple[str, ...] = ()
+    """The metrics that are known before any trial."""
+    open_metrics = False
+    """Whether trials may have other metrics too, as the user's own code can give any."""
 
     def __init__(self, settings: BaseGraderSettings, description: str, *depends_on: object) -> None:
         self.description = description
@@ -48,6 +52,10 @@ class BaseGrader(ABC):
 
     def passes(self, score: float) -> bool:
         return score > 0.5
+
+    def passes_on(self, metric: str | None, value: float) -> bool:
+        """Whether this value of a metric is a pass. None stands for the score."""
+        return self.passes(value)
 
     def verdict(self, score: float) -> str:
         """The score as a word. Two raters agree when their scores give the same verdict."""

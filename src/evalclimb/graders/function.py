@@ -92,4 +92,6 @@ class FunctionGrader(ProgramGrader):
         except Exception as error:
             raise GraderFailed(f"{self._name} failed: {crash_text(error)}") from error
         answered = data.pop("answered") if isinstance(value, Grade) else True
+        if isinstance(value, Grade):
+            del data["metrics"], data["reasons"]
         return replace(read_grade(data, self._name), answered=bool(answered))

@@ -24,6 +24,7 @@ _KEYS = (*SCORE_KEYS, "reason", "extracted")
 
 class ProgramGrader(BaseGrader):
     expense = Expense.PROGRAM
+    open_metrics = True
 
     def ideal(self, case: Case) -> Answer | None:
         is_text = isinstance(case.expected, str | int | float) and not case.files
