@@ -53,12 +53,12 @@ class Climb:
         """The search where the last step left it. `search_at` gives it for a state."""
         self._steps: Sequence[SearchStep] | None = None
         """The steps that the search has taken. None before its start, and when it was stopped in the middle of one."""
-        self.most_rounds = self.settings.rounds or self.search.rounds
+        self.most_rounds = self.search.rounds
 
     def _new_search(self) -> Search:
         eval, climb = self.run.eval, self.settings
         repeats, seed = eval.settings.repeats, eval.settings.seed
-        rules = Rules(climb.goal, repeats, climb.min_gain, climb.margin, seed, climb.most_at_once)
+        rules = Rules(climb.goal, repeats, climb.min_gain, climb.margin, seed, climb.most_at_once, rounds=climb.rounds)
         return Search(self.source, self.run.subject.baseline.id, eval.cases, self._first_splits, rules)
 
     def begin(self) -> Level:

@@ -7,6 +7,7 @@ import pytest
 
 from evalclimb.climb.search.design import Rules
 from evalclimb.climb.search.forecast import Volatility, informative_first
+from evalclimb.climb.search.pace import Pace
 from evalclimb.climb.search.search import Search
 from evalclimb.climb.search.trial_source import Outcomes
 from evalclimb.climb.split import assign
@@ -183,6 +184,15 @@ def test_one_proposal_at_a_time_until_a_revert_and_an_end_when_patches_stop_payi
         assert not pace.stopped_paying
         climb.attempt(climb.fixing(0, 1) | (climb.splits == "train") * (number % 2 == 1))
     assert "stopped paying" in pace.stopped_paying
+
+
+@pytest.mark.parametrize(("rounds", "reverts"), [(None, 24), (100, 24), (24, 12), (10, 3), (4, 3)])
+def test_a_short_climb_stalls_while_it_has_rounds_left(rounds, reverts):
+    pace = Pace(8, rounds)
+    for _ in range(reverts):
+        assert not pace.stalled
+        pace.reverted(fixed_nothing=False)
+    assert pace.stalled
 
 
 def opened(climb, used=None):

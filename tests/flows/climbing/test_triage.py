@@ -114,9 +114,10 @@ def test_a_patch_that_only_a_wrong_grader_reverted_is_kept_after_the_fix(tmp_pat
     cases = [case for case in tickets(100) if case["expected"] != "returns"]
     result = hillclimb(write_eval(tmp_path, cases, grader={"type": "contains", "never": ["bugs"]}), approve_fixes=True)
     first, second, *_ = result.rounds
-    assert (first.decision, second.decision) == ("kept", "reverted")
-    assert "-crash -> bugs" in second.diff, "it is shown against the version that it faced"
-    assert (tmp_path / "prompt.md").read_text() == PROMPT + "crash -> bugs\nrefund -> returns\n"
+    assert (first.decision, second.decision) == ("kept", "kept")
+    assert "\n crash -> bugs" in second.diff, "it is shown against the version that it faced"
+    lines = (tmp_path / "prompt.md").read_text().removeprefix(PROMPT).splitlines()
+    assert sorted(lines) == ["crash -> bugs", "parcel -> shipping", "refund -> returns"]
 
 
 @pytest.mark.parametrize("find", ["contains", "a"], ids=["the grader's type", "text that occurs twice"])

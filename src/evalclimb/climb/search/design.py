@@ -30,6 +30,8 @@ class Rules:
     """Under a quality goal, ask only for proof that the score fell by less than the margin."""
     settle_loss: bool = False
     """Let the verdict go on while it may still prove a loss, even when it can no longer say merge."""
+    rounds: int | None = None
+    """The most patches to try, where the user has said."""
 
 
 class Design:

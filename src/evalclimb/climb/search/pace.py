@@ -18,6 +18,8 @@ class Pace:
 
     width: int
     """The most proposals that are asked for at once. So many patches count as one towards a stall."""
+    rounds: int | None = None
+    """The user's limit. A short climb stalls by half of it, so that rounds are left to use what triage finds."""
     patches: int = 0
     _widened: bool = False
     _fruitless: int = 0
@@ -50,7 +52,8 @@ class Pace:
 
     @property
     def stalled(self) -> bool:
-        return self._since_triage >= self._patience * self.width
+        as_one = min(self.width, max(self.rounds // (2 * FIRST_STALL), 1)) if self.rounds else self.width
+        return self._since_triage >= self._patience * as_one
 
     @property
     def stopped_paying(self) -> str | None:

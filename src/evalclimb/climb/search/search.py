@@ -68,8 +68,8 @@ class Search:
         self._decisive: Bools = np.zeros(len(cases), bool)
         self._set_aside: Bools = np.zeros(len(cases), bool)
         self._little_headroom = False
-        self.pace = Pace(rules.parallel if rules.goal == "quality" else 1)
-        self.rounds = default_rounds(len(self.design.searched))
+        self.pace = Pace(rules.parallel if rules.goal == "quality" else 1, rules.rounds)
+        self.rounds = rules.rounds or default_rounds(len(self.design.searched))
 
     @property
     def best(self) -> str:
