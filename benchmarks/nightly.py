@@ -12,9 +12,9 @@ from statistics import median
 import numpy as np
 
 from evalclimb.core.settings.nightly import NightlySettings
+from evalclimb.stats.alarms.level import GATE_ALPHA, first_known, stand
+from evalclimb.stats.alarms.regression import Conditions, Night, Tonight, judge
 from evalclimb.stats.arrays import Floats, Ints
-from evalclimb.stats.level import GATE_ALPHA, first_known, stand
-from evalclimb.stats.regression import Conditions, Night, Tonight, judge
 
 SAME = Conditions(cases="c", grader="g", variant="v", setup="s", served_models=["m"])
 

@@ -15,7 +15,7 @@ from .output import line, show_baseline
 
 if TYPE_CHECKING:
     from evalclimb.core.eval import Eval
-    from evalclimb.stats.regression import NightlyResult
+    from evalclimb.stats.alarms.regression import NightlyResult
 
 
 def nightly(
@@ -33,7 +33,7 @@ def nightly(
 
 
 def _show_night(result: "NightlyResult") -> None:
-    from evalclimb.stats.regression import NIGHTLY_CHECK
+    from evalclimb.stats.alarms.regression import NIGHTLY_CHECK
 
     line((result.night.summary, "bold red" if result.night.low else "bold green"))
     show_baseline(result.model_copy(update={"checks": [c for c in result.checks if c.name != NIGHTLY_CHECK]}))

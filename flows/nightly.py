@@ -1,7 +1,7 @@
 """Fresh trials against the history, with an alarm only for a real fall."""
 
 from evalclimb.loading import EvalSource, load_eval
-from evalclimb.stats.regression import NightlyResult
+from evalclimb.stats.alarms.regression import NightlyResult
 
 from ..tasks.baseline import estimate_noise, run_baseline
 from ..tasks.level import hold_to_level, read_checkout

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from evalclimb.core.results import BaselineResult, Check, ClimbResult, Finding, Round, RunResult, VerdictResult
 from evalclimb.core.text import clean, plural, shorten
-from evalclimb.stats.regression import NightlyResult
+from evalclimb.stats.alarms.regression import NightlyResult
 
 from .formats import count, dollars, duration, percent, points, preview, words
 from .views import headlines

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from evalclimb.core.files import write_whole
 from evalclimb.core.results import BaselineResult, Check, ClimbResult, Level, Round, RunResult, VerdictResult
-from evalclimb.stats.regression import NightlyResult
+from evalclimb.stats.alarms.regression import NightlyResult
 
 from ..reports.formats import percent
 from ..reports.summary import (

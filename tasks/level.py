@@ -10,9 +10,9 @@ from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.git.branches import Checkout, checkout, lacks
 from evalclimb.core.results import Check
 from evalclimb.core.text import plural
+from evalclimb.stats.alarms.level import GATE_ALPHA, Standing, first_known, stand
+from evalclimb.stats.alarms.regression import REGRESSION_ALPHA
 from evalclimb.stats.arrays import Floats
-from evalclimb.stats.level import GATE_ALPHA, Standing, first_known, stand
-from evalclimb.stats.regression import REGRESSION_ALPHA
 
 from ..storage.notes import AcceptedLevel
 from ..storage.runs import Run, command, list_runs

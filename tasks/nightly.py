@@ -14,8 +14,9 @@ from evalclimb.core.records import Trial
 from evalclimb.core.results import BaselineResult, Check, Noise
 from evalclimb.core.text import plural
 from evalclimb.graders.base import RULES
-from evalclimb.stats import health, regression
-from evalclimb.stats.regression import NIGHTLY_CHECK, Conditions, Flip, Night, NightlyResult, Tonight
+from evalclimb.stats import health
+from evalclimb.stats.alarms import regression
+from evalclimb.stats.alarms.regression import NIGHTLY_CHECK, Conditions, Flip, Night, NightlyResult, Tonight
 
 from ..storage.runs import Run, list_runs, save_results, save_run
 from ..storage.sharing.levels import load_level

@@ -14,10 +14,10 @@ from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Case, Transcript, Trial
 from evalclimb.core.settings.grader import ProgramSettings, each_grader
 from evalclimb.graders.base import RULES, Expense
+from evalclimb.stats.alarms.regression import Grading
 from evalclimb.stats.arrays import Floats
 from evalclimb.stats.health import groups_of
 from evalclimb.stats.intervals import cluster_numbers
-from evalclimb.stats.regression import Grading
 
 from ..storage.notes import Note
 from ..storage.runs import Run, case_keys, load_results

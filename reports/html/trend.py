@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evalclimb.core.text import iso
-from evalclimb.stats.regression import NightlyResult
+from evalclimb.stats.alarms.regression import NightlyResult
 
 from ..formats import dollars, duration, moment, percent, points, words
 from ..views.charts import SCORE, Axis, Chart, Point, Series, chart

@@ -2,7 +2,7 @@
 
 from evalclimb.core.results import BaselineResult, Check, ClimbResult, Estimate, Finding, Noise, Round, VerdictResult
 from evalclimb.core.text import plural
-from evalclimb.stats.regression import NIGHTLY_CHECK
+from evalclimb.stats.alarms.regression import NIGHTLY_CHECK
 
 from ..formats import count, interval, percent, points, ratio, spread
 from .charts import Figure, figure

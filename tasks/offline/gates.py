@@ -6,7 +6,7 @@ from typing import Literal
 from evalclimb.core.errors import BadInput
 from evalclimb.core.results import BaselineResult, Check, Estimate, Verdict, VerdictResult
 from evalclimb.loading import EvalSource, locate, settings_of
-from evalclimb.stats.regression import NightlyResult
+from evalclimb.stats.alarms.regression import NightlyResult
 from evalclimb.stats.tries import ALPHA
 
 from ...reports.formats import interval, points

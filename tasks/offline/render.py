@@ -8,7 +8,7 @@ from evalclimb.core.records import Case, Trial
 from evalclimb.core.results import BaselineResult, ClimbResult, RunResult, VerdictResult
 from evalclimb.core.text import plural
 from evalclimb.graders.validation.checks import ValidationResult
-from evalclimb.stats.regression import NightlyResult
+from evalclimb.stats.alarms.regression import NightlyResult
 
 from ...reports.formats import interval, percent, points
 from ...reports.html.grading import write_ladder, write_validation

@@ -7,8 +7,8 @@ import pytest
 
 from evalclimb.core.privacy import QuotableCases, scrub
 from evalclimb.core.records import Case
-from evalclimb.stats.drop import drop
-from evalclimb.stats.regression import Tonight, judge
+from evalclimb.stats.alarms.drop import drop
+from evalclimb.stats.alarms.regression import Tonight, judge
 
 sim = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "nightly.py"))
 WORLDS = {world.name: world for world in sim["WORLDS"]}

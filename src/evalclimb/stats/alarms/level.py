@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalclimb.stats.alarms.drop import Drop, drop
+from evalclimb.stats.alarms.regression import REGRESSION_ALPHA, RISE_ALPHA
 from evalclimb.stats.arrays import Floats, Ints
-from evalclimb.stats.drop import Drop, drop
-from evalclimb.stats.regression import REGRESSION_ALPHA, RISE_ALPHA
 
 GATE_ALPHA = 0.025
 """The one-sided significance level of a gate. It guards one change, where the nightly test is repeated every night."""

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 
 from evalclimb.core.results import BaselineResult
 from evalclimb.core.text import plural
+from evalclimb.stats.alarms.drop import Drop, drop
 from evalclimb.stats.arrays import Floats, Ints
-from evalclimb.stats.drop import Drop, drop
 from evalclimb.stats.health import case_means
 
 Outcome = Literal[
