@@ -14,6 +14,6 @@ grader: {type: label}
 repeats: 1  # The local model always takes the likeliest token, so a repeat would almost always say the same.
 hillclimb:
   rounds: 3
-  min_gain: 0.1  # 240 cases are too few to prove the default of 5 points.
+  min_gain: 0.1  # These cases are too few to prove the default of 5 points.
   proposer:
     glossary: local:HuggingFaceTB/SmolLM2-360M-Instruct

@@ -22,6 +22,8 @@ from .apply import undo
 from .browse import open_store
 
 BUDGET_USD = 5
+TICKETS = 192
+"""So many of the example's tickets keep the demo under four minutes on two cores that have no AVX-512."""
 _EVAL_FILES = ("eval.yaml", "prompt.md", "cases.jsonl")
 _STAMP = "# Written by `evalclimb demo`."
 
@@ -49,7 +51,8 @@ def set_up(folder: str | Path, model: str) -> Path:
     for name in (*_EVAL_FILES, "README.md"):
         if not (folder / name).exists():
             stamp = f"{_STAMP}\n" if name == path.name else ""
-            write_whole(folder / name, stamp + (source / name).read_text("utf-8"))
+            lines = (source / name).read_text("utf-8").splitlines(keepends=True)
+            write_whole(folder / name, stamp + "".join(lines[:TICKETS] if name == "cases.jsonl" else lines))
     _switch(path, model)
     _rewind(path)
     return path

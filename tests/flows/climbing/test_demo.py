@@ -10,11 +10,12 @@ from evalclimb.flows import demo
 from evalclimb.loading import load_eval
 from evalclimb.providers.local.files import speed_file
 from evalclimb.settings_file import read_settings
-from evalclimb.tasks.offline.demo import BUDGET_USD, choose_model, set_up, with_one_round
+from evalclimb.tasks.offline.demo import BUDGET_USD, TICKETS, choose_model, set_up, with_one_round
 from evalclimb.tasks.runtime import forecast
 from support.evals import cli_json
 from support.proposers import append, scripted
 from support.provider import system_of, user_of
+from support.stories.climbing import EXAMPLES
 
 CLAUDE = "claude-haiku-4-5"
 
@@ -24,7 +25,8 @@ def contents(folder):
 
 
 def test_the_example_is_what_its_readme_says(tmp_path):
-    eval = load_eval(set_up(tmp_path, DEMO))
+    copied, eval = load_eval(set_up(tmp_path, DEMO)), load_eval(EXAMPLES / "support_router")
+    assert copied.cases == eval.cases[:TICKETS] and f"first {TICKETS}" in (tmp_path / "README.md").read_text()
     queues = eval.settings.app.output_schema["properties"]["queue"]["enum"]
     assert sorted(case.expected for case in eval.cases) == sorted(queues * 30)
     assert {case.source for case in eval.cases} == {"model-written"}
