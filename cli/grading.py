@@ -11,7 +11,7 @@ from evalclimb.core.errors import BadInput, GateFailed
 from evalclimb.core.text import plural
 
 from .options import COMMON, Common, EvalPath
-from .output import line, show_baseline, show_checks, show_footer, table
+from .output import line, show_baseline, show_checks, show_estimates, show_footer, table
 
 if TYPE_CHECKING:
     from evalclimb.climb.ladder import LadderResult
@@ -84,11 +84,16 @@ def compare(
 
 
 def _show_comparison(result: Comparison) -> None:
-    from ..reports.formats import interval, percent, ratio
+    from ..reports.formats import interval, percent, points, ratio
+    from ..reports.views.charts import figure
+    from ..reports.views.metrics import mean
 
     line((result.summary, "bold"))
     for name, run, score in (("A", result.run_a, result.a), ("B", result.run_b, result.b)):
         line(f"  {name}  {run}  {percent(score.mean)} ({interval(score)})")
+    gains = [(figure(name, one.gain, points), one) for name, one in result.metrics.items()]
+    if rows := [(gain.name, mean(one.a), mean(one.b), *gain[1:]) for gain, one in gains]:
+        table(("metric", "A", "B", "gain", "95% interval", "cases"), rows)
     better = sum(change.b > change.a for change in result.changes)
     cost = f" A trial of B costs {ratio(result.cost_ratio.mean)} one of A." if result.cost_ratio else ""
     line(f"{plural(better, 'case')} got better and {len(result.changes) - better:,} got worse.{cost}")
@@ -131,6 +136,8 @@ def _show_ladder(result: LadderResult) -> None:
         for c in result.cells
     ]
     table(("model", "effort", "score", "95% interval", "tokens", "per trial"), rows)
+    for name in result.metric_names:
+        show_estimates(name, {setup_of(cell): cell.metrics[name] for cell in result.cells if name in cell.metrics})
     for one in result.skipped:
         line(f"Skipped {setup_of(one)}: {one.reason}")
     show_checks(result.checks)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from evalclimb.core.text import plural, printable
 
 if TYPE_CHECKING:
-    from evalclimb.core.results import BaselineResult, Check, ClimbResult, RunResult, Verdict
+    from evalclimb.core.results import BaselineResult, Check, ClimbResult, Estimate, RunResult, Verdict
 
 _STATUS_LABELS = {"pass": ("ok  ", "green"), "warn": ("warn", "yellow"), "fail": ("FAIL", "red")}
 
@@ -49,14 +49,24 @@ def show_footer(result: RunResult) -> None:
     line(f"Report: {result.report}")
 
 
+def show_estimates(heading: str, estimates: Mapping[str, Estimate]) -> None:
+    from ..reports.views.charts import figure
+
+    if estimates:
+        table((heading, "value", "95% interval", "cases"), (figure(*named) for named in estimates.items()))
+
+
 def show_baseline(result: BaselineResult) -> None:
     from ..reports.formats import interval, percent
+    from ..reports.views.metrics import reliability
 
     score = result.score
     name = "Partial score" if result.partial else "Score"
     line((f"{name} {percent(score.mean)}", "bold"), f" (95% interval {interval(score)}, {plural(score.cases, 'case')})")
     if finished := result.finished_score:
         line(f"Among the trials that the app finished: {percent(finished.mean)} ({interval(finished)})")
+    show_estimates("metric", result.metrics)
+    show_estimates("all of k tries pass", reliability(result))
     show_checks(result.checks)
     show_footer(result)
 

@@ -1,11 +1,11 @@
 """JUnit XML, for the test tab of a CI system."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from evalclimb.core.records import Case, Trial
-from evalclimb.core.results import Check
+from evalclimb.core.results import Check, Estimate
 from evalclimb.stats.frames import by_case, trial_frame
 
 from .formats import percent
@@ -14,8 +14,17 @@ from .views.trials import outcome
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
-def junit(name: str, cases: Sequence[Case], results: Sequence[Trial], gates: Sequence[Check]) -> str:
-    """One suite for the gates and one for the cases. Inputs and answers stay out: CI logs are widely read."""
+def junit(
+    name: str,
+    cases: Sequence[Case],
+    results: Sequence[Trial],
+    gates: Sequence[Check],
+    estimates: Mapping[str, Estimate] | None = None,
+) -> str:
+    """One suite for the gates and one for the cases. Inputs and answers stay out: CI logs are widely read.
+
+    The `estimates`, such as metrics, become properties of the suite of cases.
+    """
     import polars as pl
 
     root = Element("testsuites", name=name)
@@ -28,6 +37,8 @@ def junit(name: str, cases: Sequence[Case], results: Sequence[Trial], gates: Seq
             else:
                 SubElement(test, "system-out").text = gate.message
     suite = SubElement(root, "testsuite", name=f"{name}.cases")
+    if estimates:
+        _properties(SubElement(suite, "properties"), estimates)
     frame = trial_frame((case.id for case in cases), results)
     rows = by_case(frame, len(cases), trials=pl.col("trial"), score=pl.col("score"), seconds=pl.col("seconds"))
     rows = rows.select("trials", pl.col("score").list.mean(), pl.col("seconds").list.sum())
@@ -46,6 +57,12 @@ def junit(name: str, cases: Sequence[Case], results: Sequence[Trial], gates: Seq
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
+def _properties(properties: Element, estimates: Mapping[str, Estimate]) -> None:
+    for name, one in estimates.items():
+        for field, value in one.model_dump(include=None if one.cases else {"cases"}).items():
+            SubElement(properties, "property", name=f"{name}.{field}", value=str(round(value, 6)))
+
+
 def _conclude(test: Element, trials: Sequence[Trial], score: float | None) -> None:
     if score is None:
         detail = SubElement(test, "error", message="No trial could be scored")
@@ -55,6 +72,9 @@ def _conclude(test: Element, trials: Sequence[Trial], score: float | None) -> No
         detail = SubElement(test, "system-out")
     else:
         return
-    detail.text = "\n".join(
-        ": ".join(filter(None, [f"Repeat {trial.repeat + 1}", outcome(trial)[1], trial.error])) for trial in trials
-    )
+    detail.text = "\n".join(map(_repeat, trials))
+
+
+def _repeat(trial: Trial) -> str:
+    metrics = ", ".join(f"{name} {percent(value, 0)}" for name, value in trial.metrics.items())
+    return ": ".join(filter(None, [f"Repeat {trial.repeat + 1}", outcome(trial)[1], metrics, trial.error]))

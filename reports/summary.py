@@ -13,7 +13,8 @@ from evalclimb.stats.alarms.regression import NightlyResult
 
 from .formats import count, dollars, duration, percent, points, preview, words
 from .views import headlines
-from .views.charts import figure
+from .views.charts import Figure, figure
+from .views.metrics import reliability
 
 _BLOCK_LIMIT = 6_000
 _DIFFS_LIMIT = 30_000
@@ -91,11 +92,25 @@ def _footer(result: RunResult) -> str:
     return "\n\n".join([*notes, " · ".join(filter(None, about))])
 
 
+def _figures(heading: str, figures: Iterable[Figure]) -> str:
+    """The names must already be Markdown."""
+    rows = [[one.name, f"**{one.value}**", one.interval, count(one.cases)] for one in figures]
+    return table([heading, "Value", "95% interval", "Cases"], rows)
+
+
+def _estimates(result: BaselineResult) -> list[str]:
+    return [
+        _figures("Metric", (figure(code(name), one) for name, one in result.metrics.items())),
+        _figures("All of k tries pass", (figure(name, one) for name, one in reliability(result).items())),
+    ]
+
+
 def baseline_markdown(result: BaselineResult) -> str:
     trials = f"{count(sum(result.trials.values()))} ({headlines.trial_counts(result)})"
     return document(
         f"## {'Partial baseline' if result.partial else 'Baseline'} of {code(result.provenance.eval)}",
         f"**{headlines.baseline_sentence(result)}**",
+        *_estimates(result),
         checks_table("Health check", result.checks),
         _facts([("Trials", trials), *headlines.noise_facts(result.noise)]),
         prose(headlines.noise_advice(result)),
@@ -106,12 +121,10 @@ def baseline_markdown(result: BaselineResult) -> str:
 def _verdict_parts(result: headlines.Judged) -> list[str]:
     verdict = result.details
     scores = [figure(name, score) for name, score in headlines.verdict_scores(result)]
-    figures = [*scores, *headlines.verdict_changes(result)]
-    rows = [[one.name, f"**{one.value}**", one.interval, count(one.cases)] for one in figures]
     return [
         f"## {'Merge' if verdict.merge else 'Do not merge'}: {code(result.provenance.eval)}",
         prose(verdict.summary),
-        table([headlines.verdict_scope(result), "Value", "95% interval", "Cases"], rows),
+        _figures(headlines.verdict_scope(result), [*scores, *headlines.verdict_changes(result)]),
         prose(verdict.method),
         checks_table("Guardrail", verdict.guardrails),
         checks_table("Health check", result.checks),
@@ -172,6 +185,7 @@ def nightly_markdown(result: NightlyResult, gates: Sequence[Check] = ()) -> str:
         f"**{prose(result.night.summary)}**",
         headlines.baseline_sentence(result),
         checks_table("Gate", gates),
+        *_estimates(result),
         table(["Flipped case", "Before", "Tonight"], flips),
         checks_table("Health check", headlines.health_checks(result)),
         f"Run {code(result.run_id)} · {dollars(result.cost_usd)} spent · {duration(result.provenance.seconds)}",

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalclimb.core.eval import Eval
-from evalclimb.core.records import Case, Grade, Trial
-from evalclimb.core.results import Check, Estimate, Noise
+from evalclimb.core.records import Grade, Trial
+from evalclimb.core.results import Check, Noise
 from evalclimb.core.text import plural
 from evalclimb.graders.judging.unseen import ForProbes, cannot_tell
 from evalclimb.graders.validation.agreement import UserLabel
@@ -14,7 +14,6 @@ from evalclimb.graders.validation.fit import fit_checks
 from evalclimb.graders.validation.labels import LABELS_FILE, read_labels
 from evalclimb.graders.validation.probes import Probe, count_probes, plan_probes, probes_check
 from evalclimb.stats import health
-from evalclimb.stats.intervals import estimate
 
 from .runtime.executor import Executor, GradeRequest
 
@@ -26,10 +25,6 @@ _PROBE = -1
 Probed = tuple[list[Probe], list[Grade | str]]
 
 
-def score_of(cases: Sequence[Case], trials: Sequence[Trial]) -> Estimate:
-    return estimate(health.case_means(health.score_grid(cases, trials)), health.groups_of(cases))
-
-
 def health_checks(executor: Executor, trials: Sequence[Trial]) -> list[Check]:
     """A partial run gets only the checks of its own trials. The others are about the whole eval, and may cost calls."""
     cases, whole = {case.id: case for case in executor.subject.cases}, not executor.subject.part
@@ -38,7 +33,7 @@ def health_checks(executor: Executor, trials: Sequence[Trial]) -> list[Check]:
         *(_grader_checks(executor, trials) if whole else ()),
         *fit_checks(executor.grader, trials, outputs),
         health.plumbing(trials),
-        *([health.headroom(score_of(executor.eval.cases, trials))] if whole else ()),
+        *([health.headroom(health.score_of(executor.eval.cases, trials))] if whole else ()),
         *health.must_pass(executor.subject.cases, trials),
     ]
 

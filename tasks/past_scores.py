@@ -123,7 +123,7 @@ class PastScores:
         if wanted := {trial: case for trial, case in wanted.items() if _grade_name(trial, case.key) not in saved}:
             scores = rescore(self._store, run.run_id, grader, wanted)
             graded = [trial for trial in wanted if trial.trial_id in scores]
-            saved |= {_grade_name(trial, wanted[trial].key): scores[trial.trial_id] for trial in graded}
+            saved |= {_grade_name(trial, wanted[trial].key): scores[trial.trial_id].score for trial in graded}
             self._rescored(run).write(saved)
         return saved
 

@@ -1,14 +1,17 @@
 """What the steps of a baseline do. A flow runs them as the tasks in `baseline.py`, and a partial run as they are."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Trial
 from evalclimb.core.results import BaselineResult, Check, Noise
 from evalclimb.core.text import plural
+from evalclimb.graders.base import BaseGrader
 from evalclimb.stats import health, noise
+from evalclimb.stats.reliability import pass_k
 
-from .health import health_checks, noise_check, score_of
+from .health import health_checks, noise_check
 from .publish import common_fields, publish
 from .runtime import forecast
 from .runtime.run import OpenRun, Ref, run_by_id
@@ -63,7 +66,13 @@ def report_baseline(
     return publish(run, sum_up(run, trials.get(), [*checks.get(), *about_noise], noise))
 
 
+def _passes(grader: BaseGrader, trial: Trial) -> bool:
+    values: dict[str | None, float] = {None: trial.score or 0, **trial.metrics}
+    return all(grader.passes_on(metric, value) for metric, value in values.items())
+
+
 def sum_up(run: OpenRun, trials: Sequence[Trial], checks: list[Check], noise: Noise | None) -> BaselineResult:
+    cases, grader = run.eval.cases, run.subject.grader
     finished = [trial for trial in trials if trial.score is not None]
     lost_some = finished and any(trial.lost for trial in trials)
     share = f"{len(run.subject.cases):,} of {plural(len(run.eval.cases), 'case')}"
@@ -71,8 +80,10 @@ def sum_up(run: OpenRun, trials: Sequence[Trial], checks: list[Check], noise: No
     return BaselineResult(
         **common_fields(run, notes),
         partial=bool(run.subject.part),
-        score=score_of(run.eval.cases, trials),
-        finished_score=score_of(run.eval.cases, finished) if lost_some else None,
+        score=health.score_of(cases, trials),
+        metrics=health.metrics_of(cases, trials, grader.metric_names),
+        pass_k=pass_k(cases, trials, partial(_passes, grader)),
+        finished_score=health.score_of(cases, finished) if lost_some else None,
         trials=health.count_statuses(trials),
         checks=checks,
         noise=noise,

@@ -8,6 +8,7 @@ from evalclimb.stats.comparison import Comparison
 
 from ..formats import count, dollars, duration, interval, percent, spread
 from ..views.charts import SCORE, Axis, Point, Series, chart, ranges
+from ..views.metrics import changes, levels
 from .render import write_page
 
 _SECTIONS = {
@@ -55,6 +56,10 @@ def write_ladder(folder: Path, result: LadderResult) -> Path:
         result=result,
         chart=chart("Score against tokens spent", series, x=across, y=SCORE._replace(include=(1,))),
         scores=ranges([(setup_of(cell), cell.score) for cell in cells]),
+        metrics={
+            name: levels({setup_of(cell): cell.metrics[name] for cell in cells if name in cell.metrics})
+            for name in result.metric_names
+        },
         extra={
             "Tokens": [count(cell.output_tokens) for cell in cells],
             "Cost": [dollars(cell.cost_usd) for cell in cells],
@@ -68,4 +73,7 @@ def write_ladder(folder: Path, result: LadderResult) -> Path:
 def write_comparison(path: Path, result: Comparison) -> Path:
     scores = ranges([(f"A: {result.run_a}", result.a), (f"B: {result.run_b}", result.b)])
     worse, better = [c for c in result.changes if c.b < c.a], [c for c in reversed(result.changes) if c.b > c.a]
-    return write_page(path, "comparison.html", result=result, scores=scores, worse=worse, better=better)
+    metrics = changes({name: (one.a, one.b, one.gain) for name, one in result.metrics.items()}, ("A", "B"))
+    return write_page(
+        path, "comparison.html", result=result, scores=scores, metrics=metrics, worse=worse, better=better
+    )

@@ -14,6 +14,7 @@ from ..views import headlines, progress
 from ..views.breakdown import by_tag, confusion, fair_trials
 from ..views.charts import ranges
 from ..views.grid import case_rows, grid, report_frame
+from ..views.metrics import levels, reliability
 from ..views.trials import ReportContext, cases_run
 from .render import write_page
 from .transcripts import write_calls, write_transcripts
@@ -49,7 +50,8 @@ def write_baseline(
     with _replacing(folder) as scratch:
         links = write_transcripts(scratch, context, transcripts)
         view = {"headline": headlines.baseline_sentence(result), "trial_counts": headlines.trial_counts(result)}
-        write_page(scratch / "index.html", "baseline.html", **view, **_shared(result, context, links))
+        tables = {"metrics": levels(result.metrics), "reliability": levels(reliability(result))}
+        write_page(scratch / "index.html", "baseline.html", **view, **tables, **_shared(result, context, links))
     return folder / "index.html"
 
 

@@ -11,7 +11,7 @@ from evalclimb.core.records import Call, Role, Transcript, Trial
 from evalclimb.core.text import as_text, clean, plural
 
 from ..formats import duration, preview, words
-from ..views.trials import ReportContext, outcome
+from ..views.trials import ReportContext, outcome, standing
 from ..views.turns import Turn, conversation, input_turns, tool_call, usage
 from .render import write_page
 
@@ -92,6 +92,7 @@ def _view(transcript: Transcript, context: ReportContext, pages: _Pages) -> tupl
         folded and plural(len(turns), "turn"),
         answer.output,
         None if case.expected is None else as_text(case.expected),
+        [(name, *standing(value), transcript.reasons.get(name, "")) for name, value in trial.metrics.items()],
         [note for note in notes if note[1]],
         answer.files,
         pages.rows(conversation(transcript.judge_calls)),
@@ -111,6 +112,8 @@ def _line(transcript: Transcript, context: ReportContext, link: str) -> bytes:
         output=transcript.answer.output,
         expected=case.expected,
         reason=transcript.reason,
+        metrics=dict(trial.metrics),
+        reasons=dict(transcript.reasons),
         transcript=link,
     )
     try:

@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple
 
 from evalclimb.core.results import Estimate
 
-from ..formats import interval, percent, points
+from ..formats import MISSING, interval, percent, points
 
 Tone = Literal["blue", "orange", "green", "purple", "red", "grey"]
 Align = Literal["start", "middle", "end"]
@@ -220,6 +220,8 @@ class Figure(NamedTuple):
 
 
 def figure(name: str, estimate: Estimate, show: Callable[[float], str] = percent) -> Figure:
+    if not estimate.cases:
+        return Figure(name, MISSING, "no data", 0)
     return Figure(name, show(estimate.mean), interval(estimate, show), estimate.cases)
 
 

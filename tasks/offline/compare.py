@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
-from evalclimb.core.records import Case, Trial
+from evalclimb.core.records import Case, Grade, Trial
 from evalclimb.core.results import RunResult
 from evalclimb.graders import build_grader
 from evalclimb.graders.base import BaseGrader, Expense
@@ -96,9 +96,14 @@ def _regrade(store: Store, scored: _Scored, grader: BaseGrader, cases: Sequence[
     answered = {trial: case for case in cases for trial in scored.trials[case.input_key] if trial.grade_id}
     if any(trial.trial_id not in held for trial in answered):
         raise BadInput(f"The transcripts of run {run_id} were deleted, so it cannot be graded like the other.")
-    scores = {trial.trial_id: held[trial.trial_id].score for trial in answered if held[trial.trial_id].grade_id}
-    if ungraded := {trial: case for trial, case in answered.items() if trial.trial_id not in scores}:
+    grades: dict[str, Trial | Grade] = {t.trial_id: held[t.trial_id] for t in answered if held[t.trial_id].grade_id}
+    if ungraded := {trial: case for trial, case in answered.items() if trial.trial_id not in grades}:
         if grader.expense > Expense.CODE:
             return None
-        scores |= rescore(store, run_id, grader, ungraded)
-    return {key: [replace(t, score=scores.get(t.trial_id)) for t in trials] for key, trials in scored.trials.items()}
+        grades |= rescore(store, run_id, grader, ungraded)
+
+    def regraded(trial: Trial) -> Trial:
+        grade = grades.get(trial.trial_id)
+        return replace(trial, score=grade.score if grade else None, metrics=grade.metrics if grade else {})
+
+    return {key: list(map(regraded, trials)) for key, trials in scored.trials.items()}

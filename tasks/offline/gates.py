@@ -12,6 +12,7 @@ from evalclimb.stats.tries import ALPHA
 from ...reports.formats import interval, points
 from ...reports.junit import junit
 from ...reports.summary import baseline_markdown, checks_table, document, nightly_markdown, verdict_markdown
+from ...reports.views.metrics import reliability
 from ...reports.views.trials import cases_run
 from ...storage.runs import load_cases, load_results
 from ...storage.store import Store
@@ -101,9 +102,11 @@ def _junit(store: Store, result: BaselineResult | VerdictResult, gates: list[Che
     if isinstance(result, VerdictResult):
         trials = [trial for trial in trials if trial.variant == result.provenance.variant]
         cases, gates = cases_run(cases, trials), [_merges(result.details, "warn", "verdict"), *gates]
-    elif result.partial:
-        return junit(f"{result.provenance.eval} (partial)", cases_run(cases, trials), trials, gates)
-    return junit(result.provenance.eval, cases, trials, gates)
+        return junit(result.provenance.eval, cases, trials, gates)
+    estimates = {f"metric.{name}": one for name, one in result.metrics.items()} | reliability(result)
+    if result.partial:
+        return junit(f"{result.provenance.eval} (partial)", cases_run(cases, trials), trials, gates, estimates)
+    return junit(result.provenance.eval, cases, trials, gates, estimates)
 
 
 def _write(path: Path, text: str) -> None:

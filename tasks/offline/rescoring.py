@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NoReturn
 
 from evalclimb.core.errors import GraderFailed
-from evalclimb.core.records import Case, Json, Transcript, Trial
+from evalclimb.core.records import Case, Grade, Json, Transcript, Trial
 from evalclimb.graders.base import BaseGrader
 
 from ...storage.store import Store
@@ -19,16 +19,16 @@ class _NoModel:
         raise AssertionError("a code grader called a model")
 
 
-def rescore(store: Store, run_id: str, grader: BaseGrader, trials: Mapping[Trial, Case]) -> dict[str, float]:
-    """The grader's score for each of a run's trials, by trial id. One that is pruned or cannot be graded has none."""
+def rescore(store: Store, run_id: str, grader: BaseGrader, trials: Mapping[Trial, Case]) -> dict[str, Grade]:
+    """The grader's grade for each of a run's trials, by trial id. One that is pruned or cannot be graded has none."""
 
-    async def grade() -> dict[str, float]:
-        scores: dict[str, float] = {}
+    async def grade() -> dict[str, Grade]:
+        grades: dict[str, Grade] = {}
         for one in transcripts(store, run_id, list(trials)):
             with suppress(GraderFailed):
                 if not _pruned(one):
-                    scores[one.trial.trial_id] = (await grader.grade(trials[one.trial], one.answer, _NoModel())).score
-        return scores
+                    grades[one.trial.trial_id] = await grader.grade(trials[one.trial], one.answer, _NoModel())
+        return grades
 
     with ThreadPoolExecutor(1) as thread:  # The caller's thread may have a loop of its own, as in a notebook.
         return thread.submit(asyncio.run, grade()).result()

@@ -34,6 +34,7 @@ class Cell(BaseModel, frozen=True):
     effort: Effort | None
     variant: str
     score: Estimate
+    metrics: dict[str, Estimate] = {}
     output_tokens: float
     """Thinking is included."""
     cost_usd: float | None
@@ -66,6 +67,10 @@ class LadderResult(RunResult, frozen=True):
     skipped: list[SkippedSetup]
     checks: list[Check]
     always_failing: list[Unsolved]
+
+    @property
+    def metric_names(self) -> list[str]:
+        return list(dict.fromkeys(name for cell in self.cells for name in cell.metrics))
 
     @property
     def headline(self) -> str:
@@ -109,6 +114,7 @@ def measure(api: ApiSettings, cases: Sequence[Case], trials: Sequence[Trial]) ->
         effort=api.effort,
         variant=trials[0].variant,
         score=stats.estimate(means, health.groups_of(cases)),
+        metrics=health.metrics_of(cases, trials),
         output_tokens=fmean(scored["output_tokens"]),
         cost_usd=None if scored["cost_usd"].has_nulls() else fmean(scored["cost_usd"]),
         seconds=fmean(scored["seconds"]),

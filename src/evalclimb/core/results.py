@@ -122,6 +122,8 @@ class Provenance(BaseModel, frozen=True):
     grader_description: str
     grading_rules: int = 1
     """The version of the built-in graders' rules that scored this run."""
+    metric_graders: dict[str, str] = {}
+    """For each metric, the fingerprint of the part of the grader that gave it."""
     variant: str
     setup: str
     served_models: list[str]
@@ -144,6 +146,10 @@ class BaselineResult(RunResult, frozen=True):
     score: Estimate
     finished_score: Estimate | None = None
     """The score among the trials that the app finished. None when it lost none of them, or all."""
+    metrics: dict[str, Estimate] = {}
+    """Each named metric, over the cases that it applies to."""
+    pass_k: list[Estimate] = []
+    """The chance that k tries of a case all pass, for k from 1 to `repeats`."""
     trials: dict[Status, int]
     checks: list[Check]
     noise: Noise | None

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+import numpy as np
 from pydantic import BaseModel
 
 from evalclimb.core.messages.content import without_base64
@@ -12,6 +13,7 @@ from evalclimb.core.results import BaselineResult, Estimate
 from evalclimb.core.text import as_text, plural, shorten
 from evalclimb.stats import intervals as stats
 from evalclimb.stats.frames import by_case, trial_frame
+from evalclimb.stats.metrics import metric_names
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -31,6 +33,14 @@ class Change(BaseModel, frozen=True):
     b: float
 
 
+class MetricComparison(BaseModel, frozen=True):
+    """One metric in both runs, on the cases that have it in both."""
+
+    a: Estimate
+    b: Estimate
+    gain: Estimate
+
+
 class Comparison(BaseModel, frozen=True):
     run_a: str
     run_b: str
@@ -38,6 +48,7 @@ class Comparison(BaseModel, frozen=True):
     """B minus A."""
     a: Estimate
     b: Estimate
+    metrics: dict[str, MetricComparison] = {}
     cost_ratio: Estimate | None
     """B over A, per trial. None where a cost is unknown, or A cost nothing."""
     summary: str
@@ -55,6 +66,18 @@ def _case_means(run: Sequence[Sequence[Trial]]) -> "DataFrame":
     rows = by_case(frame, len(run), score=pl.col("score").drop_nulls(), cost=pl.col("cost_usd").drop_nulls())
     means = {name: [fmean(known) if known else None for known in rows[name].to_list()] for name in ("score", "cost")}
     return pl.DataFrame(means, schema=dict.fromkeys(means, pl.Float64)).with_row_index("case")
+
+
+def _compare_metric(own: Sequence[Sequence[Sequence[Trial]]], metric: str, groups: stats.Groups) -> MetricComparison:
+    """`own` has each run's trials of each case."""
+
+    def mean(trials: Sequence[Trial]) -> float:
+        values = [value for trial in trials if (value := trial.counted_for(metric)) is not None]
+        return sum(values) / len(values) if values else np.nan
+
+    means = np.array([[mean(trials) for trials in run] for run in own])
+    a, b = np.where(np.isnan(means).any(axis=0), np.nan, means)
+    return MetricComparison(a=stats.estimate(a, groups), b=stats.estimate(b, groups), gain=stats.paired(a, b, groups))
 
 
 def compare(
@@ -77,6 +100,10 @@ def compare(
     lost = [sum(trial.lost for repeats in run for trial in repeats) for run in own]
     if any(lost):
         notes.append(f"Trials that crashed, timed out or were cut off score 0: {lost[0]:,} in A, {lost[1]:,} in B.")
+    in_a, in_b = (metric_names(trial for repeats in run for trial in repeats) for run in own)
+    for side, names, others in (("A", in_a, in_b), ("B", in_b, in_a)):
+        if alone := [f"`{name}`" for name in names if name not in others]:
+            notes.append(f"Not compared, as only {side} has data: {', '.join(alone)}.")
     moved = both.filter(change.abs() > 1e-9).sort(change, "case")
     return Comparison(
         run_a=runs[0],
@@ -84,6 +111,7 @@ def compare(
         gain=gain,
         a=stats.estimate(a, groups),
         b=stats.estimate(b, groups),
+        metrics={name: _compare_metric(own, name, groups) for name in in_b if name in in_a},
         cost_ratio=stats.ratio(pairs["cost"].to_numpy(), pairs["cost_b"].to_numpy(), groups),
         summary=_summary(gain),
         changes=[_change(cases[int(n)], old, new) for n, old, new in moved["case", "score", "score_b"].iter_rows()],

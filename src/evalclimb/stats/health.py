@@ -11,6 +11,8 @@ from evalclimb.core.records import Case, Status, Trial
 from evalclimb.core.results import Check, Estimate
 from evalclimb.core.text import plural, shorten
 from evalclimb.stats.arrays import Floats
+from evalclimb.stats.intervals import estimate
+from evalclimb.stats.metrics import metric_names
 
 _HEADROOM = 0.95
 _MOST_UNSCORED = 0.2
@@ -38,12 +40,12 @@ def groups_of(cases: Sequence[Case]) -> list[str | None]:
     return [case.group for case in cases]
 
 
-def score_grid(cases: Sequence[Case], trials: Sequence[Trial]) -> Floats:
-    """The scores as cases by repeats, with NaN where the provider or the grader failed."""
+def score_grid(cases: Sequence[Case], trials: Sequence[Trial], metric: str | None = None) -> Floats:
+    """The scores, or one metric, as cases by repeats. NaN is where the provider or the grader failed, or gave none."""
     row = {case.id: number for number, case in enumerate(cases)}
     grid = np.full((len(cases), max((trial.repeat for trial in trials), default=0) + 1), np.nan)
     for trial in trials:
-        if (score := trial.counted) is not None:
+        if (score := trial.counted_for(metric)) is not None:
             grid[row[trial.case_id], trial.repeat] = score
     return grid
 
@@ -51,6 +53,15 @@ def score_grid(cases: Sequence[Case], trials: Sequence[Trial]) -> Floats:
 def case_means(grid: Floats) -> Floats:
     with np.errstate(invalid="ignore"):
         return np.nansum(grid, axis=1) / np.isfinite(grid).sum(axis=1)
+
+
+def score_of(cases: Sequence[Case], trials: Sequence[Trial], metric: str | None = None) -> Estimate:
+    return estimate(case_means(score_grid(cases, trials, metric)), groups_of(cases))
+
+
+def metrics_of(cases: Sequence[Case], trials: Sequence[Trial], declared: Sequence[str] = ()) -> dict[str, Estimate]:
+    """Each metric that the grader declares or the trials have. One that no trial counts for has no cases."""
+    return {name: score_of(cases, trials, name) for name in dict.fromkeys([*declared, *metric_names(trials)])}
 
 
 def _causes(failed: Sequence[Trial]) -> tuple[str, str]:
