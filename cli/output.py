@@ -72,12 +72,29 @@ def show_baseline(result: BaselineResult) -> None:
 
 
 def show_details(details: Verdict, compared: bool, before: str = "before", after: str = "after") -> None:
-    from ..reports.formats import percent
+    from ..reports.formats import interval, percent, points
 
     line(("Verdict: merge", "bold green") if details.merge else ("Verdict: do-not-merge", "bold yellow"))
     line(details.summary)
     if compared:
-        line(f"Held-out score: {percent(details.baseline.mean)} {before}, {percent(details.final.mean)} {after}.")
+        name = details.metric or "score"
+        line(f"Held-out {name}: {percent(details.baseline.mean)} {before}, {percent(details.final.mean)} {after}.")
+    rows = [
+        (
+            name,
+            one.standing,
+            percent(one.baseline.mean),
+            percent(one.final.mean),
+            points(one.gain.mean),
+            interval(one.gain, points),
+        )
+        for name, one in details.by_name.items()
+        if one.baseline.cases or one.final.cases
+    ]
+    if rows and compared:
+        table(["metric", "role", before, after, "gain", "interval"], rows)
+    elif rows:
+        table(["metric", "role", "score"], [row[:3] for row in rows])
 
 
 def show_climb(result: ClimbResult) -> None:
@@ -89,7 +106,8 @@ def show_climb(result: ClimbResult) -> None:
         check for check in [*details.guardrails, *result.checks] if check.status != "pass" and check.name != "noise"
     )
     if result.applied:
-        advice = "" if details.merge else " The gain is not proven, so consider that."
+        unproved = details.gain.low > 0 and any(one.hold == "unproved" for one in details.by_name.values())
+        advice = "" if details.merge else f" {'A hold' if unproved else 'The gain'} is not proven, so consider that."
         line(f"Changed {', '.join(result.applied)}. `evalclimb undo` takes the change back.{advice}")
     if result.patch:
         line(f"Patch: {result.patch}")

@@ -37,7 +37,7 @@ def baseline_steps(eval: Eval, fresh: bool = False, accept: bool = False, after:
     with open_run(eval, "baseline", fresh) as run:
         trials = run_baseline.after(after)(run.id, fresh)
         checks = check_health(run.id, trials)
-        noise = estimate_noise(run.id, trials, eval.settings.hillclimb.min_gain)
+        noise = estimate_noise(run.id, trials, eval.settings.hillclimb.min_gain, eval.settings.hillclimb.metric)
         report = report_baseline(run.id, trials, checks, noise)
         hold_to_level.after(report)(run.id, here, accept)
         return report.get()

@@ -49,7 +49,7 @@ def climb_steps(
 ) -> ClimbResult:
     require_consent(eval, allow_unsandboxed)
     with open_climb(eval, continued) as run:
-        splits = split_cases.after(after)(run.id)
+        splits = split_cases.after(after)(run.id, yes)
         start = measure_start.after(splits)(run.id)
         state = estimate_verdict_noise(run.id, start, yes)
         while not state.get().stopped:

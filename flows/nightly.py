@@ -18,7 +18,7 @@ def nightly(eval_path: EvalSource, accept: bool = False) -> NightlyResult:
     with open_night(eval) as run:
         trials = run_baseline(run.id, fresh=True)
         compared = compare_with_history(run.id, trials, here.branch, accept)
-        noise = estimate_noise(run.id, trials, eval.settings.hillclimb.min_gain)
+        noise = estimate_noise(run.id, trials, eval.settings.hillclimb.min_gain, eval.settings.hillclimb.metric)
         report = report_night(run.id, trials, compared, noise)
         hold_to_level.after(report)(run.id, here, accept)
         announce_night(run.id, report)

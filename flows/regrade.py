@@ -19,5 +19,5 @@ def regrade(eval_path: EvalSource, run: str | None = None) -> RegradeResult:
     with open_run(eval, "regrade", earlier.run_id, partial(regrading, earlier, pool)) as this:
         trials = grade_stored(this.id, earlier.run_id, pool)
         checks = check_health(this.id, trials)
-        noise = estimate_noise(this.id, trials, eval.settings.hillclimb.min_gain)
+        noise = estimate_noise(this.id, trials, eval.settings.hillclimb.min_gain, eval.settings.hillclimb.metric)
         return report_regrade(this.id, earlier.run_id, trials, checks, noise).get()

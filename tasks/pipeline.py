@@ -94,7 +94,8 @@ class Pipeline:
         self._run, self._sampling, self._cached = run, sampling, ["sampling"] * sampling_cached
         self._costs: list[float | None] = []
         eval, settings, baseline = run.eval, run.eval.settings, run.subject.baseline.id
-        self._scoring = fingerprint(settings.repeats, settings.timeout, settings.seed, settings.hillclimb.min_gain)
+        noise = settings.hillclimb.min_gain, *filter(None, [settings.hillclimb.metric])
+        self._scoring = fingerprint(settings.repeats, settings.timeout, settings.seed, *noise)
         proposer = [_content(eval.folder / word) for word in settings.hillclimb.proposer.command or ()]
         climbing = (
             self._scoring,

@@ -9,6 +9,7 @@ from evalclimb.core.results import BaselineResult, Check, Noise
 from evalclimb.core.text import plural
 from evalclimb.graders.base import BaseGrader
 from evalclimb.stats import health, noise
+from evalclimb.stats.metrics import metric_names, on_metric
 from evalclimb.stats.reliability import pass_k
 
 from .health import health_checks, noise_check
@@ -48,10 +49,19 @@ def check_health(run_id: str, trials: Ref[list[Trial]]) -> Ref[list[Check]]:
     return run.ref(health_checks(run.executor, trials.get()))
 
 
-def estimate_noise(run_id: str, trials: Ref[list[Trial]], min_gain: float) -> Noise:
-    """Find how far the score moves by chance, and the smallest gain that a climb could prove."""
-    cases = run_by_id(run_id).eval.cases
-    return noise.measure(health.score_grid(cases, trials.get()), health.groups_of(cases), min_gain)
+def estimate_noise(run_id: str, trials: Ref[list[Trial]], min_gain: float, metric: str | None = None) -> Noise:
+    """Find how far the score moves by chance, and the smallest gain that a climb could prove.
+
+    `metric` is the climb's target. Where the trials have it, the estimate is of that, on the cases that it applies to.
+    """
+    cases, scored = run_by_id(run_id).eval.cases, trials.get()
+    if metric in metric_names(scored):
+        scored = [trial for trial in on_metric(scored, metric) if trial.counted is not None]
+        having = {trial.case_id for trial in scored}
+        cases = [case for case in cases if case.id in having]
+    measured = noise.measure(health.score_grid(cases, scored), health.groups_of(cases), min_gain)
+    about = f"On `{metric}`: " * (metric in metric_names(scored))
+    return measured.model_copy(update={"advice": about + measured.advice})
 
 
 def report_baseline(

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from evalclimb.against import Sides, naming
 from evalclimb.climb.edits import climbs_choices, edit_design, quoted_cases, try_on_branch
 from evalclimb.climb.search.design import Design, Rules
+from evalclimb.climb.search.gains import metric_changes
 from evalclimb.climb.search.totals import VariantTotals
-from evalclimb.climb.search.verdict import decide
+from evalclimb.climb.search.verdict import decide, with_metrics
+from evalclimb.climb.targets import lacks_metrics, require_metrics, too_few_to_hold, with_targets
 from evalclimb.core.errors import BadInput
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.git.branches import checkout, read_head
@@ -34,6 +36,8 @@ from .runtime.runner import Slot
 
 _FIRST_CASES = (1, 4, 32)
 """Both sides run on so many cases, in turn, until the ref's app has got through one."""
+_CASES_FOR_NAMES = (1, 4, 32, 256)
+"""Likewise, until every metric that the settings name has come up."""
 
 
 class Edit:
@@ -51,7 +55,7 @@ class Edit:
         used = {cases[number].input_key for number in self.design.test.tolist()}
         self.choices = climbs_choices(climb.patches for climb in climbs if not used.isdisjoint(climb.keys))
         """What the level is divided by, if test cases that climbs have used join the verdict."""
-        self.source = StoredTrials(run.executor)
+        self.source = StoredTrials(run.executor, rules.metric)
         self.source.label = "verdict"
 
     def first_trials(self, variant: str, count: int) -> list[Trial]:
@@ -82,7 +86,9 @@ def open_verdict(sides: Sides, no_worse: bool, goal: Goal | None) -> Generator[t
         no_worse=no_worse,
         settle_loss=True,
     )
-    with open_run(eval, "verdict", [sides.old.id, goal, no_worse, climb.margin, read_head(eval.folder).branch]) as run:
+    options = [sides.old.id, goal, no_worse, climb.margin, read_head(eval.folder).branch]
+    with open_run(eval, "verdict", [*options, *climb.model_dump(include={"metric", "hold"}).items()]) as run:
+        rules = with_targets(rules, climb, run.executor.grader)
         if not sides.same:
             run.executor.add_variant(sides.old, sides.old_eval)
         yield run.id, run.ref(Edit(run, sides, rules))
@@ -118,6 +124,8 @@ def tell_plan(run_id: str, shared: Ref[Edit]) -> Ref[Edit]:
         f"{plural(edit.design.rules.repeats, 'repeat')}: at most {plural(2 * each, 'trial')}, and fewer if the answer "
         f"is known sooner. {forecast.describe(run.eval, sides.new, both)}"
     )
+    if too_few := too_few_to_hold(edit.design, Try(1, edit.choices), chosen=False):
+        run.console.say(f"Warning ({too_few.name}): {too_few.message}")
     run.executor.prepare(sides.old.api.model, sides.new.api.model)
     return run.ref(edit)
 
@@ -146,8 +154,20 @@ def start_both_sides(run_id: str, shared: Ref[Edit]) -> Ref[Edit]:
                 "ignores, and without new files. Commit or ignore those that it needs, or name another ref.",
                 f"The last error: {old[-1].error}",
             )
+    if not sides.same:
+        _require_metrics(edit)
     run.forget_unscored(0)
     return run.ref(edit)
+
+
+def _require_metrics(edit: Edit) -> None:
+    """A metric may apply to only some cases, so a name is looked for in more and more of them."""
+    rules, used = edit.design.rules, edit.run.executor.used
+    for count in _CASES_FOR_NAMES:
+        for side in edit.sides.old, edit.sides.new:
+            if lacks_metrics(rules, list(used.values())):
+                edit.first_trials(side.id, count)
+    require_metrics(rules, list(used.values()))
 
 
 def _crashed(trial: Trial) -> bool:
@@ -180,7 +200,7 @@ def _unchanged(edit: Edit, always_score: bool) -> Verdict:
     totals.fill([variant], design.judged[: len(design.judged) * always_score])
     score, merge = estimate(totals[variant].mean, design.clusters), design.rules.no_worse
     advice = "Merge: it is no worse, since" if merge else "Do not merge: there is no gain, since"
-    return Verdict(
+    verdict = Verdict(
         merge=merge,
         summary=f"{advice} the app in the working tree is the same as at {edit.ref}.",
         method="No file or setting of the app differs, so no comparison ran and no try was counted. Files that git "
@@ -188,6 +208,13 @@ def _unchanged(edit: Edit, always_score: bool) -> Verdict:
         gain=Estimate(mean=0, low=0, high=0, cases=0),
         baseline=score,
         final=score,
+    )
+    if not always_score:
+        return with_metrics(verdict, design, {})
+    require_metrics(design.rules, edit.trials(variant))
+    changes = metric_changes(design, totals[variant], totals[variant])
+    return with_metrics(
+        verdict, design, {n: one.model_copy(update={"gain": verdict.gain}) for n, one in changes.items()}
     )
 
 
@@ -227,6 +254,7 @@ def report_verdict(run_id: str, shared: Ref[Edit], given: Ref[Verdict]) -> Ref[V
         **common_fields(run, [*sides.notes, *[left_out] * bool(edit.quoted)]),
         verdict="merge" if verdict.merge else "do-not-merge",
         gain=verdict.gain,
+        metrics=verdict.metrics,
         details=verdict,
         goal=rules.goal,
         no_worse=rules.no_worse,

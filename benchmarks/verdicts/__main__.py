@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from . import edits, tables
+from . import edits, holds, tables
 from .runs import Runner
 
-PARTS = tables.PARTS | edits.PARTS
+PARTS = tables.PARTS | edits.PARTS | holds.PARTS
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks.verdicts", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"any of {', '.join(PARTS)}; by default all")

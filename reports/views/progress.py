@@ -51,7 +51,9 @@ def round_chart(result: ClimbResult) -> Chart | None:
             ]
     start = result.start
     band = _noise_band(result, start.train if start.test is None else start.test, last)
-    return chart("Train and test score by round", series, x=Axis("Round", whole=True), y=SCORE, band=band)
+    metric = result.details.metric
+    title, y = f"Train and test {metric or 'score'} by round", SCORE._replace(label=metric or SCORE.label)
+    return chart(title, series, x=Axis("Round", whole=True), y=y, band=band)
 
 
 def _noise_band(result: ClimbResult, score: float, until: float, since: float = 0) -> Band:
@@ -92,7 +94,7 @@ def tradeoff_chart(result: ClimbResult) -> Chart | None:
         f"Train score against {result.goal} along the adopted path",
         [dropped, Series("Adopted", path, tone="blue")],
         x=Axis(label, show, log=wide, include=[] if wide else [0]),
-        y=SCORE._replace(label="Train score"),
+        y=SCORE._replace(label=f"Train {result.details.metric or 'score'}"),
         band=_noise_band(result, result.start.train, math.inf, -math.inf),
     )
 

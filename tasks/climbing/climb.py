@@ -17,6 +17,7 @@ from evalclimb.climb.search.opening import Opening
 from evalclimb.climb.search.search import Judgement, Search
 from evalclimb.climb.state import ClimbState, Raced, SearchStep, SetAside
 from evalclimb.climb.surfaces import planner_of, read_references, surfaces_of
+from evalclimb.climb.targets import require_metrics, with_targets
 from evalclimb.core.errors import BudgetSpent, Outage
 from evalclimb.core.records import Split, Trial
 from evalclimb.core.results import Level
@@ -46,7 +47,8 @@ class Climb:
         """Each case's split, with the cases that have been opened so far."""
         self.surfaces, self.planner = surfaces_of(eval, baseline), planner_of(eval, baseline)
         self.references = read_references(eval)
-        self.source = StoredTrials(run.executor)
+        self.rules = self._rules()
+        self.source = StoredTrials(run.executor, self.rules.metric)
         self.proposing: list[asyncio.Task[None]] = []
         """The proposals that are being written."""
         self.search = self._new_search()
@@ -55,18 +57,21 @@ class Climb:
         """The steps that the search has taken. None before its start, and when it was stopped in the middle of one."""
         self.most_rounds = self.search.rounds
 
-    def _new_search(self) -> Search:
+    def _rules(self) -> Rules:
         eval, climb = self.run.eval, self.settings
         repeats, seed = eval.settings.repeats, eval.settings.seed
         rules = Rules(climb.goal, repeats, climb.min_gain, climb.margin, seed, climb.most_at_once, rounds=climb.rounds)
-        return Search(self.source, self.run.subject.baseline.id, eval.cases, self._first_splits, rules)
+        return with_targets(rules, climb, self.run.executor.grader)
+
+    def _new_search(self) -> Search:
+        return Search(self.source, self.run.subject.baseline.id, self.run.eval.cases, self._first_splits, self.rules)
 
     def begin(self) -> Level:
         """Run the baseline on the train and test cases, and the result of the climb that this one continues."""
         self.search, self._steps = self._new_search(), None
-        level = self.search.start()
+        level = self.search.start(lambda: require_metrics(self.rules, list(self.run.executor.used.values())))
         if earlier := self.history.earlier:
-            self.search.go_on_from(earlier.result.final_variant, earlier.ending.gates)
+            self.search.go_on_from(earlier.result.final_variant, earlier.ending.gates, earlier.ending.most_held)
         self._steps = ()
         return level
 
@@ -179,6 +184,11 @@ class Climb:
         used = self.run.executor.used.items()
         return [trial for slot, trial in used if trial.variant == variant and self.splits[slot.case] == split]
 
+    def fails(self, trial: Trial) -> bool:
+        """Whether the trial has no grade, or falls short on the target. It cannot on one that does not apply to it."""
+        value = trial.counted_for(self.rules.metric)
+        return trial.score is None or (value is not None and value < 1)
+
     def hand_on(self, state: ClimbState) -> Ref[ClimbState]:
         """End a task with this state, having worked out what comes next. That calls no model."""
         return self.run.ref(state if state.stopped else self._with_next_step(state))
@@ -226,7 +236,7 @@ class Climb:
 
     def _nothing_to_show(self, state: ClimbState) -> str | None:
         """Under a cost or latency goal, where the search goes on at any score, the prompt rounds are for quality."""
-        if self.settings.goal == "quality" or any((one.score or 0) < 1 for one in self.trials(state.best, "test")):
+        if self.settings.goal == "quality" or any(map(self.fails, self.trials(state.best, "test"))):
             return None
         return "No setting is left to try, and every test case passes, so no patch could show a gain on them."
 

@@ -25,7 +25,12 @@ def report_climb(run_id: str, final: Ref[ClimbState], given: Ref[Verdict], apply
     climb, state, verdict = climb_by_id(run_id), final.get(), given.get()
     run, notes, earlier = climb.run, _notes(climb), climb.history.earlier
     climb.history.ending = Ending(
-        told=list(state.told), tried=list(state.tried), gates=climb.search.gates, margin=climb.settings.margin
+        told=list(state.told),
+        tried=list(state.tried),
+        gates=climb.search.gates,
+        margin=climb.settings.margin,
+        hold=list(climb.rules.hold),
+        most_held=climb.search.most_held,
     )
     climb.record()
     baseline, best = run.subject.baseline, run.executor.variant(state.best)
@@ -51,6 +56,7 @@ def report_climb(run_id: str, final: Ref[ClimbState], given: Ref[Verdict], apply
         **common_fields(run, notes),
         verdict="merge" if verdict.merge else "do-not-merge",
         gain=verdict.gain,
+        metrics=verdict.metrics,
         details=verdict,
         goal=climb.settings.goal,
         hint=climb.settings.hint,

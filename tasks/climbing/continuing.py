@@ -4,6 +4,8 @@ from collections.abc import Generator
 from contextlib import contextmanager
 
 from evalclimb.climb.history import Earlier, Ending
+from evalclimb.climb.search.wording import named
+from evalclimb.climb.targets import target_of
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.results import ClimbResult
@@ -51,6 +53,11 @@ def _last_climb(store: Store, subject: Subject) -> ClimbResult:
         raise BadInput(f"The app has changed since climb {runs[-1].run_id}, so that cannot be continued. {start}")
     if last.goal != goal:
         raise BadInput(f"Climb {last.run_id} had the goal {last.goal}, so it cannot be continued for {goal}. {start}")
+    if last.details.metric != (target := target_of(subject.eval.settings.hillclimb, subject.grader)):
+        raise BadInput(
+            f"Climb {last.run_id} went by {named(last.details.metric)}, so it cannot be continued for {named(target)}. "
+            f"{start}"
+        )
     return last
 
 

@@ -1,17 +1,19 @@
 """Gathers what the proposer and triage may read: the trials on the train cases, and the app's files."""
 
 from collections import defaultdict
+from dataclasses import replace
 from random import Random
 
 import numpy as np
 
 from evalclimb.climb.proposers.app_files import other_files
-from evalclimb.climb.proposers.library import CaseFile, LibraryBuilder
+from evalclimb.climb.proposers.library import CaseFile, LibraryBuilder, own_reason
 from evalclimb.climb.state import ClimbState
 from evalclimb.core.eval import Eval
-from evalclimb.core.evidence import Attempt, Evidence, Example
+from evalclimb.core.evidence import Attempt, Evidence, Example, MetricGrade, MetricLevel
 from evalclimb.core.messages.content import plain
 from evalclimb.core.records import Json, Transcript, Trial
+from evalclimb.core.results import THE_SCORE
 from evalclimb.core.text import clean, shorten
 
 from ..runtime.run import OpenRun
@@ -41,12 +43,12 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
     own = train.trials_of(state.best)
     ran = sorted(own)
     Random(f"{executor.eval.settings.seed} {best.id}").shuffle(ran)
-    failed = {name for name in ran if any((trial.score or 0) < 1 for trial in own[name])}
+    failed = {name for name in ran if any(map(climb.fails, own[name]))}
     failing, passing = [name for name in ran if name in failed], [name for name in ran if name not in failed]
     chosen, attempts = [*failing[:_MOST_EXAMPLES], *passing[:_MOST_EXAMPLES]], defaultdict[str, list[Attempt]](list)
     found = executor.transcripts([trial for name in chosen for trial in own[name]])
     for transcript in sorted(found, key=lambda one: (one.trial.score or 0, one.trial.repeat)):
-        attempts[transcript.trial.case_id].append(_attempt(transcript))
+        attempts[transcript.trial.case_id].append(_attempt(transcript, climb.rules.metric))
 
     def example(name: str) -> Example:
         case, tried = train.cases[name], attempts[name]
@@ -82,6 +84,8 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
         grader=executor.grader.description,
         train_cases=len(train.cases),
         train_score=float(np.nanmean(climb.search_at(state).train_scores())),
+        metrics=_metric_levels(climb, state),
+        margin=settings.margin if climb.rules.hold else None,
         noise=state.noise.detectable_gain,
         failures=[example(name) for name in failing[:_MOST_EXAMPLES]],
         passes=[example(name) for name in passing[:_MOST_EXAMPLES]],
@@ -90,8 +94,29 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
     )
 
 
+def _metric_levels(climb: Climb, state: ClimbState) -> dict[str, MetricLevel]:
+    search, rules = climb.search_at(state), climb.rules
+    now, before = search.train_means(state.best), search.train_means(climb.run.subject.baseline.id)
+    names = dict.fromkeys([rules.metric, *rules.hold, *filter(None, now)])
+    return {
+        name or THE_SCORE: MetricLevel(
+            role=rules.role(name),
+            train_score=_rounded(now.get(name)),
+            baseline_train_score=_rounded(before.get(name)) if name in rules.hold else None,
+        )
+        for name in (names if any(names) else ())
+    }
+
+
+def _rounded(mean: float | None) -> float | None:
+    return mean and round(mean, 3)
+
+
 class _Train:
-    """The only place where cases are chosen for a proposer, and it takes them from train alone."""
+    """The only place where cases are chosen for a proposer, and it takes them from train alone.
+
+    Its trials have the climb's target as their score, where that applies.
+    """
 
     def __init__(self, climb: Climb, state: ClimbState, for_triage: bool) -> None:
         self._executor = executor = climb.run.executor
@@ -99,13 +124,22 @@ class _Train:
         self._trials = defaultdict[str, defaultdict[str, list[Trial]]](lambda: defaultdict(list))
         for trial in [trial for trial in list(executor.used.values()) if trial.case_id in self.cases]:
             if for_triage or (trial.counted is not None and trial.case_id not in state.aside):
-                self._trials[trial.variant][trial.case_id].append(trial)
+                self._trials[trial.variant][trial.case_id].append(_on_target(trial, climb))
 
     def trials_of(self, variant: str) -> dict[str, list[Trial]]:
         return dict(self._trials[variant])
 
     def file(self, trials: list[Trial], note: str) -> CaseFile:
         return CaseFile(self.cases[trials[0].case_id], trials, self._executor.variant(trials[0].variant).files, note)
+
+
+def _on_target(trial: Trial, climb: Climb) -> Trial:
+    target, hold = climb.rules.metric, climb.rules.hold
+    if trial.score is None or not (target or hold):
+        return trial
+    values = {name or THE_SCORE: trial.counted_for(name) for name in (*trial.metrics, *filter(None, [target]), *hold)}
+    metrics = {name: value for name, value in values.items() if value is not None}
+    return replace(trial, score=metrics.get(target or "", trial.score), metrics=metrics)
 
 
 def _add_rounds(library: LibraryBuilder, train: _Train, state: ClimbState) -> None:
@@ -133,16 +167,26 @@ def _other_files(run: OpenRun) -> dict[str, str]:
     return {name: text for name, text in found.items() if name not in own}
 
 
-def _attempt(transcript: Transcript) -> Attempt:
+def _attempt(transcript: Transcript, target: str | None) -> Attempt:
     trial, answer = transcript.trial, transcript.answer
     return Attempt(
         output=answer.output,
         status=trial.status,
         score=trial.score,
-        reason=trial.error or transcript.reason,
+        reason=trial.error or own_reason(transcript) or _weakest_reason(transcript, target),
         extracted=trial.extracted,
         tool_calls=_with_results(transcript),
+        metrics={
+            name: MetricGrade(score=value, reason=transcript.reasons.get(name, ""))
+            for name, value in trial.metrics.items()
+        },
     )
+
+
+def _weakest_reason(transcript: Transcript, target: str | None) -> str:
+    """The reason for the target, or else for the lowest metric that has one."""
+    metrics, reasons = transcript.trial.metrics, transcript.reasons
+    return reasons.get(min(reasons, key=lambda name: (name != target, metrics.get(name, 1)), default=""), "")
 
 
 def _with_results(transcript: Transcript) -> list[Json]:

@@ -11,7 +11,7 @@ from evalclimb.climb.search.search import Judgement
 from evalclimb.climb.state import ClimbState, Raced
 from evalclimb.core.errors import BudgetSpent, Problem
 from evalclimb.core.records import Variant
-from evalclimb.core.results import Round
+from evalclimb.core.results import THE_SCORE, Round
 from evalclimb.core.text import shorten
 
 from ...storage.runs import save_rounds
@@ -107,6 +107,7 @@ def _raced(climb: Climb, state: ClimbState, entered: dict[str, _Patch]) -> Climb
             "decision": "kept" if judged.kept else "reverted",
             "reason": judged.reason + ("" if judged.kept else _new_error(climb, best.id, variant.id)),
             "setup": variant.api.setup,
+            "held": {name or THE_SCORE: gain for name, gain in judged.held.items()},
             "flags": flags_of(climb, patch.event, best, variant),
         }
         state = _after(climb, state, patch, fields, judged)

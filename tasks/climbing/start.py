@@ -2,7 +2,9 @@
 
 from evalclimb.apps import edits_code
 from evalclimb.apps.isolation.sandbox import isolation
+from evalclimb.climb.search.wording import named
 from evalclimb.climb.state import ClimbState
+from evalclimb.climb.targets import power_to_hold, too_few_to_hold
 from evalclimb.core.errors import BadInput, Unfinished
 from evalclimb.core.eval import Eval
 from evalclimb.core.records import Split, Usage
@@ -11,7 +13,8 @@ from evalclimb.core.text import as_text, plural
 from evalclimb.preflight import require_climbable
 from evalclimb.providers import has_prefix
 from evalclimb.providers.capabilities import capabilities
-from evalclimb.stats.health import require_scores
+from evalclimb.stats.health import headroom, require_scores, score_of
+from evalclimb.stats.metrics import on_metric
 
 from ..announce import announce_start
 from ..health import health_checks, noise_check
@@ -40,12 +43,23 @@ def require_consent(eval: Eval, given: bool) -> None:
 
 
 @step("split", retries=False)
-def split_cases(run_id: str) -> Ref[list[Split]]:
+def split_cases(run_id: str, yes: bool = False) -> Ref[list[Split]]:
     """Deal new cases to train, test and sealed, and say what the climb may take."""
     run = run_by_id(run_id)
     _deal(run)
     _tell_plan(climb := climb_by_id(run_id))
+    _warn_of_holds(climb, yes)
     return run.ref(climb.splits)
+
+
+def _warn_of_holds(climb: Climb, yes: bool) -> None:
+    """Say before the first trial that a hold cannot be proved. At a terminal, the user may stop."""
+    if not (check := too_few_to_hold(climb.search.design, coming_try(climb))):
+        return
+    console = climb.run.console
+    console.say(f"Warning ({check.name}): {check.message}")
+    if console.attended and not climb.history.events and not console.confirm("Climb anyway?", "--yes", True, yes):
+        raise Unfinished("Stopped before the first trial.")
 
 
 def _deal(run: OpenRun) -> None:
@@ -90,7 +104,8 @@ def estimate_verdict_noise(run_id: str, start: Ref[Start], yes: bool) -> Ref[Cli
     state, console = _first_state(climb, *start.get()), climb.run.console
     announce_start(climb.run, state.start, state.checks)
     warnings = [check for check in state.checks if check.status != "pass"]
-    for check in warnings:
+    said = too_few_to_hold(climb.search.design, coming_try(climb))
+    for check in [check for check in warnings if check != said]:
         console.say(f"Warning ({check.name}): {check.message}")
     asks = console.attended and not climb.history.events and any(check.name == "noise" for check in warnings)
     if asks and not console.confirm("Small gains will not show above this noise. Climb anyway?", "--yes", True, yes):
@@ -112,6 +127,10 @@ def _measure(climb: Climb) -> Start:
     level, trials = climb.begin(), list(climb.run.executor.used.values())
     require_scores(trials)
     checks = health_checks(climb.run.executor, trials)
+    if target := climb.rules.metric:
+        room = headroom(score_of(climb.run.eval.cases, on_metric(trials, target)))
+        room = room.model_copy(update={"message": f"On `{target}`: {room.message}"})
+        checks = [room if check.name == room.name else check for check in checks]
     climb.source.watch_for_outages()
     return level, checks
 
@@ -122,8 +141,21 @@ def _first_state(climb: Climb, level: Level, checks: list[Check]) -> ClimbState:
         checks = [*checks, noise_check(noise)]
     else:
         checks = [check for check in checks if check.name != "headroom"] + _caching(climb)
-    state = ClimbState(start=level, checks=tuple(checks), noise=noise, best=climb.search.best)
+    state = ClimbState(start=level, checks=(*checks, *_hold_checks(climb)), noise=noise, best=climb.search.best)
     return state.continuing(climb.history.earlier) if climb.history.earlier else state
+
+
+def _hold_checks(climb: Climb) -> list[Check]:
+    """Whether the verdict can prove each hold, and whether the climb that this one continues has broken one."""
+    search, attempt = climb.search, coming_try(climb)
+    too_few = too_few_to_hold(search.design, attempt)
+    power = (power_to_hold(search.design, attempt, name, first) for name, first in search.holds.first.items())
+    fallen = (
+        f"The climb that this one continues left {named(name)} further below its baseline than the margin, so a merge "
+        "is unlikely. To hold it from the start, run `evalclimb undo` and begin a new climb."
+        for name in search.holds.beyond(search.design, search.best)
+    )
+    return [*([too_few] if too_few else power), *(Check(name="hold", status="warn", message=one) for one in fallen)]
 
 
 def _caching(climb: Climb) -> list[Check]:

@@ -18,8 +18,8 @@ from ..runtime.runner import Slot
 
 
 class StoredTrials:
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
+    def __init__(self, executor: Executor, target: str | None = None) -> None:
+        self._executor, self._target = executor, target
         self.label = "baseline"
         self._before_each: Callable[[], None] | None = None
         self._unreliable: set[str] | None = None
@@ -68,7 +68,7 @@ class StoredTrials:
             require_scores([trial for trial in so_far if trial.variant == variant], fewest=1)
 
     def _outcomes(self, variant: str, slots: Sequence[Slot]) -> Outcomes:
-        outcomes = Outcomes.of([self._executor.used[slot] for slot in slots])
+        outcomes = Outcomes.of([self._executor.used[slot] for slot in slots], self._target)
         if is_local(self._executor.variant(variant).api.model or ""):
             # It answers in batches, so a trial's time is mostly the others'.
             return outcomes._replace(seconds=np.full(len(slots), np.nan))

@@ -40,7 +40,10 @@ def give_verdict(run_id: str, final: Ref[ClimbState]) -> Ref[Verdict]:
 
 def standing_verdict(climb: Climb) -> Verdict | None:
     """The verdict of the climb that this one continues, if it has come to the same variant under the same eval."""
-    if not climb.history.earlier or climb.history.earlier.ending.margin != climb.settings.margin:
+    if not climb.history.earlier:
+        return None
+    ending = climb.history.earlier.ending
+    if (ending.margin, set(ending.hold)) != (climb.rules.margin, set(climb.rules.hold)):
         return None
     earlier, record = climb.history.earlier.result, climb.run.record
     then = earlier.final_variant, earlier.provenance.cases, earlier.provenance.grader

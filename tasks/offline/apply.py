@@ -98,6 +98,9 @@ def why_not_applied(verdict: Verdict) -> str | None:
         return None
     if failed := [check.name for check in verdict.guardrails if check.status == "fail"]:
         return f"a guardrail failed ({', '.join(failed)})"
+    held = {name: one.gain.mean for name, one in verdict.by_name.items() if one.role == "held"}
+    if fallen := [name for name, gain in held.items() if gain < -(verdict.margin or 0)]:
+        return f"a held metric fell by more than the margin ({', '.join(fallen)})"
     return None if verdict.gain.mean > 0 else "it did no better than the baseline on the held-out cases"
 
 

@@ -9,7 +9,9 @@ from evalclimb.accepted import require_accepted_requests
 from evalclimb.apps import app_notes, freeze, load_code, open_app, read_variant
 from evalclimb.apps.isolation.workers import run_blocking
 from evalclimb.climb.audit import audit_cases
+from evalclimb.climb.search.design import Design, Rules
 from evalclimb.climb.split import assign
+from evalclimb.climb.targets import too_few_to_hold, with_targets
 from evalclimb.core.errors import BadInput, CallFailed
 from evalclimb.core.eval import Eval
 from evalclimb.core.files import LABELS_FILE
@@ -55,6 +57,7 @@ def check(eval_path: EvalSource, live: bool = False) -> CheckResult:
     check_remote(eval.path, settings)
     open_app(eval, variant)
     _require_runnable(eval)
+    rules = with_targets(Rules(margin=settings.hillclimb.margin, seed=settings.seed), settings.hillclimb, grader)
     climb_models, no_climb = _check_climb(eval, variant)
     warnings = {
         "app": [*app_notes(eval), *_check_code(eval, variant)],
@@ -72,7 +75,12 @@ def check(eval_path: EvalSource, live: bool = False) -> CheckResult:
         size=forecast.size(eval, variant),
         estimate=forecast.describe(eval, variant, forecast.forecast(eval, variant, trials, grader.fingerprint)),
         grader=grader.description,
-        checks=[*audit_cases(eval.cases, variant), *notes, *tried.checks],
+        checks=[
+            *audit_cases(eval.cases, variant),
+            *notes,
+            *([] if no_climb else _check_holds(eval, rules)),
+            *tried.checks,
+        ],
         cost_usd=tried.cost_usd,
     )
 
@@ -108,6 +116,14 @@ def _check_climb(eval: Eval, baseline: Variant) -> tuple[list[str], list[str]]:
             raise
         return [], [str(refusal)]
     return models if asked else [], []
+
+
+def _check_holds(eval: Eval, rules: Rules) -> list[Check]:
+    if not rules.hold:
+        return []
+    known = load_splits(Store(eval.folder)) if has_store(eval.folder) else {}
+    too_few = too_few_to_hold(Design(eval.cases, assign(eval.cases, known, rules.seed), rules))
+    return [too_few] if too_few else []
 
 
 def _check_models(eval: Eval, models: Sequence[str], climb_models: Sequence[str]) -> list[str]:

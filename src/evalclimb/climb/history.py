@@ -60,6 +60,9 @@ class Ending(BaseModel):
     gates: list[GateResult] = []
     """What became of each patch that ran on a test case."""
     margin: float | None = None
+    hold: list[str | None] = []
+    most_held: int = 0
+    """The most metrics that it held, or a climb that it continues."""
 
 
 class Earlier(BaseModel):

@@ -7,8 +7,23 @@ from pydantic import BaseModel, Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
 
 from evalclimb.core.records import Input, Json, Status
-from evalclimb.core.results import Decision
+from evalclimb.core.results import Decision, MetricRole
 from evalclimb.core.settings.climb import Goal
+
+
+class MetricGrade(BaseModel, frozen=True):
+    score: float
+    reason: str = ""
+
+
+class MetricLevel(BaseModel, frozen=True):
+    """One metric's part in the climb, and where it stands on the train cases."""
+
+    role: MetricRole
+    train_score: float | None
+    """None when it applies to no train case."""
+    baseline_train_score: float | None = None
+    """For a held metric: where it stood before any patch, which is what the margin counts from."""
 
 
 class Attempt(BaseModel, frozen=True):
@@ -17,11 +32,13 @@ class Attempt(BaseModel, frozen=True):
     output: str
     status: Status
     score: float | None
+    """The climb's target, or the score where that does not apply to the case."""
     reason: str
     """The grader's reason, or the error."""
     extracted: str | None = None
     tool_calls: list[Json] = []
     """Each has `name` and `input`, and `result` if it got one."""
+    metrics: dict[str, MetricGrade] = Field(default={}, exclude_if=lambda metrics: not metrics)
 
 
 class Example(BaseModel, frozen=True):
@@ -136,6 +153,11 @@ class Evidence(BaseModel, frozen=True):
     grader: str
     train_cases: int
     train_score: float
+    """The mean of the target."""
+    metrics: dict[str, MetricLevel] = Field(default={}, exclude_if=lambda metrics: not metrics)
+    """Every metric that train cases have, and `(the score)` if that is the target or held. Empty with no metrics."""
+    margin: float | None = Field(default=None, exclude_if=lambda margin: margin is None)
+    """The most that a held metric may fall. None when none is held."""
     noise: float
     """The smallest gain that the eval can detect."""
     failures: list[Example]

@@ -9,6 +9,10 @@ from evalclimb.core.settings.climb import Goal
 
 Decision = Literal["kept", "reverted", "rejected", "triage"]
 Cause = Literal["app", "ambiguous_case", "grader_error", "harness_error", "variance"]
+MetricRole = Literal["target", "held", "other"]
+HoldStatus = Literal["held", "unproved", "broken"]
+THE_SCORE = "(the score)"
+"""What the score is called where it stands among metrics."""
 
 
 class Estimate(BaseModel, frozen=True):
@@ -80,11 +84,29 @@ class Round(BaseModel, frozen=True):
     trials: int = 0
     flags: list[str] = []
     findings: list[Finding] = []
+    held: dict[str, Estimate] = {}
+    """Each held metric's change from the original baseline, on the train and test cases that the patch ran on."""
 
     @property
     def public_reason(self) -> str:
         """The reason without the line of the patch that a rejection quotes, which may hold a case's text."""
         return self.reason.partition("\n")[0] if self.decision == "rejected" else self.reason
+
+
+class MetricChange(BaseModel, frozen=True):
+    """One metric in a verdict."""
+
+    role: MetricRole
+    baseline: Estimate
+    final: Estimate
+    gain: Estimate
+    hold: HoldStatus | None = None
+    """What the verdict proved of a held metric. None for the others, and when nothing was tested."""
+
+    @property
+    def standing(self) -> str:
+        """Its role and what became of its hold, for a table."""
+        return f"hold {'proved' if self.hold == 'held' else self.hold}" if self.hold else self.role.replace("other", "")
 
 
 class Verdict(BaseModel, frozen=True):
@@ -107,6 +129,18 @@ class Verdict(BaseModel, frozen=True):
     """Which try this is on this baseline and these cases, counted from 1. None when nothing was tested."""
     level: float | None = None
     """The most that the chance of a wrong "merge" was on this try."""
+    metric: str | None = None
+    """The metric that `gain`, `baseline` and `final` are of. None for the score."""
+    score: MetricChange | None = None
+    """The score, when those are of a metric."""
+    metrics: dict[str, MetricChange] = {}
+    margin: float | None = None
+    """The most that a held metric may fall. None when none is held."""
+
+    @property
+    def by_name(self) -> dict[str, MetricChange]:
+        """The rows of a table: each metric, and then the score if it is not the headline."""
+        return self.metrics | ({THE_SCORE: self.score} if self.score else {})
 
 
 class Provenance(BaseModel, frozen=True):
@@ -161,6 +195,7 @@ class BaselineResult(RunResult, frozen=True):
 class ClimbResult(RunResult, frozen=True):
     verdict: Literal["merge", "do-not-merge"]
     gain: Estimate
+    metrics: dict[str, MetricChange] = {}
     details: Verdict
     goal: Goal
     hint: str | None = None
@@ -204,6 +239,7 @@ class VerdictResult(RunResult, frozen=True):
 
     verdict: Literal["merge", "do-not-merge"]
     gain: Estimate
+    metrics: dict[str, MetricChange] = {}
     details: Verdict
     goal: Goal
     no_worse: bool

@@ -10,7 +10,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from evalclimb.core.errors import ProposalFailed
-from evalclimb.core.evidence import Example
+from evalclimb.core.evidence import Attempt, Evidence, Example
 from evalclimb.core.json_values import unfenced
 from evalclimb.core.messages.content import without_base64
 from evalclimb.core.records import Call, Json
@@ -34,6 +34,13 @@ def kind_of(example: Example) -> str:
     worst = example.attempts[0]
     if worst.score is None:
         return f"no answer ({worst.status})"
+    if failed := [name for name, grade in worst.metrics.items() if grade.score < 1 and len(worst.metrics) > 1]:
+        return f"{_symptom(example)}; short on {', '.join(failed)}".removeprefix("other; ")
+    return _symptom(example)
+
+
+def _symptom(example: Example) -> str:
+    worst = example.attempts[0]
     got, expected = worst.extracted or worst.output.strip(), as_text(example.expected)
     is_label = example.expected is not None and not isinstance(example.expected, dict)
     if is_label and max(len(expected), len(got)) <= _LABEL_CHARS and not got[:1].isdigit():
@@ -47,6 +54,26 @@ def failure_table(failures: Sequence[Example]) -> str:
     if rest := sum(count for _, count in counts[15:]):
         lines.append(f"{rest} × rarer kinds")
     return "\n".join(lines)
+
+
+def metrics_note(evidence: Evidence, for_triage: bool = False) -> list[str]:
+    """The metrics and the part of each, or nothing for an eval that has none."""
+    if not evidence.metrics:
+        return []
+    lines = [
+        json.dumps({"name": name, **level.model_dump(exclude_none=True)}, ensure_ascii=False).replace("</", "<\\/")
+        for name, level in evidence.metrics.items()
+    ]
+    said = "Each attempt is graded on these metrics. Its `score` is the `target`, and a failure falls short on that."
+    if for_triage:
+        said += " Say whose fault that shortfall is; the other metrics are there to help you."
+    elif evidence.margin is not None:
+        said += (
+            " A change is judged by the target, and is reverted whatever it gains if a `held` metric falls more than "
+            f"{100 * evidence.margin:g} points below the original baseline, counting all kept changes. So check what "
+            "yours would do to each held metric, on the passes too. A metric marked `other` decides nothing itself."
+        )
+    return [tagged("metrics", "\n".join([said, *lines]))]
 
 
 def spread(examples: Sequence[Example]) -> list[Example]:
@@ -65,14 +92,31 @@ def example_line(example: Example, field_chars: int = FIELD_CHARS) -> str:
         value = without_base64(value)
         return value if len(as_text(value)) <= field_chars else shorten(as_text(value), field_chars)
 
-    distinct = {(attempt.output, attempt.extracted, attempt.score): attempt for attempt in example.attempts}
+    def graded(attempt: Attempt) -> Json:
+        """Each metric is cut apart, so that a long reason hides no other metric."""
+        metrics = {
+            name: {"score": round(grade.score, 3)} | ({"reason": cut(grade.reason)} if grade.reason else {})
+            for name, grade in attempt.metrics.items()
+        }
+        return {"metrics": metrics} if metrics else {}
+
+    def repeats(attempt: Attempt) -> bool:
+        return any(grade.reason == attempt.reason for grade in attempt.metrics.values())
+
+    distinct = {
+        (attempt.output, attempt.extracted, attempt.score, *(one.score for one in attempt.metrics.values())): attempt
+        for attempt in example.attempts
+    }
     shown = [*distinct.values()]
     attempts = [
         {
             name: cut(value)
-            for name, value in attempt.model_dump(exclude={"extracted"}).items()
-            if value not in ("", []) and (name, value) != ("status", "ok")
+            for name, value in attempt.model_dump(exclude={"extracted", "metrics"}).items()
+            if value not in ("", [])
+            and (name, value) != ("status", "ok")
+            and not (name == "reason" and repeats(attempt))
         }
+        | graded(attempt)
         for attempt in (shown if len(shown) < 3 else [shown[0], shown[-1]])
     ]
     fields = example.model_dump(exclude={"attempts", "score"}, exclude_defaults=True)

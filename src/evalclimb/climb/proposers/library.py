@@ -16,7 +16,7 @@ from evalclimb.core.text import as_text, plural
 
 _LOADED_AT_ONCE = 250
 _SHORTEST_POINTED_TO = 200
-_PREVIEW = 120
+_PREVIEW, _LABEL_CHARS = 120, 12
 
 
 class CaseFile(NamedTuple):
@@ -82,6 +82,7 @@ def _summary(one: CaseFile) -> str:
         "got": worst.counted != 1 and start(worst.extracted or one.output, _PREVIEW // 2),
         "score": f"{sum(trial.counted or 0 for trial in one.trials) / len(one.trials):.2g}",
     }
+    parts["metrics"] = ", ".join(f"{name} {value:.2g}" for name, value in worst.metrics.items())[: 2 * _PREVIEW]
     return " | ".join(f"{name}: {text}" for name, text in parts.items() if text)
 
 
@@ -98,10 +99,25 @@ def case_text(one: CaseFile, transcripts: Sequence[Transcript]) -> str:
         trial, steps = transcript.trial, [*_steps(transcript, one)]
         same = len(os.path.commonprefix([first, steps]))  # noqa: RUF071 - these are lists of steps, and no paths
         parts.append(f"## Attempt {number}: score {trial.counted or 0:.2g}, status {trial.status}")
-        parts += [trial.error or transcript.reason, f"(It starts with the same {plural(same, 'step')}.)" * bool(same)]
+        parts += [trial.error or own_reason(transcript), _metric_lines(transcript)]
+        parts.append(f"(It starts with the same {plural(same, 'step')}.)" * bool(same))
         parts += steps[same:]
         first = first or steps
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def own_reason(transcript: Transcript) -> str:
+    """The grader's reason, unless it only strings together those of the metrics, with their names and figures."""
+    quoted = sum(len(one) for one in transcript.reasons.values() if one in transcript.reason)
+    labels = sum(len(name) + _LABEL_CHARS for name in transcript.trial.metrics)
+    return "" if quoted and len(transcript.reason) <= quoted + labels else transcript.reason
+
+
+def _metric_lines(transcript: Transcript) -> str:
+    return "\n".join(
+        f"- Metric {name}: {value:.2g}. {transcript.reasons.get(name, '')}".rstrip()
+        for name, value in transcript.trial.metrics.items()
+    )
 
 
 def _steps(transcript: Transcript, one: CaseFile) -> Iterator[str]:

@@ -4,9 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
-from evalclimb.climb.proposers.briefing import failure_table, spread, tagged, user_blocks, within
+from evalclimb.climb.proposers.briefing import failure_table, metrics_note, spread, tagged, user_blocks, within
 from evalclimb.core.evidence import Evidence, Example, PastRound
 from evalclimb.core.records import Json
+from evalclimb.core.results import THE_SCORE
 from evalclimb.core.text import plural, shorten
 
 _FAILURE_CHARS, _PASS_CHARS, _FIELD_CHARS, _MOST_PASSES = 14_000, 3000, 1200, 10
@@ -30,6 +31,7 @@ def opening_brief(evidence: Evidence, can_look: bool) -> list[Json]:
     shared = [
         *files("editable_file", evidence.files, _EDITABLE_CHARS),
         tagged("settings", json.dumps(evidence.settings), editable=", ".join(evidence.editable_settings) or "none"),
+        *metrics_note(evidence),
         tagged("failure_counts", failure_table(evidence.failures) or "No train case fails."),
         *(_past_round(past, past in evidence.rounds[-_DIFFS:]) for past in evidence.rounds),
         _contents(evidence) if can_look else "You have no tools in this round. Reply with the JSON object.",
@@ -92,7 +94,12 @@ def _examples(evidence: Evidence) -> Iterator[str]:
 def _question(evidence: Evidence) -> Iterator[str]:
     if evidence.hint:
         yield tagged("hint", evidence.hint)
-    score = f"The app scores {evidence.train_score:.0%} on {plural(evidence.train_cases, 'train case')}."
+    cases = plural(evidence.train_cases, "train case")
+    named = {name: level for name, level in evidence.metrics.items() if name != THE_SCORE}
+    target = "".join(f" on `{name}`" for name, level in named.items() if level.role == "target")
+    score = f"The app scores {evidence.train_score:.0%}{target} {'over' if target else 'on'} {cases}."
+    if held := [f"`{name}`" for name, level in evidence.metrics.items() if level.role == "held"]:
+        score += f" It must hold its level on {' and '.join(held)}."
     bar = (
         "This round's change is kept if it saves something and quality holds; it need not mend any failure."
         if evidence.audit

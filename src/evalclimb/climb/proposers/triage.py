@@ -9,6 +9,7 @@ from evalclimb.climb.proposers.briefing import (
     MOST_EXAMPLE_CHARS,
     instructions,
     json_reply,
+    metrics_note,
     spread,
     tagged,
     user_blocks,
@@ -52,6 +53,7 @@ def triage_requests(api: ApiSettings, evidence: Evidence, grader_settings: objec
         *(tagged("app_file", text, path=name) for name, text in (evidence.context | evidence.files).items()),
         tagged("grader", evidence.grader),
         tagged("grader_settings", json.dumps(grader_settings, ensure_ascii=False)),
+        *metrics_note(evidence, for_triage=True),
         tagged("passes", "\n".join(within(spread(evidence.passes)[:15], _PASS_CHARS))),
     ]
     requests: list[Json] = []

@@ -9,6 +9,7 @@ import numpy as np
 
 from evalclimb.climb.split import SPLITS, clusters
 from evalclimb.core.records import Case, Split
+from evalclimb.core.results import MetricRole
 from evalclimb.core.settings.climb import Goal
 from evalclimb.stats.arrays import Bools, Floats, Ints
 from evalclimb.stats.sizes import joins, largest_cluster
@@ -32,6 +33,13 @@ class Rules:
     """Let the verdict go on while it may still prove a loss, even when it can no longer say merge."""
     rounds: int | None = None
     """The most patches to try, where the user has said."""
+    metric: str | None = None
+    """The target, which the trial source gives as each trial's score. None stands for the score itself."""
+    hold: tuple[str | None, ...] = ()
+    """The metrics that may not fall by more than the margin."""
+
+    def role(self, metric: str | None) -> MetricRole:
+        return "target" if metric == self.metric else "held" if metric in self.hold else "other"
 
 
 class Design:

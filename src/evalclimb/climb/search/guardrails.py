@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evalclimb.climb.search.design import Rules
 from evalclimb.climb.search.totals import CaseTotals
 from evalclimb.core.results import Check, Estimate
 from evalclimb.core.settings.climb import Goal
@@ -87,7 +88,7 @@ def lost_check(old: CaseTotals, new: CaseTotals, clusters: Ints) -> Check:
 def unscored_check(old: CaseTotals, new: CaseTotals) -> Check:
     """Trials that the provider or the grader failed on are left out, so too many of them could hide a loss."""
     run = (old.asked > 0) & (new.asked > 0)
-    missing = int((run & ((old.count == 0) | (new.count == 0))).sum())
+    missing = int((run & ((old.graded == 0) | (new.graded == 0))).sum())
     if not missing:
         return Check(name="unscored cases", status="pass", message="Every case has a score for both variants.")
     message = f"Provider or grader errors left {missing:,} of {plural(int(run.sum()), 'case')} without a comparison."
@@ -95,7 +96,24 @@ def unscored_check(old: CaseTotals, new: CaseTotals) -> Check:
     return Check(name="unscored cases", status=status, message=message)
 
 
-def worsened(old: CaseTotals, new: CaseTotals) -> Bools:
+def guarded(rules: Rules, old: CaseTotals, new: CaseTotals) -> list[tuple[CaseTotals, CaseTotals]]:
+    """What a must-pass case may not get worse on: the target, the score and each held metric."""
+    others = dict.fromkeys([*[None] * (rules.metric is not None), *rules.hold])
+    return [(old, new), *((old.on(name), new.on(name)) for name in others)]
+
+
+def fell(pairs: list[tuple[CaseTotals, CaseTotals]], cases: Ints) -> Bools:
+    """Which of the cases have a lower mean in any of these pairs of totals."""
+    return np.logical_or.reduce(
+        [np.zeros(len(cases), bool), *(new.mean[cases] < old.mean[cases] for old, new in pairs)]
+    )
+
+
+def worsened(rules: Rules, old: CaseTotals, new: CaseTotals) -> Bools:
+    return np.logical_or.reduce([_worsened(*pair) for pair in guarded(rules, old, new)])
+
+
+def _worsened(old: CaseTotals, new: CaseTotals) -> Bools:
     """The cases that got worse, beyond one stray trial in three or the rerun variance of a graded score."""
     drop = old.mean - new.mean
     before, after = (np.fmax.reduce(one, axis=1) == np.fmin.reduce(one, axis=1) for one in (old.grid(), new.grid()))

@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from evalclimb.climb.search.design import Design
-from evalclimb.climb.search.guardrails import RESOURCES, lost_check, must_pass_check, resource_checks, worsened
+from evalclimb.climb.search.guardrails import (
+    RESOURCES,
+    fell,
+    guarded,
+    lost_check,
+    must_pass_check,
+    resource_checks,
+    worsened,
+)
 from evalclimb.climb.search.totals import CaseTotals, Need, VariantTotals
 from evalclimb.core.results import Check
 from evalclimb.core.text import plural
@@ -118,8 +126,10 @@ class Pair:
         cases = self.design.searched[self.design.must_pass[self.design.searched]]
         if len(cases):
             self.run_both(cases)
-            self.run_both(cases[self._new.mean[cases] < self._incumbent.expected()[cases]], self.design.rules.repeats)
-            _enforce(must_pass_check(int(worsened(self._old, self._new)[cases].sum())), "A must-pass case failed.")
+            rules, lower = self.design.rules, self._new.mean[cases] < self._incumbent.expected()[cases]
+            self.run_both(cases[lower | fell(guarded(rules, self._old, self._new)[1:], cases)], rules.repeats)
+            broken = int(worsened(rules, self._old, self._new)[cases].sum())
+            _enforce(must_pass_check(broken), "A must-pass case failed.")
 
     def guardrails(self, baseline: CaseTotals) -> None:
         design = self.design

@@ -3,7 +3,7 @@
 Everything here follows from the seed and the trials' outcomes, so a killed run is resumed by replaying it.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from evalclimb.climb.search.design import Design, Rules
 from evalclimb.climb.search.forecast import Volatility
 from evalclimb.climb.search.guardrails import RESOURCES, known_mean
+from evalclimb.climb.search.holds import Holds, further_candidates
 from evalclimb.climb.search.opening import FEW_FAILURES, Opening, from_sealed, from_test
 from evalclimb.climb.search.pace import Pace, default_rounds
 from evalclimb.climb.search.pair import Pair, Reverted, ShrunkEstimate
@@ -48,6 +49,9 @@ class Judgement:
     fixed: tuple[int, ...]
     """The train cases that clearly got better."""
     broke: tuple[int, ...]
+    """Those that clearly got worse, on the target or on a held metric."""
+    held: dict[str | None, Estimate]
+    """Each held metric's change from the original baseline."""
 
 
 class Search:
@@ -61,6 +65,11 @@ class Search:
         self._cheapest = self._baseline.totals
         self._volatility = Volatility(len(cases), 1.0)
         self._first = np.full((len(cases), 1), np.nan)
+        self._once = self._baseline.totals
+        """The baseline's first trial of each case."""
+        self.holds = Holds(self._totals, baseline, ())
+        self.most_held = len(rules.hold)
+        """The most metrics that this climb, or one that it continues, has held."""
         self._pass_mark = 1.0
         self._gates: list[GateResult] = []
         """What became of each patch that ran on a test case."""
@@ -88,7 +97,7 @@ class Search:
     @property
     def candidates(self) -> float:
         """How many variants the test cases could have chosen in place of the best one."""
-        return candidates(self.gates)
+        return candidates(self.gates) * further_candidates(self.gates, self.most_held)
 
     @property
     def rerun(self) -> float | None:
@@ -100,15 +109,17 @@ class Search:
         """The most trials that `verdict` can order."""
         return 2 * self.design.rules.repeats * len(self.design.judged)
 
-    def start(self) -> Level:
-        """Run the baseline once on train and test, and a sample of them twice."""
+    def start(self, vet: Callable[[], None] = lambda: None) -> Level:
+        """Run the baseline once on train and test, call `vet`, and run a sample of them twice."""
         design, (baseline, totals) = self.design, (self._baseline.variant, self._baseline.totals)
         self._totals.fill([baseline], design.searched)
+        vet()
+        self._once = totals.copy()
         first, shuffled = totals.mean, self._rng.permutation(design.searched)
         low, sample = first[shuffled] < 0.5, max(RERUN_SAMPLE, len(design.searched) // 8)
         again = np.concatenate([shuffled[low][:sample], shuffled[~low][:sample]])
         self._totals.fill([baseline], again, min(design.rules.repeats, 2))
-        self._first = totals.grid()
+        self._first, self.holds = totals.grid(), Holds(self._totals, baseline, design.rules.hold)
         within, mean = self.rerun or 0.0, known_mean(first) or 0.0
         between = (known_mean((first - mean) ** 2) or 0.0) - within
         shrinkage = within / max(between, within / 2, 1e-9)  # The variance ratio, by the method of moments.
@@ -120,9 +131,9 @@ class Search:
         self._little_headroom = design.rules.goal == "quality" and 0 < headroom < self.noise().detectable_gain / 2
         return self.level()
 
-    def go_on_from(self, variant: str, gates: Sequence[GateResult]) -> None:
+    def go_on_from(self, variant: str, gates: Sequence[GateResult], most_held: int = 0) -> None:
         """Make an earlier climb's result the incumbent. `gates` is what the test cases said in that climb."""
-        self._earlier_gates = list(gates)
+        self._earlier_gates, self.most_held = list(gates), max(self.most_held, most_held)
         if variant == self.best:
             return
         pair = Pair(self.design, self._totals, self._baseline, variant)
@@ -134,7 +145,9 @@ class Search:
         """What the verdict can prove. Once a patch is kept, it goes by how many cases this climb has broken."""
         design, broken = self.design, None
         level = attempt.level(candidates(["kept"]) if design.joined else None)
-        plan = VerdictPlan(len(design.judged), design.largest, level)
+        graded = np.count_nonzero(self._once.graded)
+        applies = np.count_nonzero(self._once.count) / graded if graded else 1  # A metric may be of some cases only.
+        plan = VerdictPlan(round(applies * len(design.judged)), design.largest, level)
         # The proposer is told this figure, so it must not rest on test cases that will give the verdict.
         if self.best != self._baseline.variant and not design.joined:
             both = (self._baseline.totals.count > 0) & (self._incumbent.totals.count > 0)
@@ -147,6 +160,12 @@ class Search:
         scores = np.full(self.design.size, np.nan)
         scores[self.design.train] = self._incumbent.totals.mean[self.design.train]
         return scores
+
+    def train_means(self, variant: str) -> dict[str | None, float]:
+        """A variant's mean on each metric that train cases have, and under None its score."""
+        totals = self._totals[variant]
+        means = {name: known_mean(totals.on(name).mean[self.design.train]) for name in [None, *totals.metrics]}
+        return {name: mean for name, mean in means.items() if mean is not None}
 
     def attempt(self, variant: str) -> Judgement:
         """Race one variant against the incumbent."""
@@ -188,7 +207,9 @@ class Search:
         if starting and goal != "quality":
             pair.run_both(self.design.train)
             if pair.saves():
+                self.holds.watch(pair, self.best)
                 pair.hold(baseline)
+                self.holds.require(pair, self.best, self.design.searched)
                 pair.guardrails(baseline.totals)
                 self._cheapest = pair.challenger().totals
                 return f"A real saving in {goal}, and quality holds against the original baseline."
@@ -198,8 +219,12 @@ class Search:
         except Reverted as revert:
             lead = "" if goal == "quality" else f"No real saving in {goal}, so it had to raise quality. "
             raise type(revert)(f"{lead}{revert}") from None
+        self.holds.watch(pair, self.best)
+        if self.design.joined and pair.run[self.design.train].all() and not pair.run[self.design.test].any():
+            self.holds.require(pair, self.best, self.design.train)  # The verdict pays for a run on the test cases.
         if race.needs is not None or not may_win:
             return None
+        self.holds.require(pair, self.best, self.design.searched)
         pair.guardrails(baseline.totals)
         self._decisive |= race.decisive()
         if pair.sum(self.design.train).slack > 0:
@@ -225,6 +250,7 @@ class Search:
     def _judgement(self, race: Race, kept: bool, reason: str) -> Judgement:
         design, pair, challenger = self.design, race.pair, race.pair.challenger()
         changed = pair.disagreements(design.train)
+        broke = [*changed[pair.change[changed] < 0].tolist(), *self.holds.fell(self.best, pair.variant, design.train)]
         return Judgement(
             variant=pair.variant,
             kept=kept,
@@ -234,7 +260,8 @@ class Search:
             level=self.level(challenger) if pair.run[design.searched].all() else None,
             trials=int(challenger.totals.asked.sum()),
             fixed=tuple(changed[pair.change[changed] > 0].tolist()),
-            broke=tuple(changed[pair.change[changed] < 0].tolist()),
+            broke=tuple(dict.fromkeys(broke)),
+            held=self.holds.gains(pair.variant, design.clusters),
         )
 
     def opening(self, used: Bools | None = None) -> Opening | None:
@@ -250,8 +277,10 @@ class Search:
         return from_test(design) if failures < FEW_FAILURES and not self.pace.patches else None
 
     def open(self, opening: Opening) -> None:
-        """Move the cases, and run the incumbent on those that it has not met."""
-        self._totals.fill([self.best], np.array(opening.cases, np.intp))
+        """Move the cases, and run the incumbent on those that it has not met. Holds need the baseline there too."""
+        self._totals.fill(
+            [self.best, *[self._baseline.variant] * bool(self.design.rules.hold)], np.array(opening.cases, np.intp)
+        )
         self.move(opening)
         self.pace.renew()
 
@@ -299,14 +328,17 @@ class Search:
     def verdict(self, attempt: Try = FIRST_TRY) -> Verdict:
         baseline = self._baseline.variant
         if self.best == baseline:
-            return unchanged(self.design, self._first[:, 0])
-        return decide(self.design, self._source, baseline, self.best, attempt, self.gates, self._decisive, self.rerun)
+            return unchanged(self.design, self._once)
+        attempt = attempt._replace(inherited=attempt.inherited * further_candidates(self.gates, self.most_held))
+        searched = self.gates, self._decisive, self.rerun, self.holds.reruns
+        return decide(self.design, self._source, baseline, self.best, attempt, *searched)
 
     def _failing(self) -> Bools:
         """The cases with room to gain: well short of what one passed trial implies, or else simply imperfect."""
         expected, failing = self._incumbent.expected(), np.zeros(self.design.size, bool)
+        applies = (self._incumbent.totals.count > 0) | (self._incumbent.totals.graded == 0)
         for split in self.design.train, self.design.test:
-            failing[split] = expected[split] < self._pass_mark
+            failing[split] = (expected[split] < self._pass_mark) & applies[split]
             if not failing[split].any():
                 failing[split] = self._incumbent.totals.mean[split] < 1
         return failing

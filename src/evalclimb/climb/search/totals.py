@@ -15,33 +15,59 @@ class CaseTotals:
 
     def __init__(self, cases: int) -> None:
         self.asked: Ints = np.zeros(cases, np.intp)
-        self._sums: Floats = np.zeros((5, cases))
+        self._sums: Floats = np.zeros((6, cases))
         self.count: Floats = self._sums[0]
         self.total: Floats = self._sums[1]
+        self.graded: Floats = self._sums[2]
+        """Like `count`, with the trials whose grade merely lacks this metric."""
         self._average()
         self.any_lost = False
-        self._trials: list[tuple[Order, Floats]] = []
+        self._trials: list[tuple[Order, Outcomes]] = []
+        self._by_metric: dict[str | None, CaseTotals] = {}
 
     def add(self, order: Order, outcomes: Outcomes) -> None:
         self.asked += np.bincount(order.cases, minlength=len(self.asked))
         self.any_lost |= bool(outcomes.lost.any())
-        self._trials.append((order, outcomes.score))
-        rows = np.array([np.ones(len(order.cases)), outcomes.score, outcomes.lost, outcomes.cost, outcomes.seconds])
-        seen = ~np.isnan(outcomes.score)
+        self._trials.append((order, outcomes))
+        scored, seen = ~np.isnan(outcomes.score), ~np.isnan(outcomes.metrics.get(None, outcomes.score))
+        score = np.where(scored, outcomes.score, 0.0)
+        rows = np.array([scored, score, seen, outcomes.lost, outcomes.cost, outcomes.seconds])
         np.add.at(self._sums.T, order.cases[seen], rows.T[seen])
         self._average()
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the metrics that the trials have."""
+        return list(dict.fromkeys(name for _, one in self._trials for name in one.metrics if name is not None))
+
+    def on(self, metric: str | None) -> "CaseTotals":
+        """The totals so far with this metric as the score. None stands for the score itself, whatever the target."""
+        if metric not in self._by_metric:
+            self._by_metric[metric] = CaseTotals(len(self.asked))
+        totals = self._by_metric[metric]
+        for order, outcomes in self._trials[len(totals._trials) :]:
+            totals.add(order, outcomes.on(metric))
+        return totals
+
+    def copy(self) -> "CaseTotals":
+        """The totals so far, which later trials will not change."""
+        totals = CaseTotals(len(self.asked))
+        for order, outcomes in self._trials:
+            totals.add(order, outcomes)
+        return totals
 
     def grid(self) -> Floats:
         """The scores as cases by repeats, with NaN where there is none."""
         scores = np.full((len(self.asked), max(int(self.asked.max()), 1)), np.nan)
-        for order, score in self._trials:
-            scores[order.cases, order.repeats] = score
+        for order, outcomes in self._trials:
+            scores[order.cases, order.repeats] = outcomes.score
         return scores
 
     def _average(self) -> None:
         """Work out each case's means per trial, which are NaN where no trial has a score."""
-        means: list[Floats] = list(self._sums[1:] / np.where(self.count > 0, self.count, np.nan))
-        self.mean, self.lost, self.cost, self.seconds = means
+        self.mean: Floats = self.total / np.where(self.count > 0, self.count, np.nan)
+        means: list[Floats] = list(self._sums[3:] / np.where(self.graded > 0, self.graded, np.nan))
+        self.lost, self.cost, self.seconds = means
 
 
 class Need(NamedTuple):

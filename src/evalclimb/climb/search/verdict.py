@@ -2,24 +2,33 @@
 
 It is a one-sided test on the paired differences, summed by cluster, with Gaffke's bound: of superiority under a quality
 goal, and otherwise of non-inferiority together with a saving (an intersection-union test, so each has the whole level).
+Each held metric adds a test of non-inferiority, likewise: a variant that breaks any hold must get past that one's test.
 `stats/tries.py` spends the significance level over tries and candidates, and `stats/looks.py` over looks.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from evalclimb.climb.search import guardrails, wording
 from evalclimb.climb.search.design import Design
+from evalclimb.climb.search.gains import (
+    bounded_gain,
+    by_cluster,
+    chance_above,
+    hold_status,
+    metric_changes,
+    uniform_bound,
+)
 from evalclimb.climb.search.guardrails import RESOURCES
 from evalclimb.climb.search.totals import CaseTotals, VariantTotals
 from evalclimb.climb.search.trial_source import TrialSource
-from evalclimb.core.results import Check, Estimate, Verdict
+from evalclimb.core.results import Check, Estimate, MetricChange, Verdict
 from evalclimb.core.text import plural
 from evalclimb.stats.arrays import Bools, Floats
-from evalclimb.stats.bounds import lower_bound, p_value
+from evalclimb.stats.bounds import p_value
 from evalclimb.stats.intervals import estimate, paired
-from evalclimb.stats.looks import FUTILE, Look, chance_to_pass, plan_looks
+from evalclimb.stats.looks import FUTILE, Look, plan_looks
 from evalclimb.stats.tries import ALPHA, FIRST_TRY, GateResult, Try, candidates
 
 
@@ -32,52 +41,71 @@ def decide(
     gate_results: Sequence[GateResult] = (),
     decisive: Bools | None = None,
     rerun: float | None = None,
+    held_reruns: Mapping[str | None, float | None] | None = None,
 ) -> Verdict:
     """Run both variants on more and more of the cases, until it is known whether to merge.
 
     `gate_results` is what the test cases said of each patch in the search, and `decisive` marks those without which
-    one would have been reverted. `rerun` is the variance between reruns of one case, where that has been measured.
+    one would have been reverted. `rerun` is the variance between reruns of one case, where that has been measured, and
+    `held_reruns` the same for each held metric.
     """
     rules, totals = planned.rules, VariantTotals(source, planned.size, fresh=True)
     old, new = totals[baseline], totals[final]
     null = 0.0 if rules.goal == "quality" and not rules.no_worse else -rules.margin
     try_level = attempt.level(candidates(gate_results) if planned.joined else None)
-    looks = plan_looks(planned.judged_clusters, 1 if rerun == 0 else rules.repeats)
+    reruns = {name: (held_reruns or {}).get(name) for name in rules.hold}
+    looks = plan_looks(planned.judged_clusters, 1 if {rerun, *reruns.values()} == {0} else rules.repeats)
     waiting = iter(looks)
     while True:
         look = next(waiting)
         design, level = planned.up_to(look.clusters), look.share * try_level
         totals.fill([baseline, final], design.judged, look.repeats)
-        gain = _gain(design, old, new, level, look.share * ALPHA)
+        levels = level, look.share * ALPHA
+        gain = bounded_gain(design, old, new, *levels)
         saves = rules.goal == "quality" or _saves(design, old, new, level)
-        if look is looks[-1] or gain.high < null or (gain.low > null and saves):
+        held = {name: bounded_gain(design, old.on(name), new.on(name), *levels) for name in rules.hold}
+        statuses = {hold_status(one, rules.margin) for one in held.values()}
+        passed = gain.low > null and saves
+        if look is looks[-1] or gain.high < null or "broken" in statuses or (passed and statuses <= {"held"}):
             break
-        if _is_futile(design, old, new, null, looks[-1], try_level, rerun):
+        # The target's question is settled first, so that a hold which is out of reach does not leave it open too.
+        if passed:
+            unproved = {name: reruns[name] for name, one in held.items() if one.low <= -rules.margin}
+            chance = _chance_to_hold(design, old, new, looks[-1], try_level, unproved)
+        else:
+            chance = _chance_to_gain(design, old, new, null, looks[-1], try_level, rerun)
+        if chance + _chance_to_break(design, old, new, looks[-1], held) < FUTILE:
             break
     bias = _selection_bias(gain, new.mean - old.mean, decisive if design.joined else None)
     gain = gain.model_copy(update={"mean": gain.mean - bias})
     before, after = estimate(old.mean, design.clusters), estimate(new.mean, design.clusters)
     after = after.model_copy(update={"mean": after.mean - bias, "low": max(after.low - bias, 0.0)})
+    changes = metric_changes(design, old, new, levels, held | {rules.metric: gain})
+    if rules.metric is not None:
+        changes[rules.metric] = MetricChange(role="target", baseline=before, final=after, gain=gain)
+    holds = [wording.hold_check(name, changes[name], rules.margin) for name in rules.hold]
     checks = [
+        *holds,
         *guardrails.resource_checks(rules.goal, old, new, design.clusters),
         guardrails.lost_check(old, new, design.clusters),
         guardrails.unscored_check(old, new),
         *_must_pass(design, totals, baseline, final),
         *_too_few(planned, looks[-1].share * try_level, null),
     ]
-    merge, summary = wording.advice(design, gain, attempt, old, new, saves, checks)
+    merge, summary = wording.with_holds(design, *wording.advice(design, gain, attempt, old, new, saves, checks), holds)
     if rules.goal != "quality":
         checks.insert(0, _quality_check(gain, rules.margin))
     method = [
         wording.cases_used(design, len(planned.judged), look.repeats, attempt.level() / try_level, bias),
         wording.test_used(design, level, try_level, len(looks), old, new),
+        wording.holds_used(design),
         wording.tries_used(attempt),
-        wording.limits(design, -_uniform_bound(design, 0.0, level)),
+        wording.limits(design, -uniform_bound(design, 0.0, level)),
     ]
-    return Verdict(
+    verdict = Verdict(
         merge=merge,
         summary=summary,
-        method=" ".join(method),
+        method=" ".join(filter(None, method)),
         gain=gain,
         baseline=before,
         final=after,
@@ -87,12 +115,23 @@ def decide(
         attempt=attempt.number,
         level=attempt.level(),
     )
+    return with_metrics(verdict, design, changes)
 
 
-def unchanged(design: Design, first_scores: Floats) -> Verdict:
-    """The verdict when no patch was kept, which needs no trial."""
+def with_metrics(verdict: Verdict, design: Design, changes: Mapping[str | None, MetricChange]) -> Verdict:
+    """The verdict with what `metric_changes` gave."""
+    rules, metrics = design.rules, {name: change for name, change in changes.items() if name is not None}
+    margin = rules.margin if rules.hold else None
+    return verdict.model_copy(
+        update={"metric": rules.metric, "score": changes.get(None), "metrics": metrics, "margin": margin}
+    )
+
+
+def unchanged(design: Design, first: CaseTotals) -> Verdict:
+    """The verdict when no patch was kept, which needs no trial. `first` has the baseline's first trial of each case."""
+    first_scores = first.mean
     score = estimate(first_scores, design.clusters)
-    return Verdict(
+    verdict = Verdict(
         merge=False,
         summary="Do not merge: no patch was kept, so the app is unchanged.",
         method=f"No fresh trial was needed and no sealed case ran. The score is the baseline's first trial of "
@@ -101,44 +140,43 @@ def unchanged(design: Design, first_scores: Floats) -> Verdict:
         baseline=score,
         final=score,
     )
+    return with_metrics(verdict, design, metric_changes(design, first, first))
 
 
-def _by_cluster(design: Design, values: Floats) -> tuple[Floats, Floats]:
-    """The sum and the number of the known values in each cluster of the verdict's cases."""
-    cases = design.judged[~np.isnan(values[design.judged])]
-    sizes = design.by_cluster(np.ones(design.size), cases)
-    return design.by_cluster(values, cases)[sizes > 0], sizes[sizes > 0]
-
-
-def _gain(design: Design, old: CaseTotals, new: CaseTotals, low_level: float, high_level: float) -> Estimate:
-    """The mean gain and its interval. Only the lower end can say merge, so only it pays for tries and selection."""
-
-    def least(before: CaseTotals, after: CaseTotals, level: float) -> float:
-        # A grader may fail on just the bad answers, so a missing score is imputed at its worst (Manski's bounds).
-        asked = np.where(before.count + after.count > 0, before.asked, np.nan)
-        change = (after.total - before.total - (before.asked - before.count)) / asked
-        return lower_bound(*_by_cluster(design, change), design.largest, level)
-
-    change = new.mean - old.mean
-    change = change[~np.isnan(change)]
-    mean = float(change.mean()) if len(change) else 0.0
-    low, high = least(old, new, low_level), -least(new, old, high_level)
-    return Estimate(mean=mean, low=min(low, mean), high=max(high, mean), cases=len(change))
-
-
-def _is_futile(
+def _chance_to_gain(
     design: Design, old: CaseTotals, new: CaseTotals, null: float, last: Look, level: float, rerun: float | None
-) -> bool:
-    """Whether the remaining trials have next to no chance of proving what was asked."""
-    sums, sizes = _by_cluster(design, new.mean - old.mean)
-    from_reruns = rerun and 2 * rerun * float(sizes.sum()) / max(len(sizes), 1)
-    chance = chance_to_pass(sums - null * sizes, design.largest, last, level, from_reruns)
+) -> float:
+    """The chance that the remaining trials will prove what was asked of the target."""
+    chance = chance_above(design, new.mean - old.mean, null, last, level, rerun)
     if design.rules.goal != "quality":
         times = RESOURCES[design.rules.goal].ratio(old, new, design.clusters)
         chance *= not (times and times.low > 1)
     if design.rules.settle_loss:
-        chance += chance_to_pass(-sums, design.largest, last, ALPHA, from_reruns)
-    return chance < FUTILE
+        chance += chance_above(design, old.mean - new.mean, 0.0, last, ALPHA, rerun)
+    return chance
+
+
+def _chance_to_hold(
+    design: Design,
+    old: CaseTotals,
+    new: CaseTotals,
+    last: Look,
+    level: float,
+    reruns: Mapping[str | None, float | None],
+) -> float:
+    """The most that the chance can be that the remaining trials will prove all of these holds."""
+    return min(
+        chance_above(design, new.on(name).mean - old.on(name).mean, -design.rules.margin, last, level, rerun)
+        for name, rerun in reruns.items()
+    )
+
+
+def _chance_to_break(
+    design: Design, old: CaseTotals, new: CaseTotals, last: Look, held: Mapping[str | None, Estimate]
+) -> float:
+    """The chance that a hold which looks broken will prove to be, if losses are to be settled."""
+    fallen = [name for name, gain in held.items() if design.rules.settle_loss and gain.mean < -design.rules.margin]
+    return sum(chance_above(design, old.on(name).mean - new.on(name).mean, 0.0, last, ALPHA, None) for name in fallen)
 
 
 def _saves(design: Design, old: CaseTotals, new: CaseTotals, level: float) -> bool:
@@ -148,7 +186,7 @@ def _saves(design: Design, old: CaseTotals, new: CaseTotals, level: float) -> bo
         return False
     before, after = resource.of(old), resource.of(new)
     dearest = float(np.nanmax([before, after]))
-    return p_value(_by_cluster(design, before - after)[0], -dearest * design.largest) <= level
+    return p_value(by_cluster(design, before - after)[0], -dearest * design.largest) <= level
 
 
 def _selection_bias(gain: Estimate, change: Floats, decisive: Bools | None) -> float:
@@ -167,21 +205,17 @@ def _must_pass(design: Design, totals: VariantTotals, baseline: str, final: str)
     cases = np.setdiff1d(np.flatnonzero(design.must_pass), design.train)
     old, new = totals[baseline], totals[final]
     totals.fill([baseline, final], cases)
-    totals.fill([baseline, final], cases[new.mean[cases] < old.mean[cases]], design.rules.repeats)
-    return [guardrails.must_pass_check(int((design.must_pass & guardrails.worsened(old, new)).sum()))]
-
-
-def _uniform_bound(design: Design, change: float, level: float) -> float:
-    """The interval's lower end if every case changed by exactly this much."""
-    return lower_bound(*_by_cluster(design, np.full(design.size, change)), design.largest, level)
+    lower = guardrails.fell(guardrails.guarded(design.rules, old, new), cases)
+    totals.fill([baseline, final], cases[lower], design.rules.repeats)
+    return [guardrails.must_pass_check(int((design.must_pass & guardrails.worsened(design.rules, old, new)).sum()))]
 
 
 def _too_few(design: Design, level: float, null: float) -> list[Check]:
     """A warning when not even a perfect result could be proved, and a failure when no try ever could."""
-    if _uniform_bound(design, 1.0, level) > null:
+    if uniform_bound(design, 1.0, level) > null:
         return []
     count = plural(design.judged_clusters, "independent held-out case")
-    status = "warn" if _uniform_bound(design, 1.0, ALPHA) > null else "fail"
+    status = "warn" if uniform_bound(design, 1.0, ALPHA) > null else "fail"
     return [Check(name="size", status=status, message=f"With {count}, any change could be luck. Add cases.")]
 
 

@@ -5,38 +5,82 @@ import numpy as np
 from evalclimb.climb.search.design import Design
 from evalclimb.climb.search.guardrails import RESOURCES
 from evalclimb.climb.search.totals import CaseTotals
-from evalclimb.core.results import Check, Estimate
+from evalclimb.core.results import Check, Estimate, MetricChange
 from evalclimb.core.text import plural
 from evalclimb.stats.tries import ALPHA, Try
+
+
+def named(metric: str | None) -> str:
+    return "the score" if metric is None else f"`{metric}`"
+
+
+def hold_check(metric: str | None, change: MetricChange, margin: float) -> Check:
+    gain, name, limit = change.gain, f"hold {'score' if metric is None else metric}", f"{100 * margin:g} points"
+    moved = f"{100 * gain.mean:+.1f} points ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+    lead = f"The hold on {named(metric)} is"
+    if change.hold == "held":
+        message = f"{lead} proved: its change of {moved} rules out a loss of more than {limit}."
+        return Check(name=name, status="pass", message=message)
+    if change.hold == "broken":
+        return Check(
+            name=name, status="fail", message=f"{lead} broken: it moved by {moved}, and the margin is {limit}."
+        )
+    if gain.mean < -margin:
+        message = f"{lead} unproved: its change of {moved} is beyond the margin of {limit}, though that may be chance."
+    else:
+        message = (
+            f"{lead} unproved, not broken: on {plural(gain.cases, 'case')}, its change of {moved} does not rule out a "
+            f"loss of more than {limit}. More cases or a wider `margin` could settle it."
+        )
+    return Check(name=name, status="warn", message=message)
+
+
+def with_holds(design: Design, merge: bool, summary: str, holds: list[Check]) -> tuple[bool, str]:
+    """The advice once the holds are counted in. A broken one is among the failed checks that `advice` has seen."""
+    if not (merge and holds):
+        return merge, summary
+    if unproved := next((check.message for check in holds if check.status != "pass"), None):
+        return False, f"Do not merge: {summary.removeprefix('Merge: ').removesuffix('.')}, but t{unproved[1:]}"
+    names = " and ".join(map(named, design.rules.hold))
+    return True, f"{summary.removesuffix('.')}, and {names} held within {100 * design.rules.margin:g} points."
+
+
+def holds_used(design: Design) -> str:
+    return (
+        "Each held metric got the same test, against a loss of more than the margin. A merge needs all of the tests to "
+        "pass at one look, so each has the whole level (an intersection-union test)."
+    ) * bool(design.rules.hold)
 
 
 def advice(
     design: Design, gain: Estimate, attempt: Try, old: CaseTotals, new: CaseTotals, saves: bool, checks: list[Check]
 ) -> tuple[bool, str]:
-    goal, margin = design.rules.goal, design.rules.margin
+    goal, margin, score = design.rules.goal, design.rules.margin, named(design.rules.metric)
+    its_change = "the score's change" if design.rules.metric is None else f"the change in {score}"
     again = f"try {attempt.number}, " if attempt.number > 1 else ""
     change = (
         f"{100 * gain.mean:+.1f} points on {plural(gain.cases, 'held-out case')} "
         f"({again}{100 * (1 - ALPHA - attempt.level()):.4g}% interval {100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
     )
     if failed := next((check for check in checks if check.status == "fail"), None):
-        return False, f"Do not merge: the score moved by {change}, but {failed.message[0].lower()}{failed.message[1:]}"
+        return False, f"Do not merge: {score} moved by {change}, but {failed.message[0].lower()}{failed.message[1:]}"
     if design.rules.no_worse:
         limit = f"a loss of more than {100 * margin:g} points"
         if gain.low > -margin:
-            return True, f"Merge: the score's change of {change} rules out {limit}."
-        return False, f"Do not merge: the score's change of {change} does not rule out {limit}."
+            return True, f"Merge: {its_change} of {change} rules out {limit}."
+        return False, f"Do not merge: {its_change} of {change} does not rule out {limit}."
     if goal == "quality":
         if gain.low > 0:
-            return True, f"Merge: the score rose by {change.removeprefix('+')}."
-        return False, f"Do not merge: the change of {change} is {'a loss' if gain.high < 0 else 'within noise'}."
+            return True, f"Merge: {score} rose by {change.removeprefix('+')}."
+        subject = "the change" if design.rules.metric is None else its_change
+        return False, f"Do not merge: {subject} of {change} is {'a loss' if gain.high < 0 else 'within noise'}."
     times = RESOURCES[goal].ratio(old, new, design.clusters)
     if times is None or not saves:
-        return False, f"Do not merge: there is no real saving in {goal} to be proved, and the score moved by {change}."
+        return False, f"Do not merge: there is no real saving in {goal} to be proved, and {score} moved by {change}."
     saving, limit = f"{goal} fell by {1 - times.mean:.0%}", f"a loss of more than {100 * margin:g} points"
     if gain.low > -margin:
-        return True, f"Merge: {saving}, and the score's change of {change} rules out {limit}."
-    return False, f"Do not merge: {saving}, but the score's change of {change} does not rule out {limit}."
+        return True, f"Merge: {saving}, and {its_change} of {change} rules out {limit}."
+    return False, f"Do not merge: {saving}, but {its_change} of {change} does not rule out {limit}."
 
 
 def _percent(level: float) -> str:
@@ -72,7 +116,7 @@ def test_used(design: Design, level: float, try_level: float, looks: int, old: C
     text += ". It holds for any distribution of scores."
     if old.any_lost or new.any_lost:
         text += " A trial that the app did not finish counts as 0."
-    if missing := int((old.asked - old.count + new.asked - new.count).sum()):
+    if missing := int((old.asked - old.graded + new.asked - new.graded).sum()):
         text += f" Each end assumes the worst of the {plural(missing, 'trial')} with no score."
     return text
 

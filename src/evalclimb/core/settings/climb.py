@@ -1,12 +1,12 @@
 """The `hillclimb` section."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from evalclimb.core.default_models import PROPOSER
 from evalclimb.core.settings.app import ApiSettings, Effort
-from evalclimb.core.settings.base import CommandLine, RoleSection, Section, Share
+from evalclimb.core.settings.base import CommandLine, OneOrMany, RoleSection, Section, Share
 from evalclimb.core.settings.claude_code import AgentSettings
 
 Goal = Literal["quality", "cost", "latency"]
@@ -47,6 +47,10 @@ class ProposerSettings(RoleSection):
 
 class ClimbSettings(Section):
     goal: Goal = "quality"
+    metric: str | None = Field(default=None, exclude_if=lambda name: name is None)
+    """The metric that stands for quality. By default, the score."""
+    hold: Annotated[list[str], OneOrMany] = Field(default=[], exclude_if=lambda names: not names)
+    """The metrics that may not fall by more than `margin`."""
     editable: list[str] | None = None
     """Files, folders, globs and the names of API settings. By default, the app's system prompt."""
     models: list[str] = []
