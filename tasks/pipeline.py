@@ -14,6 +14,7 @@ from evalclimb.core.records import Json
 from evalclimb.core.results import BaselineResult, ClimbResult, Round, RunResult
 from evalclimb.graders.validation.checks import ValidationResult
 from evalclimb.graders.validation.labels import LABELS_FILE
+from evalclimb.preflight import require_climbable, why_no_climb
 
 from ..storage.runs import find_run
 from ..storage.trials import Pool, total_cost
@@ -84,6 +85,8 @@ Stage = Step[..., StageRun]
 def check_reuse(run_id: str) -> None:
     """Make sure that the app and its judge still answer as they did, before any cached stage is trusted."""
     run = run_by_id(run_id)
+    if not why_no_climb(run.eval):  # A proposer that cannot be called must not be found out after the baseline.
+        run.executor.prepare(*require_climbable(run.eval, run.subject.baseline))
     check_stored(run.executor, Pool(run.subject.baseline.id))
 
 

@@ -8,12 +8,13 @@ import yaml
 
 from evalclimb.core.eval import Eval
 from evalclimb.core.files import CORRECTIONS, LABELS_FILE, write_whole
-from evalclimb.core.records import Case, Json
+from evalclimb.core.records import Case, Json, Usage
 from evalclimb.core.settings.cases import Source
 from evalclimb.datasets.cases import cases_of
 from evalclimb.datasets.readers.base import Row
 from evalclimb.graders.validation.suggest import beside_assertions
 from evalclimb.loading import eval_of
+from evalclimb.providers.prices import Prices
 from evalclimb.settings_file import parse_settings
 
 from .app_choice import needed_root
@@ -39,8 +40,14 @@ def _settings_text(interview: Interview, grader: Json, cases: str, outputs: str)
         sample = progress.sample.model_dump(mode="json", exclude_defaults=True)
         sample["sources"] = [one["path"] if len(one) == 1 else one for one in sample["sources"]]
         data["cases"] = {"path": cases, "sample": sample}
-    data |= {"repeats": 1 if "recorded" in app else 3, "budget_usd": interview.budget}
-    data |= {"hillclimb": {"editable": progress.editable}} if progress.editable else {}
+    data |= {"repeats": 1 if "recorded" in app else 3}
+    # A limit that is written out refuses a model with no price, while the same limit as a default lets it run.
+    models = filter(None, (*interview.named_models(), progress.proposer))
+    if interview.stated("budget") or all(Prices({}).cost(model, Usage()) is not None for model in models):
+        data["budget_usd"] = interview.budget
+    if progress.editable:
+        proposer = {"proposer": {"model": progress.proposer}} if progress.proposer else {}
+        data["hillclimb"] = {"editable": progress.editable, **proposer}
     return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=1000)
 
 

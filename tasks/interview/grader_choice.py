@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import yaml
 
-from evalclimb.core.default_models import is_elsewhere, judge_for, plain_name
+from evalclimb.core.default_models import PROPOSER, beside, is_elsewhere, judge_for, plain_name
 from evalclimb.core.errors import BadInput, CallFailed, GraderFailed, Unfinished
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Answer, Case, Json, Trial
@@ -84,7 +84,7 @@ def choose_grader(interview: Interview) -> None:
         settle_answers(interview)
         choose_grader(interview)
         return
-    progress.grader = grader
+    progress.grader, progress.proposer = grader, _proposer(interview, grader, tried)
     progress.chosen = fingerprint(inputs)
     interview.save()
 
@@ -93,6 +93,20 @@ def _tested_model(interview: Interview, tried: Sequence[Graded]) -> str:
     first = tried[0].transcript
     called = next((model for call in first.calls if is_elsewhere(model := call.request.get("model", ""))), None)
     return interview.run.subject.baseline.api.model or called or first.trial.served_model or ""
+
+
+def _proposer(interview: Interview, grader: Json, tried: Sequence[Graded]) -> str:
+    """Without a Claude key, a model where the app's own code was seen to call one, unless the eval names a service."""
+    in_eval = (interview.run.subject.baseline.api.model, grader.get("model"))
+    if not interview.progress.editable or any(is_elsewhere(one or "") for one in in_eval) or interview.has_key():
+        return ""
+    named = list(filter(is_elsewhere, (*interview.named_models(), _tested_model(interview, tried))))
+    if not named:
+        interview.console.say("There is no Claude key. For a climb, set `hillclimb.proposer.model`, as in `openai:ID`.")
+        return ""
+    model = (beside([PROPOSER], named) or named)[0]
+    interview.console.say(f"There is no Claude key, so the proposer is {model}. `hillclimb.proposer.model` changes it.")
+    return model
 
 
 def _propose(interview: Interview, tried: Sequence[Graded]) -> Suggestion:

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar
 from evalclimb.apps.discovery.project import Project
 from evalclimb.apps.isolation.environment import git_root
 from evalclimb.core.building import Answers
-from evalclimb.core.errors import BadInput
+from evalclimb.core.errors import BadInput, Problem
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.datasets.progress import InterviewProgress
@@ -24,6 +24,9 @@ from .retention import keep_out_of_git
 T = TypeVar("T")
 LOGGED = "logged"
 """The app that runs nothing: the answers in the logs are graded."""
+_NO_FILE_YET = (
+    "Until the eval is written, --budget sets the limit. For a model with no price, give --restart without --budget."
+)
 _UNASKED = ("budget", "size", "model", "input_column", "expected_column", "claim")
 """Flags that no question may bring up, so they are saved at once: a sitting can end before it comes to them."""
 
@@ -74,10 +77,15 @@ class Interview:
             self.stated(name)
         self.save()
         record = Run("build-eval", self.path.name, fingerprint("build-eval", self.path.name), "", "", "")
-        settings: dict[str, Any] = {"budget_usd": self.budget}
+        settings: dict[str, Any] = {"budget_usd": self.budget} if self.stated("budget") else {}
         with open_record(self.store, record, self.folder.name, EvalSettings.model_construct(**settings)) as self.run:
             self.console = self.run.console
-            yield self
+            try:
+                yield self
+            except Problem as problem:
+                if "`budget_usd`" in str(problem) and not self.path.exists():
+                    problem.args = (f"{problem} {_NO_FILE_YET}", *problem.args[1:])
+                raise
 
     def has_key(self, model: str = "") -> bool:
         return self.run.context.gateway.has_credentials(model)

@@ -20,7 +20,7 @@ from evalclimb.core.results import Check
 from evalclimb.graders import build_grader, judge_models
 from evalclimb.graders.validation.labels import read_labels
 from evalclimb.loading import EvalSource, load_eval
-from evalclimb.preflight import require_climbable, require_dask, why_no_climb
+from evalclimb.preflight import require_climbable, require_dask, why_no_climb, without_claude
 from evalclimb.providers import provider_of
 from evalclimb.providers.budget import Budget
 from evalclimb.providers.gateway import Gateway
@@ -143,7 +143,10 @@ def _check_models(eval: Eval, models: Sequence[str], climb_models: Sequence[str]
                 gateway.connect(provider)
     finally:
         run_blocking(gateway.close())
-    return [f"{name} is not set, so a run may be unable to call {', '.join(some)}." for name, some in missing.items()]
+    return [
+        f"{name} is not set, so a run may be unable to call {', '.join(some)}.{without_claude(settings, some)}"
+        for name, some in missing.items()
+    ]
 
 
 class _NoModel:

@@ -16,7 +16,7 @@ from evalclimb.core.text import as_text, plural
 from evalclimb.graders import judge_models
 from evalclimb.providers import is_local, provider_of
 from evalclimb.providers.local.schema import constraint
-from evalclimb.providers.prices import Prices
+from evalclimb.providers.prices import Prices, unpriced
 from evalclimb.providers.requests import default_max_tokens
 
 from ...storage.runs import list_runs, load_variant
@@ -129,6 +129,17 @@ def over_budget(settings: EvalSettings, usd: float) -> str:
     return f" That is over the limit of ${settings.budget_usd:g}, where the run stops unless you raise `budget_usd`."
 
 
+def _why_unknown(eval: Eval, variant: Variant) -> str:
+    settings, prices = eval.settings, Prices(eval.settings.prices)
+    for model in filter(None, (variant.api.model, *judge_models(settings.grader), *settings.named_models)):
+        if prices.cost(model, Usage()) is None:
+            provider, name = provider_of(model)
+            if settings.budget_usd is not None and not provider.self_hosted(name):
+                return unpriced(model)
+            return f"No limit holds {model}, unless you state its price under `prices`."
+    return ""
+
+
 def describe(eval: Eval, variant: Variant, expected: Forecast) -> str:
     settings, usd, seconds = eval.settings, expected.usd, expected.seconds
     limit = f" The limit is ${settings.budget_usd:g}." if settings.budget_usd is not None else ""
@@ -137,7 +148,7 @@ def describe(eval: Eval, variant: Variant, expected: Forecast) -> str:
         cost = "an unknown cost" if usd is None else in_words(usd)
         return f"A time that is known once the local model has been loaded here, and {cost}.{limit if usd else ''}"
     if usd is None:
-        return f"Roughly {time}, at an unknown cost that no limit can hold: state the model's price under `prices`."
+        return f"Roughly {time}, at an unknown cost.{limit} {_why_unknown(eval, variant)}".rstrip()
     if settings.app.http:
         return f"Time and cost depend on your service, whose own spending is not seen.{limit if usd else ''}"
     if expected.measured and (usd or not runs_code(eval)):

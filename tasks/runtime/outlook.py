@@ -1,5 +1,6 @@
 """The forecast of a run in progress. It is said after the first trials, and again when it proves off by half."""
 
+import math
 from collections.abc import Callable
 
 from evalclimb.core.settings.eval import EvalSettings
@@ -32,7 +33,7 @@ class Outlook:
     def finished(self, usd: float | None) -> None:
         """Count one graded trial."""
         self._trials, self._trials_left = self._trials + 1, max(self._trials_left - 1, 0)
-        self._trials_usd += usd or 0
+        self._trials_usd += math.nan if usd is None else usd
         # Short replies come back first, so the early means are low and need looking at again.
         if self._trials >= self._next_look and self._trials_left:
             self._next_look *= 2
@@ -41,7 +42,7 @@ class Outlook:
     def proposed(self, usd: float | None) -> None:
         """Count one proposal."""
         self._proposals, self._proposals_left = self._proposals + 1, max(self._proposals_left - 1, 0)
-        self._proposals_usd += usd or 0
+        self._proposals_usd += math.nan if usd is None else usd
         if self._trials and self._proposals.bit_count() == 1:
             self._look()
 
@@ -50,7 +51,7 @@ class Outlook:
         usd = self._trials_usd * (1 + self._trials_left / self._trials)
         usd += self._proposals_usd + each * self._proposals_left
         said = self._said
-        if abs(usd - (said or 0)) < max(_NOTABLE_USD, (said or 0) / 2):
+        if math.isnan(usd) or abs(usd - (said or 0)) < max(_NOTABLE_USD, (said or 0) / 2):
             return
         self._said = usd
         earlier = "" if said is None else f", not {in_words(said)}"

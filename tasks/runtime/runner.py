@@ -13,6 +13,7 @@ from evalclimb.core.protocols import App
 from evalclimb.core.records import Answer, AppInput, Case, Grade, Role, Transcript, Trial, Variant
 from evalclimb.graders import build_grader, judge_models
 from evalclimb.graders.base import BaseGrader
+from evalclimb.preflight import require_models
 from evalclimb.providers import is_local
 from evalclimb.providers.recorder import Recorder
 from evalclimb.stats.blame import blame
@@ -113,8 +114,8 @@ class Runner:
 
     def prepare(self, *models: str | None) -> None:
         """Before anything is spent, make sure that these models and the judges can be used."""
-        for model in dict.fromkeys(filter(None, (*models, *judge_models(self.eval.settings.grader)))):
-            self.context.gateway.prepare(model)
+        settings = self.eval.settings
+        require_models(self.context.gateway, settings, filter(None, (*models, *judge_models(settings.grader))))
 
     def time_local(self, *models: str | None) -> None:
         """Load those of these models and the judges that run here. Their speed is measured then, for the forecast."""

@@ -80,6 +80,13 @@ def test_a_case_stays_text_in_a_json_body(tmp_path, service, body):
     assert service.seen[0].headers["x-key"] == SECRET
 
 
+def test_the_users_netrc_is_not_sent(tmp_path, service, monkeypatch):
+    (tmp_path / "netrc").write_text("default login me password for-another-host")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    assert ask(tmp_path / "eval", service.app_section(), "oak") == ["oak"]
+    assert "authorization" not in map(str.lower, service.seen[0].headers)
+
+
 def test_a_case_stays_text_in_the_url_and_in_a_form(tmp_path, service):
     service.behave = lambda http, _: json.dumps([http.method, http.raw_path.count("/"), list(http.query.items())])
     app = service.app_section(url=service.url + "/api/{{input}}/x?q={{input}}&n=1", body=None)

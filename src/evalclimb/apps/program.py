@@ -1,13 +1,12 @@
 """An app that is the user's own code: a Python function or a command."""
 
-import re
 import time
 from dataclasses import replace
 
 from evalclimb.apps.isolation.hosting import AppHost, Lease
 from evalclimb.apps.isolation.proxy.endpoints import can_sign
-from evalclimb.apps.isolation.proxy.session import ProxySession
-from evalclimb.apps.isolation.workers import Crashed
+from evalclimb.apps.isolation.sandbox import supervised
+from evalclimb.apps.isolation.workers import Crashed, StartOver
 from evalclimb.apps.metered import with_calls
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
@@ -18,10 +17,11 @@ from evalclimb.core.text import as_text
 
 _ENOUGH_CASES = 30
 """When this many cases have passed without one call to a model, the app is not using the proxy."""
-_KEY_REFUSED = re.compile(
-    r"\b401\b|unauthori[sz]ed|(incorrect|invalid).api.key|KeyError: 'choices'|SignatureDoesNotMatch|InvalidSignature"
-    r"|InvalidToken|UnrecognizedClient|sk-evalc",
-    re.IGNORECASE,
+_DIRECT = "The app calls a model directly, as `app.direct` says, so its cost is unknown and outside the budget."
+_OUTSIDE = (
+    "The app connected to a service past evalclimb's proxy, so its cost is unknown. If it pays for no model there, "
+    "set `app.direct: []`. If it does, let its client take its address from the environment: an address in the code, "
+    "or `load_dotenv(override=True)`, takes the place of the proxy's."
 )
 
 
@@ -33,28 +33,24 @@ class ProgramApp:
         self._cases_without_calls: set[str] = set()
 
     async def answer(self, given: AppInput, model: Model) -> Answer:
-        """An app that was refused for sending a stand-in to an address of its own is run again, with the real keys."""
-        project = self._host.pool.proxy.project
-        real = set(project.needs_keys)
-        answer = await self._answer(given, model)
-        held = project.stand_ins - real
-        if held and answer.fault == "app" and _KEY_REFUSED.search(answer.error or ""):
-            if self._host.files.is_baseline:
-                project.needs_keys |= held
-                project.calls_elsewhere = True
-            if held <= project.needs_keys:
-                return await self._answer(given, model)
-        return answer
-
-    async def _answer(self, given: AppInput, model: Model) -> Answer:
+        """An app that turns out to need its real keys is run again with them, in a clean workspace."""
+        session = None
         try:
             async with self._host.lease(given.files, model, given.attachments) as lease:
+                session, lease.worker.starts_over = lease.session, False
                 answer = await self._run(lease, given)
+                unseen = self._unseen(lease.worker.went_outside)
+        except StartOver:
+            assert session
+            session.discard_calls()
+            return await self.answer(given, model)
         except Crashed as crash:
             return Answer("", "error", str(crash), "app")
         if answer.status == "ok" and not (lease.session.calls or lease.session.outages):
             self._check_override(given)
-        self._note_unseen(lease.session)
+        if unseen:
+            lease.session.note(unseen)
+            lease.session.spent_unknown("the app may have called a model that evalclimb does not see")
         answer = with_calls(answer, lease.session)
         return replace(answer, files=lease.files) if lease.files else answer
 
@@ -78,15 +74,15 @@ class ProgramApp:
         self._host.pool.note_call(seconds)
         return Answer(output)
 
-    def _note_unseen(self, session: ProxySession) -> None:
-        """Where the app can call a model past the proxy, a trial with no call is not taken to have been free."""
-        proxy = self._host.pool.proxy
-        if proxy.project.on_bedrock and not (can_sign() or proxy.used):
-            session.note("To capture the app's signed calls to Bedrock, run `pip install 'evalclimb[bedrock]'`.")
-        if proxy.project.calls_elsewhere:
-            session.note("The app's code can call a model that evalclimb does not see. Costs leave such calls out.")
-            if not session.calls:
-                session.spent_unknown("the app may have called a model that evalclimb does not see")
+    def _unseen(self, went_outside: bool) -> str | None:
+        """Why a trial may have cost more than the calls that the proxy saw."""
+        if self._app.direct is not None:
+            return _DIRECT if self._app.direct else None
+        project = self._host.pool.proxy.project
+        if not (went_outside if supervised() else project.needs_keys or project.direct):
+            return None
+        unsigned = not can_sign() and any(name.startswith("AWS_") for name in self._host.files.env)
+        return _OUTSIDE + " Signed calls to Bedrock need `pip install 'evalclimb[bedrock]'`." * unsigned
 
     def _check_override(self, given: AppInput) -> None:
         """Refuse an override that reaches no call, or two models would be compared and neither would have run."""

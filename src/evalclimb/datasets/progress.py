@@ -24,6 +24,8 @@ class InterviewProgress(BaseModel):
     app: Json = {}
     editable: list[str] = []
     grader: Json = {}
+    proposer: str = ""
+    """The proposer's model, where the default would be at the Claude API and there is no key for that."""
     chosen: str = ""
     """What the grader was chosen for, so that other cases or answers bring the question back."""
     files: dict[str, str] = {}

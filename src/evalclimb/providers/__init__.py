@@ -20,6 +20,7 @@ BUILT_IN = {
 """Each is imported when a model first needs it."""
 SWAPPED_KEYS = {
     "openai": ("OPENAI_API_KEY",),
+    "azure": ("AZURE_OPENAI_API_KEY",),
     "bedrock": ("AWS_BEARER_TOKEN_BEDROCK", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"),
     "vertex": ("CLOUDSDK_AUTH_ACCESS_TOKEN",),
     "foundry": ("ANTHROPIC_FOUNDRY_API_KEY",),

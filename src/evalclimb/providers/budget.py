@@ -121,6 +121,8 @@ class Budget:
         """Dollars that requests may not touch for now."""
         self.spent = 0.0
         """Dollars that this process has spent, or must assume that it has."""
+        self.caveat = ""
+        """Why what is counted as spent may be too high, as sentences that end the message at the limit."""
         self._claim = claim
         self._reserved = self._worst = self._granted = 0.0
         self._available = 0.0
@@ -160,7 +162,7 @@ class Budget:
                     raise BudgetSpent(
                         f"The budget of ${self.limit:g} has ${self.left():.4f} left, and the next request could cost "
                         f"${max(quote.worst, self._kinds[quote.kind].highest):.4f}. Raise `budget_usd` and run the "
-                        "same command again; finished trials are kept."
+                        f"same command again; finished trials are kept. {self.caveat}".rstrip()
                     )
                 self._settled.clear()
                 await self._settled.wait()
@@ -180,7 +182,7 @@ class Budget:
         except TimeoutError:
             raise BudgetSpent(
                 f"Long replies were about to pass the budget of ${self.limit:g}, so they were stopped. Raise "
-                "`budget_usd` and run the same command again; finished trials are kept."
+                f"`budget_usd` and run the same command again; finished trials are kept. {self.caveat}".rstrip()
             ) from None
         finally:
             del self._watched[stop]

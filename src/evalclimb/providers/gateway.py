@@ -7,13 +7,13 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
-from evalclimb.core.errors import BadInput, BudgetSpent, CallFailed, Problem, TryAgain
-from evalclimb.core.records import Call, Json, Usage
+from evalclimb.core.errors import BadInput, BudgetSpent, CallFailed, Outage, Problem, TryAgain
+from evalclimb.core.records import Call, Json
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.text import to_json
 from evalclimb.providers import provider_of, unknown_provider
-from evalclimb.providers.budget import Budget, Meter, Quote
-from evalclimb.providers.prices import TOKENS_A_SECOND, Prices, open_ended, usage_of
+from evalclimb.providers.budget import Budget, Meter, Quote, Reservation
+from evalclimb.providers.prices import CAUTIOUS, TOKENS_A_SECOND, UNCOUNTED, Prices, open_ended, unpriced, usage_of
 from evalclimb.providers.provider import Provider, read_message
 from evalclimb.providers.relay import CallProgress, Relay
 from evalclimb.providers.streams import STREAM_ABOVE, MessageStream
@@ -31,12 +31,17 @@ class Gateway:
 
     def __init__(self, settings: EvalSettings, budget: Budget | None) -> None:
         self.prices = Prices(settings.prices)
+        self.held_prices = Prices(settings.prices, CAUTIOUS)
+        """The prices by which the budget is kept."""
         self.budget = budget
         self._concurrency = settings.concurrency
         self._default_limit = "budget_usd" not in settings.model_fields_set
         self._providers: dict[type[Provider], Provider] = {}
         self._throttles: dict[str, Throttle] = {}
         self._paces = defaultdict[str, float](lambda: TOKENS_A_SECOND)
+        self._answered: set[str] = set()
+        self._lost: dict[str, str] = {}
+        """By model, the last failure of a request that may have been billed."""
         self._fatal: dict[str | None, Problem] = {}
         """Each problem that has stopped calls, by the model that it rules out, or under None when it rules out all."""
 
@@ -74,18 +79,23 @@ class Gateway:
             return False
         return True
 
-    def quote(self, request: Json, body: bytes, batch: bool = False) -> Quote | None:
-        """What a request may cost, or None when no limit holds it. A limit that the user set needs a price."""
-        model = request["model"]
-        if not self.budget or provider_of(model)[0].local:
+    def quote(self, request: Json, body: bytes, batch: bool = False, own: Relay | None = None) -> Quote | None:
+        """What a request may cost, or None when no limit holds it. A limit that the user set needs a price.
+
+        A program's call to its `own` endpoint is not refused for want of one.
+        """
+        provider, name = provider_of(model := request["model"])
+        if not self.budget or provider.local:
             return None
         if (worst := self.prices.worst(request, body, batch)) is None:
-            if self._default_limit:
+            if not (own or self._default_limit):
+                raise BadInput(
+                    f"`budget_usd` cannot be kept, because the price of {model} is unknown. Check the model's id, or "
+                    f"state its dollars per million tokens: `prices: {{{model}: {{input: 3, output: 15}}}}`."
+                )
+            if own.self_hosted if own else provider.self_hosted(name):
                 return None
-            raise BadInput(
-                f"`budget_usd` cannot be kept, because the price of {model} is unknown. Check the model's id, or "
-                f"state its dollars per million tokens: `prices: {{{model}: {{input: 3, output: 15}}}}`."
-            )
+            worst, self.budget.caveat = self.held_prices.worst(request, body, batch) or 0.0, unpriced(model)
         unbounded, settings, size = open_ended(request, body), map(request.get, _COST_SETTINGS), len(body).bit_length()
         kind = (model, str(list(settings)), size // 2 if batch else size, unbounded, batch)
         if batch:  # Its measured calls have all ended, so the cheap ones are not favoured.
@@ -101,7 +111,8 @@ class Gateway:
         return await self._throttle(request["model"]).run(attempt, waiting)
 
     async def forward(self, relay: Relay, waiting: Waiting) -> None:
-        """Pass on an app's request that costs nothing. Such requests have a rate limit of their own."""
+        """Pass on an app's request that asks for no tokens. Such requests have a rate limit of their own."""
+        reservation = await self._reserve(Quote(relay.extra_usd) if relay.extra_usd else None, waiting)
 
         async def attempt() -> None:
             try:
@@ -114,7 +125,20 @@ class Gateway:
                     raise CallFailed(str(failure)) from None
                 raise
 
-        await self._throttle("").run(attempt, waiting)
+        try:
+            await self._throttle("").run(attempt, waiting)
+        finally:
+            if self.budget and reservation:
+                refused = relay.reply and relay.reply.status >= 400
+                self.budget.settle(reservation, 0.0 if refused else relay.extra_usd, reported=False)
+
+    async def _reserve(self, quote: Quote | None, waiting: Waiting) -> Reservation | None:
+        if not (self.budget and quote):
+            return None
+        if reservation := self.budget.try_reserve(quote):
+            return reservation
+        with waiting():
+            return await self.budget.reserve(quote)
 
     def _throttle(self, model: str) -> Throttle:
         return self._throttles.get(model) or self._throttles.setdefault(model, Throttle(self.concurrency(model)))
@@ -124,19 +148,23 @@ class Gateway:
     ) -> Call:
         relay = progress if isinstance(progress, Relay) else None
         kind, name = provider_of(model := request["model"])
-        upstream, reservation = (relay and relay.upstream) or self.connect(kind), None
-        # A program's call to its own endpoint is not refused for want of a price. Its cost is shown as unknown.
-        held = isinstance(upstream, Provider) or self.prices.cost(model, Usage()) is not None
+        own = relay if relay and relay.upstream else None
+        upstream = (own and own.upstream) or self.connect(kind)
         if progress.unfinished:
             broken, progress.unfinished = progress.unfinished, None
             progress.retried.append(replace(broken, response={}, error="the stream broke, and was retried"))
         self._require_reachable(model)
-        quote = self.quote(request, body) if held else None
-        if self.budget and quote and not (reservation := self.budget.try_reserve(quote)):
-            with waiting():
-                reservation = await self.budget.reserve(quote)
+        try:
+            reservation = await self._reserve(self.quote(request, body, own=own), waiting)
+        except BudgetSpent:
+            if model in self._answered or model not in self._lost:
+                raise
+            raise Outage(
+                f"No request to {model} has succeeded ({self._lost[model]}), and those that may have been billed "
+                "have used up the budget. Put that right; `check --live` tries it with one small call."
+            ) from None
         call, billed, stream, started = None, False, MessageStream(), time.perf_counter()
-        meter = Meter(self.prices, request, stream, self._paces[model])
+        meter = Meter(self.held_prices, request, stream, self._paces[model])
         may_stream = relay or request.get("max_tokens", 0) > STREAM_ABOVE
         try:
             self._require_reachable(model)
@@ -151,11 +179,14 @@ class Gateway:
                 replying = self.budget.watch(replying, reservation, meter)
             response = await replying
             seconds, usage = time.perf_counter() - started, usage_of(response)
+            self._answered.add(model)
             if seconds >= 1:  # A quicker reply may come from a cache.
                 self._paces[model] = max(self._paces[model], usage.output_tokens / seconds)
             return (call := Call(request, response, usage, self.prices.actual(model, response), seconds))
         except (TryAgain, CallFailed, Problem) as failure:
             billed = (isinstance(failure, TryAgain) and failure.billed) or bool(stream.message())
+            if billed and isinstance(failure, TryAgain):
+                self._lost[model] = str(failure)
             if isinstance(failure, Problem) and not isinstance(failure, BudgetSpent):
                 failure.model = failure.model and model  # The provider knows it without its prefix.
                 self._fatal[failure.model] = failure
@@ -163,15 +194,26 @@ class Gateway:
                 raise CallFailed(f"{failure} (part of the reply had reached the app)") from None
             raise
         finally:
-            seconds, cost = time.perf_counter() - started, call and call.cost_usd
+            seconds = time.perf_counter() - started
             if not call:
                 progress.heard = stream.heard or progress.heard
                 progress.unfinished = self._unfinished(request, stream, seconds)
             if self.budget and reservation:
+                cost = call and self._counted(call, body, reservation) + (own.extra_usd if own else 0)
                 lost = reservation.worst if billed else 0.0  # A request that we lose sight of may be billed in full.
                 if cost is None and self._default_limit:
-                    lost = min(lost, meter.so_far() or self.prices.likely(request, body, seconds))
+                    lost = min(lost, meter.so_far() or self.held_prices.likely(request, body, seconds))
                 self.budget.settle(reservation, lost if cost is None else cost, cost is not None)
+
+    def _counted(self, call: Call, body: bytes, reservation: Reservation) -> float:
+        """What a finished call counts as against the budget. One with no token counts goes by its size and time."""
+        if call.cost_usd is not None:
+            return call.cost_usd
+        if not call.response["usage"].get(UNCOUNTED):
+            return self.held_prices.actual(call.request["model"], call.response) or 0.0
+        written = len(to_json(call.response["content"])) // 3
+        likely = self.held_prices.likely(call.request, body, call.seconds, written)
+        return likely if self._default_limit else max(likely, reservation.worst)
 
     def _require_reachable(self, model: str) -> None:
         if fatal := self._fatal.get(None) or self._fatal.get(model):

@@ -10,6 +10,8 @@ from evalclimb.providers import provider_of
 
 UNCOUNTED = "uncounted"
 """True in the `usage` of a reply whose endpoint reported no tokens, so that its cost is unknown and not zero."""
+CAUTIOUS = Price(input=5, output=25)
+"""What a model with no known price counts as against the budget. Few cost more. It is never shown as a cost."""
 _WRITE_5M, _WRITE_1H = 1.25, 2.0
 """Cache writes, as multiples of the input price."""
 _US_ONLY = 1.1
@@ -89,11 +91,20 @@ def objects_in(items: object) -> list[Json]:
     return [x for x in cast("list[Any]", items) if isinstance(x, dict)] if isinstance(items, list) else []
 
 
+def unpriced(model: str) -> str:
+    """What the user is told of a model that counts at the `CAUTIOUS` price."""
+    return (
+        f"{model} has no known price, so it counts against the budget at ${CAUTIOUS.input:g} and ${CAUTIOUS.output:g} "
+        f'for a million tokens in and out. State its own: `prices: {{"{model}": {{input: 1, output: 5}}}}`.'
+    )
+
+
 class Prices:
     """Prices calls by the eval's `prices`, or else by their provider's list."""
 
-    def __init__(self, stated: Mapping[str, Price]) -> None:
-        self._stated = stated
+    def __init__(self, stated: Mapping[str, Price], otherwise: Price | None = None) -> None:
+        """`otherwise` is the price of a model that has none."""
+        self._stated, self._otherwise = stated, otherwise
 
     def actual(self, model: str, response: Json, batch: bool = False) -> float | None:
         """What a reply to a request for this model cost. None when a price is unknown."""
@@ -102,7 +113,8 @@ class Prices:
             return None
         total, fast = 0.0, usage.get("speed") == "fast"
         for step in _billed(usage):
-            ran = model if step.get("type") == "message" and model in self._stated else step.get("model") or model
+            is_stated = step.get("type", "message") == "message" and model in self._stated
+            ran = model if is_stated else step.get("model") or model
             tokens = _tokens(step)
             hourly = min(tokens.cache_write_tokens, _count(step.get("cache_creation"), "ephemeral_1h_input_tokens"))
             if (cost := self.cost(str(ran), tokens, hourly, fast, batch)) is None:
@@ -119,9 +131,9 @@ class Prices:
         cost = self.cost(request["model"], usage, written * (b'"1h"' in body), request.get("speed") == "fast", batch)
         return cost and cost * _premium(request)
 
-    def likely(self, request: Json, body: bytes, seconds: float) -> float:
-        """A generous guess at the cost of a request that was given up after so many seconds."""
-        written = min(request.get("max_tokens", 0), int(seconds * TOKENS_A_SECOND))
+    def likely(self, request: Json, body: bytes, seconds: float, seen: int = 0) -> float:
+        """A generous guess at the cost of a request that ran for so many seconds, and was `seen` to write so much."""
+        written = max(seen, min(request.get("max_tokens", 0), int(seconds * TOKENS_A_SECOND)))
         return self.cost(request["model"], Usage(min(_CONTEXT, _input_bytes(request, body) // 3), written)) or 0.0
 
     def cost(self, model: str, usage: Usage, hourly: int = 0, fast: bool = False, batch: bool = False) -> float | None:
@@ -130,7 +142,9 @@ class Prices:
         if provider.local:
             return 0.0
         if (price := self._stated.get(model)) is None:
-            return provider.cost(name, usage, hourly, fast, batch)
+            if (listed := provider.cost(name, usage, hourly, fast, batch)) is not None or not self._otherwise:
+                return listed
+            price = self._otherwise
         written = (usage.cache_write_tokens - hourly) * _WRITE_5M + hourly * _WRITE_1H
         read = usage.cache_read_tokens * (price.input if price.cache_read is None else price.cache_read)
         total = (usage.input_tokens + written) * price.input + read + usage.output_tokens * price.output

@@ -17,6 +17,7 @@ from evalclimb.core.records import Json, Usage
 from evalclimb.core.settings.app import ApiSettings, Effort
 from evalclimb.core.text import to_json
 from evalclimb.providers.relay import Relay
+from evalclimb.providers.services.addresses import is_private
 from evalclimb.providers.streams import MessageStream
 
 EFFORTS: tuple[Effort, ...] = ("low", "medium", "high", "xhigh", "max")
@@ -128,6 +129,11 @@ class Provider(ABC):
         `hourly` of the cache writes last an hour. `fast` is for fast mode, and `batch` for Message Batches.
         """
         return None
+
+    @classmethod
+    def self_hosted(cls, model: str) -> bool:
+        """Whether it is on the user's own server, so that a model with no price need not count against the budget."""
+        return "claude" not in model and any(is_private(os.environ.get(name, "")) for name in cls.endpoint_variables)
 
     @classmethod
     def context_window(cls, model: str) -> int | None:

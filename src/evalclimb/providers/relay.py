@@ -49,6 +49,10 @@ class Relay(CallProgress):
     """The parts of a stream as they arrive. Nothing waits for the app to read them."""
     upstream: Callable[[MessageStream], Awaitable[Json]] | None = None
     """Makes one try at the app's own endpoint, in place of the model's provider, and returns the message."""
+    self_hosted: bool = False
+    """That endpoint is on the user's own server, so that what has no price there is taken to be free."""
+    extra_usd: float = 0.0
+    """What it counts as against the budget beside its tokens, for an image or the like."""
     opened: bool = False
     """The app has been sent the start of a message."""
     committed: bool = False

@@ -11,7 +11,7 @@ from evalclimb.apps.metered import with_calls
 from evalclimb.core.errors import BadInput, BudgetSpent, Outage
 from evalclimb.core.messages.transcript import seen_messages
 from evalclimb.core.records import Answer, Usage
-from support.capture.endpoints import CHAT_USAGE, OPENAI_KEY, chunk, refusal, sse
+from support.capture.endpoints import AZURE_KEY, CHAT_USAGE, OPENAI_KEY, chunk, refusal, sse
 from support.capture.trials import ask
 from support.provider import DROP, Stream, reply
 
@@ -114,6 +114,33 @@ def test_what_cannot_be_priced_works_and_is_never_free(endpoints):
     assert all(words in it.notes for words in ("no known price", "no token counts", "an image"))
 
 
+def test_at_a_remote_service_what_has_no_price_is_held_to_the_budget(endpoints):
+    def spent(request, answer, **options):
+        endpoints.script = [answer]
+        it = ask(request, **{"remote": True} | options)
+        assert it.calls[-1].cost_usd is None or it.calls[0].cost_usd is None
+        return it.spent
+
+    unpriced, images = chat(model="in-house"), ("images/generations", {"prompt": "oak", "n": 2})
+    assert spent(unpriced, completion(usage=CHAT_USAGE)) == pytest.approx((1000 * 5 + 100 * 25) / 1e6)
+    assert spent(images, web.json_response({"data": []})) == 0.5
+    drawn = {"output": [{"type": "image_generation_call"}], "usage": {"input_tokens": 0, "output_tokens": 0}}
+    assert spent(("responses", {"model": "gpt-5", "input": "oak"}), web.json_response(drawn)) == 0.25
+    assert spent(unpriced, completion(usage=CHAT_USAGE), remote=False) == 0
+    endpoints.seen.clear()
+    with pytest.raises(BudgetSpent, match="in-house has no known price"):
+        ask(chat(model="in-house", max_tokens=50_000), budget=1, remote=True)
+    with pytest.raises(BudgetSpent):
+        ask(images, budget=0.4, remote=True)
+    assert ask(("batches", {"input_file_id": "f"})).reply.status_code == 403 and not endpoints.seen
+
+
+def test_an_endpoint_that_refuses_both_names_of_the_limit_is_not_asked_for_ever(endpoints):
+    names = ("max_tokens", "max_completion_tokens") * 3
+    endpoints.script = [refusal(400, f"Unsupported parameter: '{name}'.") for name in names]
+    assert ask(chat(max_tokens=50), model="openai:gpt-5").reply.status_code == 400 and len(endpoints.seen) == 3
+
+
 def test_embeddings_are_priced_and_never_overridden(endpoints):
     it = ask(("embeddings", {"model": "text-embedding-3-small", "input": ["oak"]}), model="claude-haiku-4-5")
     assert it.reply.json()["model"] == "text-embedding-3-small"
@@ -135,6 +162,15 @@ def test_an_override_within_the_provider_changes_nothing_else(endpoints):
         asked | {"model": "gpt-5", "reasoning": {"summary": "auto", "effort": "low"}, "max_output_tokens": 99},
     ]
     assert [call.cost_usd for call in it.calls] == pytest.approx([(800 * 1.25 + 200 * 0.125 + 100 * 10) / 1e6] * 2)
+
+
+def test_at_azure_an_override_picks_the_deployment(endpoints, monkeypatch):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"{endpoints.url}/azure")
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", AZURE_KEY)
+    asked = "openai/deployments/prod/chat/completions?api-version=1", BODY
+    it = ask(asked, address="AZURE_OPENAI_ENDPOINT", model="openai:next")
+    assert endpoints.seen[0].url == "/azure/openai/deployments/next/chat/completions?api-version=1"
+    assert it.calls[0].cost_usd == pytest.approx(PRICE)
 
 
 def test_what_the_new_model_refuses_is_adapted_once_and_reported(endpoints):

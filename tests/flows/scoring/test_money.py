@@ -76,7 +76,7 @@ def test_the_forecast_is_said_again_only_when_it_was_off_by_half():
             outlook.finished(cost)
         return [re.findall(r"\$([\d.]+\d)", line) for line in lines]
 
-    assert said([0.14] * 100) == said([0.06] * 100) == []
+    assert said([0.14] * 100) == said([0.06] * 100) == said([None] * 100) == []
     assert said([0.04] * 100) == [["4.00", "10.00"]]
     assert said([0.1] * 10 + [1] * 90) == [["55.00", "10.00"], ["88.75", "55.00"]]
 

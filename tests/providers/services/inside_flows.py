@@ -6,7 +6,8 @@ import pytest
 import yaml
 
 from evalclimb.cli.main import main
-from evalclimb.flows import build_eval, hillclimb, ladder
+from evalclimb.core.errors import BadInput
+from evalclimb.flows import build_eval, hillclimb, ladder, pipeline
 from evalclimb.tasks.interview.progress import Answers
 from evalclimb.tasks.offline.check import check
 from support.evals import router, tickets, write_eval
@@ -58,6 +59,27 @@ def test_build_eval_writes_cases_and_claims_where_it_is_told(services, tmp_path)
     settings = yaml.safe_load((tmp_path / "eval.yaml").read_text())
     assert (settings["grader"]["model"], settings["grader"]["claims"]) == ("openai-other:gpt-4o", ["parcel"])
     assert {seen.url.split("/")[1] for seen in services.seen} == {"openai", "other"}
+
+
+def test_build_eval_takes_a_model_that_has_no_price(services, tmp_path):
+    services.behave = obliging
+    (tmp_path / "prompt.md").write_text("Route the ticket.")
+    (tmp_path / "log.jsonl").write_text("".join(json.dumps(x) + "\n" for x in tickets(4)))
+    flags = {"app": "prompt.md", "model": "openai:qwen3-32b", "baseline": "no"}
+    flags["source"] = [str(tmp_path / "log.jsonl")]
+    with pytest.raises(BadInput, match="without --budget"):
+        build_eval(tmp_path, Answers(budget=5, **flags), yes=True)
+    build_eval(tmp_path, Answers(**flags), yes=True, restart=True)
+    assert "No limit holds openai:qwen3-32b" in check(tmp_path / "eval.yaml").estimate
+
+
+def test_a_pipeline_names_the_proposers_setting_before_it_spends(services, tmp_path):
+    app = {"command": ["touch", str(tmp_path / "ran")]}
+    path = write_eval(tmp_path / "eval", tickets(40), app=app, hillclimb={"editable": ["prompt.md"]})
+    with pytest.raises(BadInput, match=r"set `hillclimb\.proposer\.model`, as in"):
+        pipeline(path, yes=True)
+    assert not (tmp_path / "ran").exists()
+    assert any("`hillclimb.proposer.model`" in one.message for one in check(path).checks)
 
 
 def every_role(tmp_path):

@@ -19,6 +19,7 @@ from support.provider import Provider, Stream, _events, _stream, reply
 
 OPENAI_KEY, AWS_SECRET = "sk-proj-loopback-openai-key", "loopback-aws-secret-access-key"
 BEDROCK_KEY, FOUNDRY_KEY, GOOGLE_TOKEN = "loopback-bedrock-api-key", "loopback-foundry-key", "loopback-google-token"
+AZURE_KEY = "loopback-azure-openai-key"
 ARGUMENTS = {"word": "oak"}
 CHAT_USAGE = {
     "prompt_tokens": 1000,
@@ -98,7 +99,7 @@ class Endpoints(Provider):
     def __init__(self):
         super().__init__()
         self.script, self.behave = [], claude_reply
-        self.app.router.add_route("*", "/{cloud:(openai|bedrock|vertex|foundry|s3)}/{rest:.*}", self._serve)
+        self.app.router.add_route("*", "/{cloud:(openai|azure|bedrock|vertex|foundry|s3)}/{rest:.*}", self._serve)
 
     @property
     def variables(self):
@@ -123,8 +124,12 @@ class Endpoints(Provider):
 
     async def _serve(self, http):
         cloud, raw = http.match_info["cloud"], await http.read()
-        keys = {http.headers.get(name, "").removeprefix("Bearer ") for name in ("authorization", "x-api-key")}
-        key = {"openai": OPENAI_KEY, "vertex": GOOGLE_TOKEN, "foundry": FOUNDRY_KEY}.get(cloud, BEDROCK_KEY)
+        keys = {
+            http.headers.get(name, "").removeprefix("Bearer ") for name in ("authorization", "x-api-key", "api-key")
+        }
+        key = {"openai": OPENAI_KEY, "azure": AZURE_KEY, "vertex": GOOGLE_TOKEN, "foundry": FOUNDRY_KEY}.get(
+            cloud, BEDROCK_KEY
+        )
         if key not in keys and not (key == BEDROCK_KEY and signature_holds(http, raw)):
             return refusal(401, f"Incorrect API key provided: {max(keys, key=len)}")
         if self.script:
@@ -134,6 +139,8 @@ class Endpoints(Provider):
             return web.json_response({"data": []})
         body, route = json.loads(raw), http.path.rpartition("/")[2]
         serve = {"completions": _chat, "responses": _response, "embeddings": _embedding}.get(route)
+        if serve and cloud == "azure":  # A deployment has a name of the user's own.
+            return serve(body | {"model": "gpt-4o-mini-2024-07-18"})
         if serve:
             return serve(body)
         if route.startswith("converse"):

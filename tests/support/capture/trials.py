@@ -1,8 +1,9 @@
 """Trials whose model calls go through the real gateway to the loopback endpoints."""
 
 import asyncio
-from contextlib import asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import httpx2
 
@@ -16,7 +17,11 @@ from evalclimb.providers.budget import Budget
 from evalclimb.providers.gateway import Gateway
 from evalclimb.providers.recorder import Recorder
 
-_KEYS = {"OPENAI_BASE_URL": "OPENAI_API_KEY", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "AWS_BEARER_TOKEN_BEDROCK"}
+_KEYS = {
+    "AZURE_OPENAI_ENDPOINT": "AZURE_OPENAI_API_KEY",
+    "OPENAI_BASE_URL": "OPENAI_API_KEY",
+    "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": "AWS_BEARER_TOKEN_BEDROCK",
+}
 
 
 def trials(eval, inputs):
@@ -36,14 +41,18 @@ def trials(eval, inputs):
     return asyncio.run(run())
 
 
-def ask(*requests, address="OPENAI_BASE_URL", budget=20, **override):
-    """Make each request in one trial, as a program would. One is a path and a body, or a function of the client."""
+def ask(*requests, address="OPENAI_BASE_URL", budget=20, remote=False, **override):
+    """Make each request in one trial, as a program would. One is a path and a body, or a function of the client.
+
+    With `remote`, the loopback server is taken for somebody else's.
+    """
 
     async def run():
         settings = EvalSettings(cases="c", app={"model": "any"}, grader={"type": "exact"}, budget_usd=budget)
         async with _closing(Gateway(settings, Budget(budget, min)), Proxy(ApiSettings(**override))) as (gateway, proxy):
             env, model = await proxy.environment("token", without_secrets(())), Recorder(gateway)
             headers = {"authorization": f"Bearer {env[_KEYS[address]]}"}
+            stack.enter_context(patch("evalclimb.apps.isolation.proxy.exchange.is_private", lambda _: not remote))
             async with (
                 httpx2.AsyncClient(
                     base_url=env[address], headers=headers, verify=False, trust_env=False, timeout=60
@@ -54,7 +63,8 @@ def ask(*requests, address="OPENAI_BASE_URL", budget=20, **override):
         found = {"calls": model.calls, "notes": " ".join(model.notes), "spent": gateway.budget.spent}
         return SimpleNamespace(replies=replies, reply=replies[-1], session=session, **found)
 
-    return asyncio.run(run())
+    with ExitStack() as stack:
+        return asyncio.run(run())
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from evalclimb.apps.isolation.environment import with_venv, without_secrets
 from evalclimb.apps.isolation.processes import Finished, Launch
-from evalclimb.apps.isolation.proxy.project import project_of
+from evalclimb.apps.isolation.proxy.project import Project
 from evalclimb.apps.isolation.proxy.server import Proxy
 from evalclimb.apps.isolation.proxy.session import ProxySession
 from evalclimb.apps.isolation.sandbox import Sandbox
@@ -35,7 +35,7 @@ class CommandRunner:
         self.env = with_venv(eval, without_secrets((*eval.hidden, *snapshot.hidden)))
         for name in remote_secrets(eval.settings.remote):  # They open every held-out case.
             self.env.pop(name, None)
-        self._project = project_of(eval, snapshot)
+        self._project = Project.of(snapshot)
         self._snapshot, self._timeout, self._readable, self._metered = snapshot, timeout, readable, metered
         self._overrides = overrides or ApiSettings()
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from evalclimb.apps.entry import function_file, import_roots, snapshot_of
 from evalclimb.apps.files import name_in
 from evalclimb.apps.isolation.crowding import clock_pause, pause_while_crowded
+from evalclimb.apps.isolation.file_kinds import is_code
 from evalclimb.apps.isolation.pool import WorkerPool
 from evalclimb.apps.isolation.processes import Finished, ForkServer
 from evalclimb.apps.isolation.proxy.project import project_of
@@ -142,6 +143,10 @@ class AppHost:
             writing = asyncio.to_thread(self._lay_out, self._eval, self._variant, self._snapshot)
             self._files = asyncio.ensure_future(writing)
         files = await asyncio.shield(self._files)
+        # Code that a proposer wrote gets no keys that the user's own code has done without.
+        proxy, has_code = self.pool.proxy, any(map(is_code, self._variant.files))
+        proxy.project.baseline_ran |= files.is_baseline
+        proxy.may_earn_keys = files.is_baseline or not (has_code and proxy.project.baseline_ran)
         fork_server = await asyncio.to_thread(self._fork_server) if self._functions else None
         began = time.perf_counter()
         worker.workspace = workspace = worker.workspace or await asyncio.to_thread(Workspace, files.blueprint)

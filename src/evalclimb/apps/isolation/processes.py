@@ -47,6 +47,12 @@ class Launch:
     """With this, `argv` is that server's Python and a script, which starts with the server's modules imported."""
     metered: bool = True
     """Whether a `Worker` points its calls to the model at the proxy."""
+    ports: Sequence[int] = ()
+    """A supervised program that connects to one of these has gone outside."""
+    stop_outside: bool = False
+    """Whether it is then killed."""
+    keys: Sequence[str] = ()
+    """What is masked in its output, beside evalclimb's own keys."""
 
 
 @dataclass(frozen=True)
@@ -128,9 +134,10 @@ class Process:
         rules = launch.rules | (sandbox.rules() if sandbox else {}) if launch.rules and supervised() else None
         wrapper, rulesets = confine(sandbox, launch.cwd) if sandbox else ([], [])
         job = {"argv": list(launch.argv), "cwd": str(launch.cwd), "env": dict(launch.env), "wrapper": wrapper}
-        job |= {"rules": rules, "in_fork": launch.fork_of is not None}
+        job |= {"rules": rules, "in_fork": launch.fork_of is not None, "ports": list(launch.ports)}
         self.running = True
-        self._keys = secret_values()
+        self.went_outside, self._stop_outside = False, launch.stop_outside
+        self._keys = sorted({*secret_values(), *launch.keys}, key=len, reverse=True)
         self._loop = asyncio.get_running_loop()
         self._stdout, self._stderr, self._report, self._unsent = bytearray(), bytearray(), bytearray(), bytearray()
         self._overflowed = self._last_input = self._killed = False
@@ -253,11 +260,15 @@ class Process:
         return descriptor in self._open
 
     def _read_report(self) -> None:
-        """The supervisor sends its own id and a space when it starts, and the program's exit code when that ends."""
+        """The supervisor sends its own id and a space, `!` if the program goes outside, and at last the exit code."""
         with suppress(OSError):
             heard = self._socket.recv(32)
-            self._report += heard
-            if heard.endswith(b" "):
+            self._report += heard.replace(b"!", b"")
+            if b"!" in heard:
+                self.went_outside = True
+                if self._stop_outside:
+                    self.kill()
+            if heard.endswith((b" ", b"!")):
                 return
         for descriptor in self._open & {self._out, self._err}:
             for _ in range(32):  # More than a pipe holds.

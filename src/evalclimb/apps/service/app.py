@@ -16,6 +16,7 @@ from evalclimb.core.eval import Eval
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Answer, AppInput
 from evalclimb.core.text import clean, shorten
+from evalclimb.providers.services.addresses import proxy_for
 from evalclimb.providers.throttle import Throttle
 
 _UNAVAILABLE = (408, 502, 503, 504, 529)
@@ -66,9 +67,9 @@ class HttpApp:
     def _session(self) -> aiohttp.ClientSession:
         """It keeps no cookies, which would carry one trial into the next. The trial's own limit bounds a reply."""
         limit = aiohttp.ClientTimeout(sock_connect=min(10, self._eval.settings.timeout / 8))
-        connector = aiohttp.TCPConnector(limit=0)
+        connector, proxy = aiohttp.TCPConnector(limit=0), proxy_for(self._template.origin)
         return aiohttp.ClientSession(
-            connector=connector, timeout=limit, cookie_jar=aiohttp.DummyCookieJar(), trust_env=True
+            connector=connector, timeout=limit, cookie_jar=aiohttp.DummyCookieJar(), proxy=proxy
         )
 
     async def _with_retries(self, request: Request, model: Model) -> Reply:

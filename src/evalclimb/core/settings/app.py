@@ -77,8 +77,13 @@ class AppSettings(ApiSettings, RoleSection):
 
     override: ApiSettings = ApiSettings()
     """For an app that is the user's code: applied to every call that they make for a model's reply."""
-    direct: Annotated[list[Literal["openai", "bedrock", "vertex", "foundry"]], OneOrMany] = []
-    """The providers that the user's code calls with its real credentials, and not through the proxy."""
+    direct: Annotated[list[Literal["openai", "azure", "bedrock", "vertex", "foundry", "other"]], OneOrMany] | None = (
+        None
+    )
+    """The providers that the user's code calls with its real credentials, and not through the proxy.
+
+    An empty list is the user's word that there are none. Unset, it is left to what the code is seen to connect to.
+    """
     interpreter: str | None = None
     """The Python for the app or its tools. By default the project's `.venv`, the active one, or evalclimb's."""
     warm: bool = True

@@ -1,5 +1,6 @@
 """Gives each role that names no model one at a provider that the other roles name."""
 
+from collections.abc import Collection
 from typing import TypeVar
 
 from evalclimb.core.default_models import PROPOSER, beside, is_elsewhere, judge_for
@@ -46,6 +47,14 @@ def with_defaults(app: AppSettings, grader: GraderSettings, climb: ClimbSettings
         proposer = _with_default(climb.proposer, claude_code=_with_default(agent, model=model))
         climb = _with_default(climb, proposer=proposer)
     return {"grader": graders if isinstance(grader, list) else graders[0], "hillclimb": climb}
+
+
+def settings_at(models: Collection[str], grader: GraderSettings, climb: ClimbSettings) -> list[str]:
+    """The settings that would move the judges, the proposer and triage from these models to others."""
+    proposer = "claude_code.model" if climb.proposer.claude_code else "glossary" if climb.proposer.glossary else "model"
+    named = [("grader.model", one.model) for one in each_grader(grader) if isinstance(one, JudgeSettings)]
+    named += [(f"hillclimb.proposer.{proposer}", climb.proposer.called_model), ("hillclimb.triage", climb.triage)]
+    return list(dict.fromkeys(setting for setting, model in named if model in models))
 
 
 def _with_default(section: S, **fields: object) -> S:

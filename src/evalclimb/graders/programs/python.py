@@ -16,7 +16,7 @@ from evalclimb.apps.isolation.environment import find_python
 from evalclimb.apps.isolation.file_kinds import LOG, MAX_TEXT, is_code, is_installed
 from evalclimb.apps.isolation.pool import WorkerPool
 from evalclimb.apps.isolation.processes import Launch
-from evalclimb.apps.isolation.proxy.project import project_of
+from evalclimb.apps.isolation.proxy.project import Project
 from evalclimb.apps.isolation.workers import WORKER_SCRIPT, Crashed, Worker, run_blocking
 from evalclimb.apps.repository.imports import imported_files
 from evalclimb.core.errors import BadInput, GraderFailed
@@ -49,7 +49,7 @@ class Python(ProgramSettings):
 class PythonGrader(ProgramGrader):
     def __init__(self, settings: Python, eval: Eval) -> None:
         self._settings, self._snapshot = settings, snapshot_of(eval)
-        self._project = project_of(eval, self._snapshot)
+        self._project = Project.of(self._snapshot)
         own, source = settings.own_paths(eval.folder), self._snapshot.source
         script, name = own[0], settings.function.rpartition(":")[2] if ":" in settings.function else "grade"
         roots = [script.parent, eval.folder]

@@ -174,7 +174,7 @@ class Batcher:
             waiter.end(failure)
             return 0.0
         waiter.end(call)
-        if waiter.quote and (cost := self._gateway.prices.actual(call.request["model"], call.response, batch=True)):
+        if waiter.quote and (cost := self._counted(call)):
             budget.measure(waiter.quote, cost)
             return cost
         return 0.0
@@ -204,8 +204,12 @@ class Batcher:
             except (CallFailed, Problem) as failure:
                 waiter.end(failure)
             else:
-                if budget and waiter.quote and call.cost_usd:
-                    budget.measure(waiter.quote, call.cost_usd)
+                if budget and waiter.quote and (cost := self._counted(call)):
+                    budget.measure(waiter.quote, cost)
+
+    def _counted(self, call: Call) -> float:
+        """What the call counts as against the budget, in a batch."""
+        return self._gateway.held_prices.actual(call.request["model"], call.response, batch=True) or 0.0
 
     def _account(self, submission: Submission, results: dict[str, Json]) -> None:
         """Replace what the budget assumed for a batch with what it cost. That happens once, in whichever process."""
@@ -213,7 +217,7 @@ class Batcher:
             cost = 0.0
             for result in results.values():
                 with suppress(CallFailed, Problem):
-                    cost += self._as_call({"model": submission["model"]}, result, 0).cost_usd or 0
+                    cost += self._counted(self._as_call({"model": submission["model"]}, result, 0))
             budget.correct(cost - assumed)
             submission["assumed"] = None
             self._save(self._submitted)

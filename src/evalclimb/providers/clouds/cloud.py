@@ -63,6 +63,10 @@ class Cloud(Service):
         return listed(cls.seller, model, usage, hourly, fast).usd
 
     @classmethod
+    def self_hosted(cls, model: str) -> bool:
+        return False
+
+    @classmethod
     def context_window(cls, model: str) -> int | None:
         return listed(cls.seller, model, Usage()).context_window
 

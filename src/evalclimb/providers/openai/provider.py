@@ -17,7 +17,7 @@ from evalclimb.providers.openai.replies import Chunks, from_completion
 from evalclimb.providers.openai.requests import CLAUDE_ONLY, to_chat
 from evalclimb.providers.price_list import Listed, listed, seller_at
 from evalclimb.providers.provider import EFFORTS, Capabilities
-from evalclimb.providers.services.adapting import Adaptation
+from evalclimb.providers.services.adapting import without_parameter
 from evalclimb.providers.services.service import Service, client_options, first_set
 from evalclimb.providers.streams import STREAM_ABOVE, MessageStream
 
@@ -32,13 +32,7 @@ _OWN_SETTING = {
 }
 
 
-def _newer_limit(request: Json) -> Json:
-    return {"max_completion_tokens" if name == "max_tokens" else name: value for name, value in request.items()}
-
-
-_NEWER_LIMIT = Adaptation(
-    re.compile("max_tokens.{0,3} is not supported|use .?max_completion_tokens", re.I), _newer_limit
-)
+_NEWER_LIMIT = without_parameter()["max_tokens"]._replace(notice="")
 """OpenAI's newer models refuse `max_tokens`, while some other servers ignore its successor and would write on."""
 
 
@@ -67,7 +61,7 @@ class OpenAI(Service):
         import httpx2
         import openai
 
-        chat = to_chat(_newer_limit(request) if self.address() == _OPENAI else request)
+        chat = to_chat(_NEWER_LIMIT.change(request) if self.address() == _OPENAI else request)
         if request.get("max_tokens", request.get("max_completion_tokens", 0)) <= STREAM_ABOVE:
             response = await client.post("/chat/completions", cast_to=httpx2.Response, content=to_json(chat).encode())
             completion = json.loads(response.content)

@@ -5,7 +5,8 @@ is asked, and its answer is kept for the run.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from evalclimb.core.json_values import find_json, pick
@@ -16,13 +17,27 @@ from evalclimb.core.text import to_json
 
 
 class Adaptation(NamedTuple):
-    """A change to a Messages API request, and the refusal that calls for it."""
+    """A change to a request, and the refusal that calls for it."""
 
     refusal: re.Pattern[str]
     change: Callable[[Json], Json]
     """It returns an equal request when there is nothing to change."""
     notice: str = ""
     """What the user is told, after the model's name. Empty when the answers stay the same."""
+
+
+def adapted(request: Json, adaptations: Iterable[Adaptation]) -> Json:
+    for one in adaptations:
+        request = one.change(request)
+    return request
+
+
+def called_for(
+    status: object, said: str, sent: Json, options: Iterable[Adaptation], had: Sequence[Adaptation]
+) -> list[Adaptation]:
+    """The options that answer an error and would change what was `sent`, which `had` some already."""
+    said = said[:1000] if status in (400, 422) else ""  # The rest may quote the request.
+    return [one for one in options if one not in had and one.refusal.search(said) and one.change(sent) != sent]
 
 
 def _schema_in_prompt(request: Json) -> Json:
@@ -57,6 +72,34 @@ LENIENT_TOOLS = Adaptation(
     _lenient_tools,
     "takes no `strict` tools at this endpoint, so their arguments are not enforced.",
 )
+
+
+_PARAMETERS = (
+    *("max_tokens", "max_completion_tokens", "temperature", "top_p", "reasoning_effort", "reasoning.effort", "stop"),
+    *("presence_penalty", "frequency_penalty", "logit_bias", "verbosity", "stream_options"),
+)
+_RENAMED = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+
+
+def _without(parameter: str) -> Adaptation:
+    """For an error that names this parameter before any other. It is left out, or sent under its other name."""
+    field, other = parameter.partition(".")[0], _RENAMED.get(parameter)
+    names = "|".join(map(re.escape, _PARAMETERS))
+    refusal = rf"^(?=.*(unsupported|not support|unrecognized|unknown (param|field)|not permitted|use .?{other}))"
+    refusal += rf"((?!\b({names})\b).)*\b{re.escape(parameter)}\b"
+
+    def change(request: Json) -> Json:
+        rest = {name: value for name, value in request.items() if name != field}
+        return rest | {other: request[field]} if other and field in request else rest
+
+    done = f"it was sent as `{other}`" if other else "that was left out"
+    return Adaptation(re.compile(refusal, re.I | re.S), change, f"does not accept this `{parameter}`, so {done}.")
+
+
+@cache
+def without_parameter() -> dict[str, Adaptation]:
+    """By name, the adaptation for each parameter of OpenAI's APIs that some models refuse."""
+    return {name: _without(name) for name in _PARAMETERS}
 
 
 def with_bare_json(message: Json) -> Json:

@@ -6,7 +6,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from evalclimb.core.errors import BadInput, CallFailed, Problem, TryAgain
 from evalclimb.core.json_values import parse_json, pick
@@ -17,12 +17,16 @@ from evalclimb.core.text import as_text
 from evalclimb.providers.claude.failures import Advice, Failure
 from evalclimb.providers.provider import Provider
 from evalclimb.providers.relay import Relay
-from evalclimb.providers.services.adapting import LENIENT_TOOLS, SCHEMA_IN_PROMPT, Adaptation, with_bare_json
+from evalclimb.providers.services.adapting import (
+    LENIENT_TOOLS,
+    SCHEMA_IN_PROMPT,
+    Adaptation,
+    adapted,
+    called_for,
+    with_bare_json,
+)
 from evalclimb.providers.services.errors import service_failure
 from evalclimb.providers.streams import MessageStream
-
-if TYPE_CHECKING:
-    pass
 
 
 class Service(Provider):
@@ -73,33 +77,25 @@ class Service(Provider):
         if (model := request["model"]) not in self._clients:
             async with self._connecting:
                 await asyncio.to_thread(self.load, model)
-        client, adapted = self._clients[model], self._adapted[model]
+        client, learnt = self._clients[model], self._adapted[model]
         if relay:
             headers = {name: x for name, x in relay.headers.items() if name in ("anthropic-beta", "anthropic-version")}
         while True:
-            sent = request
-            for one in adapted:
-                sent = one.change(sent)
+            sent = adapted(request, had := list(learnt))
             try:
                 message = await self.exchange(client, sent, headers, stream)
             except (TryAgain, CallFailed, Problem):
                 raise
             except Exception as error:
-                if not (called_for := self._called_for(error, sent)):
+                status, said = getattr(error, "status_code", None), as_text(getattr(error, "body", ""))
+                if not (more := called_for(status, said, sent, self.adaptations, had)):
                     raise self._failure(error, client.base_url.netloc.decode(), model) from None
-                adapted += [one for one in called_for if one not in adapted]
-                for one in filter(lambda one: one.notice, called_for):
+                learnt += [one for one in more if one not in learnt]
+                for one in filter(lambda one: one.notice, more):
                     notice(f"{self.prefix()}:{model} {one.notice}")
             else:
-                unenforced = SCHEMA_IN_PROMPT in adapted and pick(request, "output_config.format")
+                unenforced = SCHEMA_IN_PROMPT in had and pick(request, "output_config.format")
                 return with_bare_json(message) if unenforced else message
-
-    def _called_for(self, error: Exception, sent: Json) -> list[Adaptation]:
-        """The adaptations that answer this error, and that the request has not had."""
-        if getattr(error, "status_code", None) not in (400, 422):
-            return []
-        said = as_text(getattr(error, "body", ""))[:1000]  # The rest may quote the request.
-        return [one for one in self.adaptations if one.refusal.search(said) and one.change(sent) != sent]
 
     def _failure(self, error: Exception, host: str, model: str) -> Failure:
         """What an SDK's error means. No credential is quoted."""

@@ -7,10 +7,13 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
+from evalclimb.core.building import Answers
 from evalclimb.core.messages.content import plain
+from evalclimb.flows import build_eval
 from support.apps import make_eval
-from support.capture.endpoints import ARGUMENTS, AWS_SECRET, OPENAI_KEY
+from support.capture.endpoints import ARGUMENTS, AWS_SECRET, AZURE_KEY, OPENAI_KEY, frame, frames
 from support.capture.trials import trials
 from support.evals import COMMAND
 
@@ -21,6 +24,8 @@ WAYS = {
     "langgraph_agent.py": OPENAI,
     "pydantic_agent.py": OPENAI,
     "vercel_agent.mjs": OPENAI,
+    "azure_openai.py": OPENAI,
+    "bedrock_client.mjs": ["converse", "converse streamed"],
     "boto3_sdk.py": ["converse", "converse streamed", "invoke", "invoke streamed"],
     "anthropic_clouds.py": [f"{cloud}{way}" for cloud in ("bedrock", "vertex", "foundry") for way in ("", " streamed")],
 }
@@ -38,7 +43,11 @@ def eval_of(folder, name, cases=None, **app):
 
 @pytest.mark.parametrize("override", [{}, {"model": "claude-haiku-4-5"}], ids=["own provider", "moved to Claude"])
 @pytest.mark.parametrize("name", WAYS)
-def test_a_tool_loop_is_captured_at_its_price(tmp_path, endpoints, name, override):
+def test_a_tool_loop_is_captured_at_its_price(tmp_path, endpoints, monkeypatch, name, override):
+    if name == "azure_openai.py":
+        monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", f"{endpoints.url}/azure")
+        monkeypatch.setenv("AZURE_OPENAI_API_KEY", AZURE_KEY)
+        shutil.copy(APPS / "openai_sdk.py", tmp_path)
     price = MINI if WAYS[name] is OPENAI and not override else HAIKU
     for way, (answer, model) in zip(
         WAYS[name], trials(eval_of(tmp_path, name, override=override), WAYS[name]), strict=True
@@ -56,10 +65,30 @@ def test_a_tool_loop_is_captured_at_its_price(tmp_path, endpoints, name, overrid
     assert all("/eu-west-1/bedrock/" in signature for signature in signed)
 
 
+def test_a_long_reply_reaches_a_client_of_http_2_whole(tmp_path, endpoints):
+    deltas = [frame("contentBlockDelta", {"contentBlockIndex": 0, "delta": {"text": "x" * 1000}})] * 300
+    ending = frame("contentBlockStop", {"contentBlockIndex": 0}), frame("messageStop", {"stopReason": "end_turn"})
+    endpoints.script = [frames(*deltas, *ending)]
+    ((answer, _),) = trials(eval_of(tmp_path, "bedrock_client.mjs"), ["converse streamed"])
+    assert (answer.error, answer.output) == (None, "x" * 300_000)
+
+
+def test_build_eval_gives_a_team_with_no_claude_key_a_proposer(tmp_path, endpoints, monkeypatch):
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    (tmp_path / "app.py").write_text(
+        (APPS / "openai_sdk.py").read_text().replace('"Classify."', 'open("prompt.md").read()')
+    )
+    (tmp_path / "prompt.md").write_text("Classify.")
+    (tmp_path / "log.csv").write_text("input,expected\n" + "".join(f"chat {n},tree\n" for n in range(4)))
+    build_eval(tmp_path, Answers(source=[str(tmp_path / "log.csv")], app="app.py:run", baseline="no"), yes=True)
+    climb = yaml.safe_load((tmp_path / "eval.yaml").read_text())["hillclimb"]
+    assert climb == {"editable": ["prompt.md"], "proposer": {"model": "openai:gpt-4o-mini"}}
+
+
 def test_an_app_that_also_reads_from_s3_keeps_its_credentials(tmp_path, endpoints):
     ((answer, model),) = trials(eval_of(tmp_path, "boto3_with_s3.py"), ["converse"])
     assert (answer.error, answer.output) == (None, "tree")
-    assert [seen.url.split("/")[1] for seen in endpoints.seen] == ["s3", "bedrock"]
+    assert [seen.url.split("/")[1] for seen in endpoints.seen][-2:] == ["s3", "bedrock"]
     assert model.calls[0].cost_usd > 0
 
 

@@ -2,17 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
 from urllib.parse import urlsplit
 
 from evalclimb.apps.isolation.proxy.project import Project
+from evalclimb.apps.isolation.sandbox import supervised
 from evalclimb.core.privacy import SHORTEST_KEY
-from evalclimb.providers import SWAPPED_KEYS
+from evalclimb.providers import SWAPPED_KEYS, secret_names
 
-STAND_IN = "sk-evalclimb-"
+_STAND_IN = "sk-evalclimb-"
 _OPENAI = "https://api.openai.com/v1"
+_OPENAIS_KEY = re.compile("^sk-(proj|svcacct)-|T3BlbkFJ")
+_ADDRESSES = re.compile(
+    r"(ANTHROPIC|OPENAI)_.*(BASE|BASE_URL)|AZURE_OPENAI_ENDPOINT|AWS_ENDPOINT_URL.*|(?i:HTTPS_PROXY)"
+)
 _BEDROCK = "https://bedrock-runtime.{region}.amazonaws.com"
 _VERTEX = "https://{region}-aiplatform.googleapis.com/v1"
 _REGION = re.compile(r"/locations/([a-z0-9-]+)/|Credential=[^/]+/\d+/([a-z0-9-]+)/")
@@ -23,14 +29,19 @@ _PLAIN_ADDRESS = re.compile(r"https?://[^@?#\s\[\]/]+(/[^?#\s]*)?|https?://\[[\d
 class Endpoint:
     """Where the calls go that one variable sends to the proxy."""
 
-    provider: str
-    """The prefix under which its models are priced."""
+    name: str
+    """Its name in `app.direct`."""
     origin: str
     """The scheme and host. A cloud's own has `{region}` in it."""
     key: str = field(repr=False)
     """What replaces the stand-in. It is empty for a program that brings its own credentials."""
     env: Mapping[str, str] = field(repr=False)
     """The program's variables as they would be outside evalclimb."""
+
+    @property
+    def provider(self) -> str:
+        """The prefix under which its models are priced."""
+        return "openai" if self.name == "azure" else self.name
 
     def region_for(self, path: str, authorization: str) -> str:
         """The region that the program chose: Vertex has it in the path, and Bedrock in the signature if any."""
@@ -60,12 +71,34 @@ def redirect(
             endpoints[name.lower()] = Endpoint(provider, f"{scheme}://{host}", key, whole)
             variables[name] = f"{base}/{name.lower()}{path}"
         if provider not in project.needs_keys:
-            own = SWAPPED_KEYS[provider] if project.only_models(provider) else SWAPPED_KEYS[provider][:1]
-            variables |= (swapped := _stand_ins(env, own, STAND_IN + token))
+            # AWS's own keys may be there for any of its services, which only a supervisor would see called.
+            own = SWAPPED_KEYS[provider] if supervised() else SWAPPED_KEYS[provider][:1]
+            variables |= (swapped := _stand_ins(env, own, stand_in(token, provider)))
             project.stand_ins.update([provider] if swapped else [])
     if "ANTHROPIC_FOUNDRY_BASE_URL" in variables:
         variables["ANTHROPIC_FOUNDRY_RESOURCE"] = ""  # The SDK refuses to have both.
     return endpoints, variables
+
+
+def stand_in(token: str, provider: str) -> str:
+    return f"{_STAND_IN}{token}-{provider}"
+
+
+def outside_ports(project: Project, env: Mapping[str, str]) -> list[int]:
+    """The ports at which a program may reach a model or use a key: that of HTTPS, and those in the providers' URLs."""
+    ports = {443}
+    for name in filter(_ADDRESSES.fullmatch, {*env, *project.dotenv}):
+        for address in project.values(name, env):
+            with suppress(ValueError):
+                ports.add((parts := urlsplit(address)).port or (80 if parts.scheme == "http" else 443))
+    return sorted(ports)
+
+
+def real_keys(project: Project, env: Mapping[str, str]) -> list[str]:
+    """The providers' keys that a program can find in its variables or in a `.env` file, and may repeat."""
+    names = secret_names().union(*SWAPPED_KEYS.values())
+    keys = {key.strip() for name in names for key in (env.get(name, ""), *project.dotenv.get(name, ()))}
+    return [key for key in keys if len(key) >= SHORTEST_KEY]
 
 
 def _stand_ins(env: Mapping[str, str], names: Sequence[str], stand_in: str) -> dict[str, str]:
@@ -80,8 +113,8 @@ def _addresses(project: Project, env: Mapping[str, str]) -> dict[str, dict[str, 
     def own(name: str, default: str | None = None) -> dict[str, str]:
         return {name: address} if (address := env.get(name) or default) else {}
 
-    # With no key or address in sight, the program gets its settings in some way that a variable could upset.
-    on_openai = "OPENAI_API_KEY" in env and not (project.default_address or "AZURE_OPENAI_ENDPOINT" in env)
+    # Code that has another maker's key knows that maker's address, and the key must not be sent to OpenAI.
+    on_openai = _OPENAIS_KEY.search(env.get("OPENAI_API_KEY", "")) and "AZURE_OPENAI_ENDPOINT" not in env
     openai = own("OPENAI_BASE_URL", _OPENAI if on_openai else None)
     # A signed call is signed again for the real host, which takes botocore. One with an API key names no region.
     has_region = any(map(env.get, ("AWS_REGION", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME")))
@@ -93,6 +126,7 @@ def _addresses(project: Project, env: Mapping[str, str]) -> dict[str, dict[str, 
     foundry = f"https://{resource}.services.ai.azure.com/anthropic/" if resource else None
     return {
         "openai": openai and openai | own("OPENAI_API_BASE"),
+        "azure": own("AZURE_OPENAI_ENDPOINT"),
         "bedrock": bedrock,
         "vertex": own("ANTHROPIC_VERTEX_BASE_URL", _VERTEX),
         "foundry": own("ANTHROPIC_FOUNDRY_BASE_URL", foundry),

@@ -1,34 +1,28 @@
 """A program's request to a provider other than the Claude API: overridden, sent, recorded and answered."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
 from evalclimb.apps.isolation.proxy.crossing import send_across
 from evalclimb.apps.isolation.proxy.dialects.chat import Chat
-from evalclimb.apps.isolation.proxy.dialects.dialect import Dialect, error_in, stated
+from evalclimb.apps.isolation.proxy.dialects.dialect import Dialect, error_in
 from evalclimb.apps.isolation.proxy.dialects.responses import Responses
 from evalclimb.apps.isolation.proxy.framing import AWS_FRAMES, SERVER_SENT, aws_frame, server_sent
 from evalclimb.apps.isolation.proxy.session import ProxySession
-from evalclimb.apps.isolation.proxy.targets import Target, is_free, target_of
+from evalclimb.apps.isolation.proxy.targets import IMAGE_USD, Target, assumed_usd, is_unbounded, target_of
 from evalclimb.apps.isolation.proxy.upstream import Upstream, new_client
 from evalclimb.core.errors import CallFailed
 from evalclimb.core.json_values import as_object, pick
 from evalclimb.core.records import Json
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.text import to_json
-from evalclimb.providers.prices import UNCOUNTED
+from evalclimb.providers.prices import UNCOUNTED, unpriced
 from evalclimb.providers.relay import RELAY, Reply
+from evalclimb.providers.services.adapting import Adaptation, called_for, without_parameter
+from evalclimb.providers.services.addresses import is_private
 from evalclimb.providers.streams import MessageStream
 
 _JSON = [("content-type", "application/json")]
-_ADAPTABLE = re.compile(
-    r"\b(temperature|top_p|max_tokens|max_completion_tokens|reasoning[._]effort|(presence|frequency)_penalty"
-    r"|logit_bias|stop|verbosity|stream_options)\b"
-)
-_REFUSES = re.compile(r"unsupported|not support|unrecognized|unknown (param|field)|not permitted", re.IGNORECASE)
-_RENAMED = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
-_PLACES = {"reasoning.effort": "reasoning"}
 
 
 @dataclass
@@ -36,8 +30,8 @@ class Outbound:
     """What one proxy's exchanges share."""
 
     api: ApiSettings
-    refused: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    """By model, the parameters that it has been seen to refuse."""
+    learnt: defaultdict[str, list[Adaptation]] = field(default_factory=lambda: defaultdict(list))
+    """By model, the adaptations that its refusals have called for."""
 
     def __post_init__(self) -> None:
         self.client = new_client()
@@ -56,6 +50,7 @@ class Exchange:
         self._dialect = session.dialects.setdefault(kind, kind())
         self._sent = self._own
         self._relay.upstream = self._attempt
+        self._relay.self_hosted = self._provider == "openai" and is_private(upstream.endpoint.origin)
 
     @property
     def converses(self) -> bool:
@@ -91,7 +86,8 @@ class Exchange:
         if call.response["usage"].get(UNCOUNTED):
             session.note(f"{after['model']} reported no token counts, so the cost of its calls is unknown.")
         elif call.cost_usd is None:
-            session.note(f"{after['model']} has no known price, so it is outside the budget. State it in `prices`.")
+            free = f"{after['model']} has no known price, and is on your own server, so no limit holds it."
+            session.note(free if self._relay.self_hosted else unpriced(after["model"]))
         if isinstance(dialect, Responses) and (events := self._upstream.events):
             dialect.remember(self._own, dialect.ending(events) or events[0])
         return self._relay.reply or self._converted(target, call.response)
@@ -110,13 +106,39 @@ class Exchange:
         relay = self._relay
         if not (forward := getattr(self._session.model, "forward", None)):
             raise CallFailed("This model serves only requests for a reply.", "app", 404)
+        if is_unbounded(relay.method, relay.path):
+            why = (
+                "evalclimb does not pass on a batch, a training job or a video, because its cost could not be held to "
+                f"the budget. To allow it outside the budget, set `app.direct: [{self._upstream.endpoint.name}]`."
+            )
+            self._session.note(f"A request was refused. {why}")
+            raise CallFailed(why, "app", 403)
+        dollars = assumed_usd(relay.method, relay.path, self._own)
+        relay.extra_usd = 0.0 if relay.self_hosted else dollars
         await forward(relay)
         assert relay.reply
-        if not is_free(relay.method, relay.path):
-            why = f"A request to `{self._provider}:` for something other than tokens, such as an image or a batch,"
-            self._session.spent_unknown(f"POST {relay.path} has no known price")
-            self._session.note(f"{why} was passed on. Its cost is unknown, and outside the budget.")
+        if dollars:
+            self._note_untallied(f"POST {relay.path}")
         return relay.reply
+
+    def _note_untallied(self, what: str) -> None:
+        counted = f" It counts as ${self._relay.extra_usd:g} against the budget." if self._relay.extra_usd else ""
+        self._session.spent_unknown(f"{what} has no known price")
+        why = f"A request to `{self._provider}:` was for something other than tokens, such as an image"
+        self._session.note(f"{why}, so its cost is unknown.{counted}")
+
+    def _count_extras(self, message: Json) -> None:
+        """Tell the budget and the trial of what a reply's tokens, at their standard price, do not cover."""
+        assert self._target
+        images = sum(x["type"] == "server_tool_use" and x["name"] == "image_generation" for x in message["content"])
+        if self._provider == "bedrock" and not self.converses and "embed" not in self._target.model:
+            images += bool(message["usage"].get(UNCOUNTED))
+        if images:
+            self._relay.extra_usd = images * IMAGE_USD
+            self._note_untallied("An image")
+        if self._provider == "openai" and (tier := self._own.get("service_tier")) in ("priority", "flex"):
+            self._session.spent_unknown(f"The service tier `{tier}` has no known price")
+            self._session.note(f"The app asks for the service tier `{tier}`, so its cost is unknown.")
 
     def _with_overrides(self, before: Json) -> Json:
         """The Messages request as the overrides leave it. It is the same object when there are none for it."""
@@ -130,9 +152,8 @@ class Exchange:
     def _override(self, target: Target, name: str, before: Json, after: Json) -> Json:
         """Write the overrides into the program's own format. Returns what is then sent, as a Messages request."""
         sent = self._dialect.overridden(self._own, self._outbound.api, before, after)
-        if path := target.path_for(name):
-            self._relay.path = path
-        else:
+        self._relay.path = target.path_for(name) or self._relay.path
+        if self._provider == "openai" or not target.around_model:
             sent = sent | {"model": name}
         self._send(sent)
         return {**self._dialect.request(sent), "model": after["model"]}
@@ -152,38 +173,40 @@ class Exchange:
 
     async def _attempt(self, stream: MessageStream) -> Json:
         """One try. No list says what each OpenAI-compatible model accepts, so that is learnt from its refusals."""
-        refused, done = self._outbound.refused[self._upstream.model or ""], set[str]()
+        learnt, had = self._outbound.learnt[self._upstream.model or ""], list[Adaptation]()
         while True:
-            for name in sorted(refused - done):
-                done.add(name)
-                self._leave_out(name)
+            for one in learnt[len(had) :]:
+                had.append(one)
+                if (body := one.change(self._sent)) != self._sent:
+                    self._send(body)
+                    self._session.note(f"{self._upstream.model} {one.notice}")
             try:
-                return await self._upstream.attempt(stream)
+                message = await self._upstream.attempt(stream)
             except CallFailed:
-                if not (name := self._refused_parameter()) or name in done:
+                if not (more := self._called_for(had)):
                     raise
-                refused.add(name)
+                learnt += [one for one in more if one not in learnt]
+            else:
+                if self._target:
+                    self._count_extras(message)
+                if self._upstream.endpoint.name == "azure" and (served := message.get("model")):
+                    message["usage"]["model"] = f"openai:{served}"  # A deployment's name says nothing of its price.
+                return message
 
-    def _refused_parameter(self) -> str | None:
-        """The parameter that a 400 names, if the proxy caused the refusal: by adding it, or by changing the model."""
-        reply, api = self._relay.reply, self._outbound.api
-        if not (reply and reply.status in (400, 422) and self._provider == "openai" and self._target):
-            return None
+    def _called_for(self, had: list[Adaptation]) -> list[Adaptation]:
+        """What answers a refusal that the proxy caused: by adding the parameter, or by changing the model."""
+        if not ((reply := self._relay.reply) and self._provider == "openai" and self._target):
+            return []
         said = reply.body.decode(errors="replace")
-        found = _ADAPTABLE.search(str(pick(error_in(as_object(said) or {}), "param") or said))
-        if not found or not _REFUSES.search(said) or (name := found[0]) in api.params:
-            return None
-        place = _PLACES.get(name, name)
-        ours = self._sent.get(place) != self._own.get(place) or self._sent.get("model") != self._own.get("model")
-        return name if ours and place in self._sent else None
-
-    def _leave_out(self, name: str) -> None:
-        if (place := _PLACES.get(name, name)) not in self._sent:
-            return
-        body = {key: value for key, value in self._sent.items() if key != place}
-        self._send(body | stated(**{_RENAMED[name]: self._sent[name]} if name in _RENAMED else {}))
-        done = f"it was sent as `{_RENAMED[name]}`" if name in _RENAMED else "that was left out"
-        self._session.note(f"{self._upstream.model} does not accept this `{name}`, so {done}.")
+        said = f"{pick(error_in(as_object(said) or {}), 'param')} {said}"
+        moved = self._upstream.model != f"openai:{self._target.model}"
+        ours = (
+            one
+            for name, one in without_parameter().items()
+            if name not in self._outbound.api.params
+            and (moved or self._sent.get(field := name.partition(".")[0]) != self._own.get(field))
+        )
+        return called_for(reply.status, said, self._sent, ours, had)
 
     def _converted(self, target: Target, message: Json) -> Reply:
         """A message that did not come from the program's own provider, in the program's format."""

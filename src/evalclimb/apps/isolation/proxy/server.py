@@ -10,7 +10,8 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from evalclimb.apps.isolation.proxy.endpoints import STAND_IN, Endpoint, redirect
+from evalclimb.apps.isolation.proxy.endpoints import Endpoint, redirect, stand_in
+from evalclimb.apps.isolation.proxy.http2 import EitherVersion
 from evalclimb.apps.isolation.proxy.overrides import Overrides
 from evalclimb.apps.isolation.proxy.project import Project
 from evalclimb.apps.isolation.proxy.routes import api_path, passed_on, refusal
@@ -51,6 +52,8 @@ class Proxy:
         Without `claude`, only the program's calls to other providers are sent here.
         """
         self.used = False
+        self.may_earn_keys = True
+        """Whether a program that turns out to need its real keys gets them."""
         self.project = project or Project()
         self._api, self._account_data, self._claude = api, account_data, claude
         self._endpoints: dict[str, Endpoint] = {}
@@ -67,8 +70,8 @@ class Proxy:
         if not self._address:
             bound = socket.create_server(("127.0.0.1", 0), backlog=1024)
             self._address = f"http://127.0.0.1:{bound.getsockname()[1]}"
-            loop = asyncio.get_running_loop()
-            self._listening = await loop.create_server(lambda: self._server(), sock=bound, backlog=1024)
+            loop, protocol = asyncio.get_running_loop(), partial(EitherVersion, lambda: self._server(), self._address)
+            self._listening = await loop.create_server(protocol, sock=bound, backlog=1024)
         direct = ",".join(filter(None, (env.get("no_proxy") or env.get("NO_PROXY"), "127.0.0.1")))
         endpoints, variables = redirect(self.project, env, f"{self._address}/{token}", token)
         self._endpoints |= endpoints
@@ -127,6 +130,11 @@ class Proxy:
             body += chunk if len(body) <= megabytes * 2**20 else b""
         if session is None or session is not self._sessions.get(token):
             return _response(_error(401, "This address serves one evalclimb trial, and that trial is not running."))
+        if endpoint and http.headers.get("upgrade", "").lower() == "websocket":
+            if self.may_earn_keys:  # The worker starts the program again, with the provider's own address.
+                self.project.direct.add(endpoint.name)
+                session.abort()
+            return _response(_error(403, "evalclimb does not pass on a WebSocket."))
         if not endpoint and (refused := refusal(http.method, path, self._uploaded, self._account_data)):
             if refused[0] == 403:
                 session.note(f"A request was refused. {refused[1]}")
@@ -155,7 +163,10 @@ class Proxy:
         from evalclimb.apps.isolation.proxy.exchange import Exchange
         from evalclimb.apps.isolation.proxy.upstream import KEY_HEADERS, Upstream
 
-        relay.headers |= {x: headers[x].replace(STAND_IN + token, endpoint.key) for x in KEY_HEADERS if x in headers}
+        for name in filter(headers.__contains__, KEY_HEADERS):
+            relay.headers[name] = headers[name]
+            for one in self._endpoints.values():
+                relay.headers[name] = relay.headers[name].replace(stand_in(token, one.name), one.key)
         exchange = Exchange(self._outbound, session, Upstream(self._outbound.client, endpoint, relay))
         self.used |= exchange.converses
         return exchange

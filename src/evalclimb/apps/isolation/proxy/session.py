@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from evalclimb.apps.isolation.proxy.dialects.dialect import Dialect
 from evalclimb.apps.isolation.proxy.overrides import Overrides
@@ -44,6 +44,14 @@ class ProxySession:
             raise
         self.calls.append(call)
         return call
+
+    def discard_calls(self) -> None:
+        """Keep the calls so far for their cost alone, since the program is to start over."""
+        calls: list[Call] = getattr(self.model, "calls", [])
+        dropped = set(map(id, self.calls))
+        calls[:] = (
+            replace(x, response={}, error="the app was started again") if id(x) in dropped else x for x in calls
+        )
 
     def spent_unknown(self, why: str) -> None:
         """Record that the program may have spent money that was not measured, so that the trial's cost is unknown."""

@@ -12,6 +12,8 @@ from evalclimb.apps.isolation.proxy.dialects.responses import Responses
 from evalclimb.core.records import Json
 
 _ROUTES: tuple[tuple[str, str, type[Dialect]], ...] = (
+    ("openai", r"/deployments/(?P<model>[^/]+)/chat/completions", Chat),
+    ("openai", r"/deployments/(?P<model>[^/]+)/(embeddings|completions)", Dialect),
     ("openai", r"/chat/completions", Chat),
     ("openai", r"/responses", Responses),
     ("openai", r"/(embeddings|completions)", Dialect),
@@ -25,6 +27,9 @@ _ROUTES: tuple[tuple[str, str, type[Dialect]], ...] = (
     ("foundry", r"/v1/messages", Messages),
 )
 _FREE = re.compile(r"count[-_]tokens|/input_tokens$|/cancel$|/(files|uploads|moderations|conversations)(/|$)")
+_UNBOUNDED = re.compile(r"/(batches|fine_tuning/jobs|videos|async-invoke|batchPredictionJobs|evals/[^/]+/runs)/?$")
+IMAGE_USD, _OTHER_USD = 0.25, 0.02
+"""What an image, and any other request that reports no tokens, counts as against the budget."""
 
 
 @dataclass(frozen=True)
@@ -53,5 +58,14 @@ def target_of(provider: str, method: str, path: str, own: Json | None) -> Target
     return None
 
 
-def is_free(method: str, path: str) -> bool:
-    return method != "POST" or bool(_FREE.search(path))
+def assumed_usd(method: str, path: str, own: Json) -> float:
+    """What a request that reports no tokens counts as against the budget."""
+    if method != "POST" or _FREE.search(path):
+        return 0.0
+    count = own.get("n")
+    return IMAGE_USD * (max(count, 1) if isinstance(count, int) else 1) if "/images/" in path else _OTHER_USD
+
+
+def is_unbounded(method: str, path: str) -> bool:
+    """Whether one such request can start work that costs any amount."""
+    return method == "POST" and bool(_UNBOUNDED.search(path))

@@ -6,10 +6,8 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pkgutil import resolve_name
 from urllib.parse import urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
@@ -24,9 +22,11 @@ from evalclimb.core.privacy import SHORTEST_QUOTED_KEY, without_keys
 from evalclimb.core.records import Json
 from evalclimb.core.text import to_json
 from evalclimb.providers import BUILT_IN
+from evalclimb.providers.claude.failures import Advice
 from evalclimb.providers.prices import UNCOUNTED
 from evalclimb.providers.provider import read_message
 from evalclimb.providers.relay import Relay, Reply
+from evalclimb.providers.services.addresses import proxy_for
 from evalclimb.providers.services.errors import service_failure
 from evalclimb.providers.streams import MessageStream
 
@@ -75,7 +75,7 @@ class Upstream:
                 URL(url, encoded=True),
                 headers=headers,
                 data=relay.body or None,
-                proxy=_proxy_for(origin),
+                proxy=proxy_for(origin),
                 allow_redirects=False,
             ) as response:
                 if self.dialect and response.status == 200 and response.content_type in (SERVER_SENT, AWS_FRAMES):
@@ -148,6 +148,8 @@ class Upstream:
 
     def _failure(self, response: aiohttp.ClientResponse, body: Json | str) -> Exception:
         advice = resolve_name(BUILT_IN[self.endpoint.provider]).advice
+        if self.endpoint.name == "azure":
+            advice = Advice("Set AZURE_OPENAI_API_KEY to a valid key.", "AZURE_OPENAI_ENDPOINT")
         return service_failure(response.status, body, response.url.authority, self.model, response.headers, advice)
 
     def _masked(self, text: str, sent: dict[str, str]) -> str:
@@ -164,10 +166,3 @@ def _so_far(message: Json, guess: Json, events: int) -> Json:
     usage: Json = message["usage"] if "usage" in message and not message["usage"].get(UNCOUNTED) else guess
     written = max(usage["output_tokens"], events, len(to_json(message.get("content"))) // 3)
     return {"content": [], **message, "usage": usage | {"output_tokens": written}}
-
-
-@lru_cache(maxsize=64)
-def _proxy_for(origin: str) -> str | None:
-    """The user's own HTTP proxy for this origin. aiohttp would look it up in a thread for every request."""
-    scheme, host, *_ = urlsplit(origin)
-    return None if proxy_bypass(host) else getproxies().get(scheme)

@@ -1,7 +1,8 @@
 """Lets a supervising process decide each system call in which a program names a file. Linux 5.9 or later.
 
 The kernel pauses the program (seccomp user notification), and the supervisor lets the call go on, answers it, or opens
-another file in its place. That needs no privilege and no namespace, and works for a program in any language.
+another file in its place. It also hears of each connection to the network. That needs no privilege and no namespace,
+and works for a program in any language.
 
 Run as a script, it exits with 0 where this works.
 """
@@ -63,7 +64,7 @@ _CALLS: dict[str, tuple[int | None, int | None, list[tuple[str, int | None, int]
 _ARM = os.uname().machine == "aarch64"
 _ARCHITECTURE, _SECCOMP = (0xC00000B7, 277) if _ARM else (0xC000003E, 317)
 _PATHS = {number: paths for x86, arm, paths in _CALLS.values() if (number := arm if _ARM else x86) is not None}
-_OPENAT2, _IO_URING_SETUP = 437, 425
+_OPENAT2, _IO_URING_SETUP, _CONNECT = 437, 425, 203 if _ARM else 42
 _FLAGS_AT = {79 if _ARM else 262: 3, 291 if _ARM else 332: 2}
 """`newfstatat` and `statx` are paused only when this argument tells them not to follow a link."""
 _NO_FOLLOW = 0x100
@@ -82,7 +83,7 @@ def submit(supervisor: socket.socket, link_checks: bool = False) -> None:
 
     Without `link_checks`, the calls that only ask whether a file is a link are not paused.
     """
-    paused = [number for number, paths in _PATHS.items() if link_checks or paths[0][0] != "look"]
+    paused = [_CONNECT] + [number for number, paths in _PATHS.items() if link_checks or paths[0][0] != "look"]
     steps = [(_LOAD, 0, 0, 4), (_JUMP_IF, 1, 0, _ARCHITECTURE), (_RETURN, 0, 0, _ALLOW), (_LOAD, 0, 0, 0)]
     # io_uring opens files with no system call. Programs fall back when the kernel seems not to have it.
     for number, verdict in {**dict.fromkeys(paused, _NOTIFY), _IO_URING_SETUP: _FAIL | errno.ENOSYS}.items():
@@ -103,8 +104,11 @@ def submit(supervisor: socket.socket, link_checks: bool = False) -> None:
     raise OSError("the kernel refused to supervise file access")
 
 
-def serve(program: socket.socket, decide: Decide) -> None:
-    """Decide the calls of the process at the socket's other end, and of all that it starts, until they have ended."""
+def serve(program: socket.socket, decide: Decide, connects: Callable[[int], None] = lambda port: None) -> None:
+    """Decide the calls of the process at the socket's other end, and of all that it starts, until they have ended.
+
+    `connects` is told the port of each connection before it is made.
+    """
     for listener in socket.recv_fds(program, 1, 1)[1]:
         with suppress(OSError):
             fcntl.ioctl(listener, _SET_FLAGS, _SAME_CORE)
@@ -114,12 +118,17 @@ def serve(program: socket.socket, decide: Decide) -> None:
             notice = bytearray(_NOTICE.size)
             with suppress(FileNotFoundError):  # The caller has died.
                 fcntl.ioctl(listener, _RECEIVE, notice)
-                fcntl.ioctl(listener, _SEND, _reply(listener, notice, decide))
+                fcntl.ioctl(listener, _SEND, _reply(listener, notice, decide, connects))
 
 
-def _reply(listener: int, notice: bytearray, decide: Decide) -> bytes:
+def _reply(listener: int, notice: bytearray, decide: Decide, connects: Callable[[int], None]) -> bytes:
     call, pid, _, number, _, _, *arguments = _NOTICE.unpack(notice)
-    for action, start, at in _PATHS[number]:
+    if number == _CONNECT:
+        with suppress(OSError, OverflowError):
+            address = _memory(pid, arguments[1], 4)
+            if int.from_bytes(address[:2], sys.byteorder) in (socket.AF_INET, socket.AF_INET6):
+                connects(int.from_bytes(address[2:], "big"))
+    for action, start, at in _PATHS.get(number, ()):
         flags, mode = arguments[at + 1 : at + 3] if action == "open" else (0, 0)
         try:
             path = os.fsdecode(_memory(pid, arguments[at], 4096).partition(b"\0")[0])

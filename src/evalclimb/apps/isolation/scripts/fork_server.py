@@ -7,6 +7,7 @@ ruleset. The server forks a supervisor, which reads the job from its socket and 
 ends, or that socket closes (as it does however evalclimb dies), the supervisor kills all that is left and reports.
 
 A job with `rules` has its file access decided by the supervisor: see `file_calls.py` and `file_rules.py`.
+The supervisor then sends `!` when the program first connects to one of the job's `ports`.
 
 A job may name a Python script, which then runs in the fork, with the MODULEs already imported. That is why this file
 may run under the user's Python.
@@ -102,7 +103,7 @@ def _supervise(job_socket: int, streams: list[int], rulesets: list[int]) -> None
     theirs.close()
     os.write(job_socket, b"%d " % os.getpid())
     try:
-        code = _wait_for(leader, job_socket, ours, job["rules"])
+        code = _wait_for(leader, job_socket, ours, job)
     finally:
         _kill_all(leader)
     if _failures:
@@ -110,22 +111,29 @@ def _supervise(job_socket: int, streams: list[int], rulesets: list[int]) -> None
     os.write(job_socket, b"%d" % (127 if _failures else code))
 
 
-def _decide_file_access(program: socket.socket, rules: dict[str, Any]) -> None:
+def _decide_calls(program: socket.socket, job_socket: int, job: dict[str, Any]) -> None:
+    ports = set(job["ports"])
+
+    def connects(port: int) -> None:
+        if port in ports:
+            ports.clear()
+            os.write(job_socket, b"!")
+
     try:
-        _calls.serve(program, _rules.FileRules(rules).decide)
+        _calls.serve(program, _rules.FileRules(job["rules"]).decide, connects)
     except BaseException as error:  # The program would wait for ever.
         _failures.append(repr(error))
         os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _wait_for(leader: int, job_socket: int, program: socket.socket, rules: dict[str, Any] | None) -> int:
+def _wait_for(leader: int, job_socket: int, program: socket.socket, job: dict[str, Any]) -> int:
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake)
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda number, frame: None)
-    if rules:
-        threading.Thread(target=_decide_file_access, args=(program, rules), daemon=True).start()
+    if job["rules"]:
+        threading.Thread(target=_decide_calls, args=(program, job_socket, job), daemon=True).start()
     while True:
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             if ended[0] == leader:

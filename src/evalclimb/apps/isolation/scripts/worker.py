@@ -121,8 +121,9 @@ def import_file(path: Path) -> Any:
 def call(function: Any, given: Any, role: str) -> Any:
     if role == "grader" and "case" in given:
         given["case"] = CaseFields(given["case"])
-    by_name = role != "app" or (isinstance(given, dict) and needs_several(function))
-    value: Any = function(**given) if by_name else function(given)
+    is_object = isinstance(given, dict)
+    by_name = role != "app" or (is_object and needs_several(function))
+    value: Any = function(**given) if by_name else function(as_annotated(function, given) if is_object else given)
     if isinstance(value, (CoroutineType, AsyncGeneratorType)):
         if not _loops:  # One loop for good, since clients made at import time bind to the first.
             import asyncio
@@ -146,6 +147,17 @@ def as_text(value: Any) -> str:
 async def settle(value: Any) -> Any:
     """Await a coroutine, or join the parts of an async generator."""
     return "".join([part async for part in value]) if hasattr(value, "__anext__") else await value
+
+
+def as_annotated(function: Any, given: Any) -> Any:
+    """An object becomes the pydantic model that the function's first parameter is annotated with, if any."""
+    import inspect
+    import typing
+
+    kind: Any = None
+    with suppress(Exception):  # An annotation may name what is imported only for a type checker.
+        kind = typing.get_type_hints(function)[next(iter(inspect.signature(function).parameters))]
+    return kind.model_validate(given) if hasattr(kind, "model_validate") else given
 
 
 def needs_several(function: Any) -> bool:
