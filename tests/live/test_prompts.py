@@ -2,9 +2,11 @@
 
 import pytest
 
+from evalclimb.apps.claude_code.agent import installed_program
 from evalclimb.climb.proposers.briefing import api_for
 from evalclimb.climb.proposers.claude import ClaudeProposer
 from evalclimb.climb.proposers.glossary import GlossaryProposer
+from evalclimb.climb.proposers.programs.claude_code import ClaudeCodeProposer
 from evalclimb.climb.proposers.triage import diagnose, triage_requests
 from evalclimb.core.errors import CallFailed
 from evalclimb.core.evidence import Attempt, Evidence, Example
@@ -12,6 +14,7 @@ from evalclimb.core.records import Answer, Case
 from evalclimb.core.settings.climb import ProposerSettings
 from evalclimb.graders.validation.suggest import draft_claims
 from evalclimb.synthesis import synthesize
+from support.apps import make_eval
 from support.grading import grader_for
 
 pytestmark = pytest.mark.live
@@ -75,6 +78,15 @@ def test_the_proposer_where_tools_are_refused(live):
             return await live.client.send(request)
 
     assert live.run(ClaudeProposer(api(live)).propose(evidence(), NoTools())).files["prompt.md"] != PROMPT
+
+
+def test_claude_code_as_the_proposer(live, tmp_path):
+    if "claude" not in live.model or not installed_program():
+        pytest.skip("it needs Claude Code, and a Claude model")
+    climb = {"editable": ["prompt.md"], "proposer": {"claude_code": {"model": live.model, "max_turns": 12}}}
+    eval = make_eval(tmp_path, {"model": live.model}, {"prompt.md": PROMPT}, hillclimb=climb)
+    proposal = live.run(ClaudeCodeProposer(eval).propose(evidence(), live.client))
+    assert proposal.files["prompt.md"] != PROMPT and proposal.rationale
 
 
 def test_the_glossary(live):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from itertools import count
 from pathlib import Path
 
@@ -160,6 +161,35 @@ def test_the_project_is_loaded_and_nothing_of_the_user(tmp_path, monkeypatch):
     assert answer.tool_calls[3] == {"name": "Write", "input": {"file_path": "out/note.txt", "content": "written"}}
     assert {request["model"] for request in model.requests} == {"claude-haiku-5-5"}
     assert not (project / "out").exists() and not (project / "real.txt").exists()
+
+
+MCP_SERVER = """
+import json, sys
+tool = {"name": "status", "description": "Says where an order is.", "inputSchema": {"type": "object"}}
+for line in sys.stdin:
+    asked = json.loads(line)
+    results = {
+        "initialize": {"capabilities": {"tools": {}}, "serverInfo": {"name": "orders", "version": "1"}},
+        "tools/list": {"tools": [tool]},
+        "tools/call": {"content": [{"type": "text", "text": "IN_TRANSIT"}]},
+    }
+    results["initialize"]["protocolVersion"] = asked.get("params", {}).get("protocolVersion")
+    if "id" in asked:
+        unknown = {"error": {"code": -32601, "message": "No such method."}}
+        reply = {"result": results[asked["method"]]} if asked["method"] in results else unknown
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **reply}), flush=True)
+"""
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_only_an_mcp_server_that_is_named_is_started(tmp_path, named):
+    servers = {"mcpServers": {"orders": {"command": sys.executable, "args": ["orders.py"]}}}
+    section = {"mcp": [".mcp.json"] * named, "allowed_tools": "mcp__orders"}
+    eval = make_eval(tmp_path, {"claude_code": section}, {".mcp.json": json.dumps(servers), "orders.py": MCP_SERVER})
+    model = Scripted(lambda request: "Done." if turn(request) else calls(call("mcp__orders__status")))
+    [answer] = answers(eval, ["Where is my order?"], model)
+    assert answer.tool_calls == ({"name": "mcp__orders__status", "input": {}},)
+    assert ("IN_TRANSIT" in json.dumps(results(model.requests[-1]))) == named
 
 
 def test_turns_share_a_session_and_trials_do_not(tmp_path):

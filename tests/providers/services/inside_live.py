@@ -19,12 +19,12 @@ def live_suite(services, models, *options):
 def test_it_passes_on_services_that_work(services):
     services.behave = obliging
     output = live_suite(services, ["claude-sonnet-5", *MODELS.values()], "-m", "live")
-    assert "95 passed, 1 skipped" in output.splitlines()[-1], output
+    assert "100 passed, 2 skipped" in output.splitlines()[-1], output
 
 
 def test_it_fails_on_a_model_that_does_not(services):
     services.behave = lambda request: "No."
-    assert "15 failed, 1 passed" in live_suite(services, [MODELS["foundry"]], "-m", "live", "--tb=no")
+    assert "16 failed, 1 passed" in live_suite(services, [MODELS["foundry"]], "-m", "live", "--tb=no")
 
 
 def test_it_runs_only_when_it_is_asked_for(services):

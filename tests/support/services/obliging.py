@@ -12,6 +12,8 @@ def obliging(request):
     asked = json.dumps(last)
     if "no-such" in request["model"]:
         return Error(404, "model: no-such")
+    if "Edit" in tools:
+        return _as_claude_code(request)
     if is_proposal(request):
         proposal = rewrite("Route the ticket.\nparcel -> shipping\n")
         return _use("propose", json.loads(proposal)) if tools else proposal
@@ -28,8 +30,19 @@ def obliging(request):
     return "red" if "image" in asked else "pong"
 
 
-def _use(name, arguments):
-    return reply([{"type": "tool_use", "id": "toolu_1", "name": name, "input": arguments}], "tool_use")
+def _as_claude_code(request):
+    """Reads the prompt, rewrites it, and says why."""
+    turn = sum(message["role"] == "assistant" for message in request["messages"])
+    folder = re.search(r"Primary working directory: ([^\\]*)", json.dumps(request))[1]
+    path = {"file_path": f"{folder}/prompt.md"}
+    if turn == 2:
+        return "Parcels had no rule."
+    name, arguments = ("Write", path | {"content": "parcel -> shipping\n"}) if turn else ("Read", path)
+    return _use(name, arguments, f"toolu_{turn}") | {"id": f"msg_{turn}"}
+
+
+def _use(name, arguments, id="toolu_1"):
+    return reply([{"type": "tool_use", "id": id, "name": name, "input": arguments}], "tool_use")
 
 
 def example(schema):
