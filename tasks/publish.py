@@ -41,7 +41,7 @@ def common_fields(run: OpenRun, notes: Sequence[str] = ()) -> dict[str, Any]:
     eval, baseline, grader = run.eval, run.subject.baseline, run.subject.grader
     cost, trials = paid(run), list(run.executor.used.values())
     if cost is not None and _unmetered(run):
-        seen = f" Graders and the proposer spent {dollars(cost)}." if cost else ""
+        seen = f" The run's other calls cost {dollars(cost)}." if cost else ""
         notes, cost = [*notes, f"No call of the app reached evalclimb, so what it spent is unknown.{seen}"], None
     if missed := run.store.missed_sync:
         run.store.notes.missed_sync(run.id).write(missed)
