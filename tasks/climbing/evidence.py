@@ -15,6 +15,7 @@ from evalclimb.core.messages.content import plain
 from evalclimb.core.records import Json, Transcript, Trial
 from evalclimb.core.results import THE_SCORE
 from evalclimb.core.text import clean, shorten
+from evalclimb.stats.metrics import metric_names
 
 from ..runtime.run import OpenRun
 from .climb import Climb, climb_by_id
@@ -95,21 +96,22 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
 
 
 def _metric_levels(climb: Climb, state: ClimbState) -> dict[str, MetricLevel]:
+    """The names come from the settings and from train trials alone: a held-out case may have its own."""
     search, rules = climb.search_at(state), climb.rules
-    now, before = search.train_means(state.best), search.train_means(climb.run.subject.baseline.id)
-    names = dict.fromkeys([rules.metric, *rules.hold, *filter(None, now)])
+    names = dict.fromkeys([rules.metric, *rules.hold, *metric_names(climb.trials(state.best, "train"))])
+
+    def mean(variant: str, name: str | None) -> float | None:
+        exact = search.train_mean(variant, name)
+        return exact and round(exact, 3)
+
     return {
         name or THE_SCORE: MetricLevel(
             role=rules.role(name),
-            train_score=_rounded(now.get(name)),
-            baseline_train_score=_rounded(before.get(name)) if name in rules.hold else None,
+            train_score=mean(state.best, name),
+            baseline_train_score=mean(climb.run.subject.baseline.id, name) if name in rules.hold else None,
         )
         for name in (names if any(names) else ())
     }
-
-
-def _rounded(mean: float | None) -> float | None:
-    return mean and round(mean, 3)
 
 
 class _Train:

@@ -14,7 +14,6 @@ from evalclimb.preflight import require_climbable
 from evalclimb.providers import has_prefix
 from evalclimb.providers.capabilities import capabilities
 from evalclimb.stats.health import headroom, require_scores, score_of
-from evalclimb.stats.metrics import on_metric
 
 from ..announce import announce_start
 from ..health import health_checks, noise_check
@@ -128,7 +127,7 @@ def _measure(climb: Climb) -> Start:
     require_scores(trials)
     checks = health_checks(climb.run.executor, trials)
     if target := climb.rules.metric:
-        room = headroom(score_of(climb.run.eval.cases, on_metric(trials, target)))
+        room = headroom(score_of(climb.run.eval.cases, trials, target))
         room = room.model_copy(update={"message": f"On `{target}`: {room.message}"})
         checks = [room if check.name == room.name else check for check in checks]
     climb.source.watch_for_outages()

@@ -71,7 +71,8 @@ def metrics_note(evidence: Evidence, for_triage: bool = False) -> list[str]:
         said += (
             " A change is judged by the target, and is reverted whatever it gains if a `held` metric falls more than "
             f"{100 * evidence.margin:g} points below the original baseline, counting all kept changes. So check what "
-            "yours would do to each held metric, on the passes too. A metric marked `other` decides nothing itself."
+            "yours would do to each held metric, on the passes too. A past round broke a case if a held metric fell on "
+            "it, even where it fixed the target. A metric marked `other` decides nothing itself."
         )
     return [tagged("metrics", "\n".join([said, *lines]))]
 

@@ -161,11 +161,8 @@ class Search:
         scores[self.design.train] = self._incumbent.totals.mean[self.design.train]
         return scores
 
-    def train_means(self, variant: str) -> dict[str | None, float]:
-        """A variant's mean on each metric that train cases have, and under None its score."""
-        totals = self._totals[variant]
-        means = {name: known_mean(totals.on(name).mean[self.design.train]) for name in [None, *totals.metrics]}
-        return {name: mean for name, mean in means.items() if mean is not None}
+    def train_mean(self, variant: str, metric: str | None) -> float | None:
+        return known_mean(self._totals[variant].on(metric).mean[self.design.train])
 
     def attempt(self, variant: str) -> Judgement:
         """Race one variant against the incumbent."""
@@ -309,7 +306,8 @@ class Search:
         goal = self.design.rules.goal
         if goal != "quality":
             known = known_mean(RESOURCES[goal].of(self._baseline.totals))
-            return None if known else f"The app's {goal} is zero or unknown, so no saving can be measured."
+            fix = " State its model's price under `prices`, and let its calls pass the proxy." * (goal == "cost")
+            return None if known else f"The app's {goal} is zero or unknown, so no saving can be measured.{fix}"
         if not (self.train_scores() < 1).any():
             return "Every train case passes, so there is no failure to learn from."
         if not self._open_failures().any():
