@@ -23,12 +23,25 @@ def failures(
     /,
     *,
     all: Annotated[bool, Parameter(help="Show held-out cases too. Later verdicts say that they were read.")] = False,
+    metric: Annotated[
+        str | None, Parameter(help="The cases that failed on this metric. By default, on the score.")
+    ] = None,
     common: Common = COMMON,
 ) -> None:
     """Show a run's failing train cases, each with the answer and the reason."""
     from ..tasks.offline.failures import failures
 
-    common.show(failures(eval, run, all), _show)
+    common.show(failures(eval, run, all, metric), _show)
+
+
+def _with_mean(one: FailedCase, metric: str) -> str:
+    return f"{metric} ({one.metrics[metric]:.0%})" if one.metrics[metric] else metric
+
+
+def _reason(one: FailedCase) -> str:
+    """The grade's own reason, and then those of failed metrics that it leaves out."""
+    more = (f"{name}: {why}" for name, why in one.failed_metrics.items() if why not in one.reason)
+    return "\n".join([one.reason, *more]).strip()
 
 
 def _show(failed: list[FailedCase]) -> None:
@@ -46,7 +59,8 @@ def _show(failed: list[FailedCase]) -> None:
             "expected": one.expected,
             "answer": one.answer or "(empty)",
             "tools": one.tool_calls or None,
-            "reason": one.reason or None,
+            "failed": ", ".join(_with_mean(one, name) for name in one.failed_metrics) or None,
+            "reason": _reason(one) or None,
         }
         for name, value in texts.items():
             if value is not None:

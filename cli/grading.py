@@ -42,11 +42,18 @@ def validate_grader(
 
 def _show_validation(result: ValidationResult) -> None:
     from ..reports.formats import preview
+    from ..reports.views.validation import METRIC_COLUMNS, metric_rows
 
     line((f"{result.headline}.", "bold green" if result.passed else "bold red"))
     show_checks(result.checks)
+    if result.metrics:
+        table(tuple(name.lower() for name in METRIC_COLUMNS), metric_rows(result))
     rows = [
-        (one.case_id, preview(one.output, 40) or "(empty)", "; ".join(f"{o.by}: {o.verdict}" for o in one.opinions))
+        (
+            one.case_id,
+            preview(one.output, 40) or "(empty)",
+            f"({one.metric}) " * bool(one.metric) + "; ".join(f"{o.by}: {o.verdict}" for o in one.opinions),
+        )
         for one in result.disagreements
     ]
     if rows:

@@ -17,13 +17,14 @@ from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.text import as_text, to_json
 
 from .attachments import copy_name
+from .grades import metrics_column, read_metrics
 from .parts import Row, inside
 from .store import Store, now
 from .trials import spent
 
 _BY_EXPOSURE: tuple[Split, ...] = ("train", "test", "sealed")
 _CASE_FIELDS = [column.name for column in fields(Case) if column.init]
-_TRIAL_FIELDS = [column.name for column in fields(Trial) if column.name != "metrics"]
+_TRIAL_FIELDS = [column.name for column in fields(Trial) if column.name not in ("metrics", "zeroed")]
 
 PARTIAL = "partial"
 """The kind of a baseline on a part of the cases. Nothing is ever held against such a run."""
@@ -146,13 +147,18 @@ def begin_run(store: Store, run: Run) -> Generator[tuple[Run, bool]]:
 
 def save_results(store: Store, run_id: str, trials: Iterable[Trial]) -> None:
     """Record the trials that a run used, as it graded them."""
-    rows = ({"run_id": run_id} | {name: getattr(trial, name) for name in _TRIAL_FIELDS} for trial in trials)
-    store.parts.put("results", run_id, rows)
+
+    def row(trial: Trial) -> Row:
+        named = {"run_id": run_id, "metrics": metrics_column(trial.metrics), "zeroed": trial.zeroed or None}
+        return named | {name: getattr(trial, name) for name in _TRIAL_FIELDS}
+
+    store.parts.put("results", run_id, map(row, trials))
 
 
 def load_results(store: Store, run_id: str) -> list[Trial]:
     columns = ", ".join(_TRIAL_FIELDS).replace("answered", "coalesce(answered, true)")
-    trials = [Trial(*row) for row in store.rows(f"SELECT {columns} FROM {{results}}", name=run_id)]
+    rows = store.rows(f"SELECT {columns}, metrics, zeroed FROM {{results}}", name=run_id)
+    trials = [Trial(*row, metrics=read_metrics(metrics), zeroed=tuple(zeroed or ())) for *row, metrics, zeroed in rows]
     # Format 1 wrote a cost of 0 for an app whose calls were not seen.
     metered = {trial.variant for trial in trials if trial.input_tokens or trial.served_model}
     return [trial if trial.variant in metered else replace(trial, cost_usd=None) for trial in trials]

@@ -37,13 +37,15 @@ SCHEMAS: dict[Table, pa.Schema] = {
     "grades": _columns(
         grade_id=_TEXT, replaces=_TEXT, trial_id=_TEXT, run_id=_TEXT, grader=_TEXT, case_id=_TEXT, case_key=_TEXT,
         score=_REAL, reason=_JSON, extracted=_TEXT, error=_TEXT, cost_usd=_REAL, created=_TIME, calls=_JSON,
-        answered=_FLAG, reuse_key=_TEXT,
+        answered=_FLAG, reuse_key=_TEXT, metrics=_TEXT, reasons=_JSON, zeroed=_TEXTS, parts=_JSON, reuses=_TEXTS,
+        reused_usd=_REAL,
     ),
     "calls": _columns(run_id=_TEXT, role=_TEXT, label=_TEXT, cost_usd=_REAL, created=_TIME, calls=_JSON),
     "results": _columns(
         run_id=_TEXT, trial_id=_TEXT, grade_id=_TEXT, case_id=_TEXT, variant=_TEXT, repeat=_INT, fresh=_FLAG,
         status=_TEXT, fault=_TEXT, score=_REAL, extracted=_TEXT, cost_usd=_REAL, seconds=_REAL, input_tokens=_INT,
         output_tokens=_INT, served_model=_TEXT, error=_TEXT, judge_usd=_REAL, answered=_FLAG,
+        metrics=_TEXT, zeroed=_TEXTS,
     ),
     "runs": _columns(
         run_id=_TEXT, kind=_TEXT, eval=_TEXT, identity=_TEXT, status=_TEXT, started=_TIME, cases=_TEXT, grader=_TEXT,

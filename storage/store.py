@@ -134,7 +134,9 @@ class Store:
                     raise BadInput("Give one query that only reads, such as `SELECT * FROM trials`.")
                 return _rereading(lambda: db.sql(sql).pl())
             except duckdb.Error as error:
-                views = "trials, attempts, grades, calls, results, cases, case_versions, variants, rounds, runs"
+                views = (
+                    "trials, attempts, grades, calls, results, metrics, cases, case_versions, variants, rounds, runs"
+                )
                 raise BadInput(f"The query failed. {error}\nThe views are: {views}.") from None
 
     def read_note(self, name: str) -> Any:

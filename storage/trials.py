@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from sys import intern
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ from evalclimb.core.records import Answer, Call, Case, Grade, Role, Transcript, 
 from evalclimb.core.text import clean, to_json
 
 from .calls import pack_calls, unpack_calls
+from .grades import PartGrade, metrics_column, read_metrics, reused_calls, stored_parts
 from .parts import Row
 from .schema import source
 from .store import Store, now
@@ -86,7 +87,8 @@ def grade_columns(case: Case, grade: Grade | str) -> dict[str, object]:
     if isinstance(grade, str):
         return columns | {"error": clean(grade)}
     texts = {"reason": clean(grade.reason), "extracted": grade.extracted and clean(grade.extracted)}
-    return columns | texts | {"score": grade.score, "answered": grade.answered}
+    named = {"metrics": metrics_column(grade.metrics), "reasons": to_json(grade.reasons) if grade.reasons else None}
+    return columns | texts | named | {"score": grade.score, "answered": grade.answered, "zeroed": grade.zeroed or None}
 
 
 class Usable(NamedTuple):
@@ -101,6 +103,8 @@ class Usable(NamedTuple):
     """A trial that timed out sooner than this runs again."""
     refusals_again: bool = False
     """The app runs no code, so its only errors are requests that the API refused, which cost nothing to send again."""
+    needs_metrics: bool = False
+    """The grader always gives metrics, so a grade with none is from before it did, and is made again."""
 
 
 _LOOKUP = """
@@ -120,8 +124,8 @@ SELECT w.number,
     -- Where no call of a variant was seen, its cost is unknown, and not zero.
     if((SELECT bool_or(input_tokens > 0 OR served_model IS NOT NULL) FROM t), t.cost_usd, NULL),
     t.seconds, t.input_tokens, t.output_tokens, t.served_model, coalesce(g.error, t.error),
-    coalesce(g.cost_usd, 0), coalesce(g.answered, true),
-    t.finished OR t.lost, g.score IS NOT NULL OR t.lost
+    coalesce(g.cost_usd, 0) + coalesce(g.reused_usd, 0), coalesce(g.answered, true), g.metrics, g.zeroed,
+    t.finished OR t.lost, (g.score IS NOT NULL AND (g.metrics IS NOT NULL OR NOT $needs_metrics)) OR t.lost
 FROM t JOIN wanted w USING (input_key)
 LEFT JOIN g ON g.trial_id = t.trial_id AND g.case_key = w.case_key
 ORDER BY t.trial_id IN (SELECT trial_id FROM {used}), $trial_key IS NULL AND t.own, t.finished OR t.lost,
@@ -161,9 +165,10 @@ def look_up(store: Store, pool: Pool, usable: Usable, cases: dict[int, Case]) ->
         db.execute(_LOOKUP.format(trials=trials, grades=grades, used=used), usable._asdict())
         found: dict[tuple[int, int], Stored] = {}
         while rows := db.fetchmany(2048):
-            for number, trial_id, grade_id, repeat, fresh, *rest, settled, graded in rows:
+            for number, trial_id, grade_id, repeat, fresh, *rest, metrics, zeroed, settled, graded in rows:
                 # Statuses, labels and models repeat, and one copy of each keeps a large run small.
                 shared: list[Any] = [intern(value) if type(value) is str else value for value in rest]
+                shared += read_metrics(metrics), tuple(zeroed or ())
                 trial = Trial(trial_id, grade_id, cases[number].id, pool.variant, repeat, fresh, *shared)
                 found[number, repeat] = Stored(trial, settled, graded)
     return found
@@ -189,6 +194,24 @@ def save_trials_owner(store: Store, run_id: str, owner: str) -> None:
     store.write_note(f"{run_id}-trials-of", owner)
 
 
+def paid_parts(
+    store: Store, run_id: str, trials: Mapping[Trial, Case], keys: Collection[str]
+) -> dict[str, dict[str, PartGrade]]:
+    """What is stored under these keys of judges and programs for a run's trials, by trial id and key."""
+    found: dict[str, dict[str, PartGrade]] = {}
+    owner, pools = trials_owner(store, run_id), dict[str, dict[str, str]]()
+    for trial, case in trials.items():
+        pools.setdefault(_pool_of(trial, owner), {})[trial.trial_id] = case.key
+    for pool, case_keys in pools.items():
+        for trial_id, key, part in stored_parts(store, pool, case_keys, keys):
+            found.setdefault(trial_id, {})[key] = part
+    return found
+
+
+def _pool_of(trial: Trial, owner: str) -> str:
+    return Pool(trial.variant, owner if trial.fresh else None).name
+
+
 def transcripts(store: Store, run_id: str, trials: Sequence[Trial]) -> Iterator[Transcript]:
     """Stream the transcripts of a run's trials. One that was pruned comes back empty.
 
@@ -205,20 +228,30 @@ def _transcripts(store: Store, owner: str, trials: Sequence[Trial]) -> Iterator[
     with store.cursor() as db:
         ids = {"trial_id": list(waiting), "grade_id": [trial.grade_id or "" for trial in waiting.values()]}
         db.register("wanted", pa.table(ids))  # pyright: ignore[reportUnknownMemberType]
-        for pool in sorted({Pool(trial.variant, owner if trial.fresh else None).name for trial in trials}):
+        for pool in sorted({_pool_of(trial, owner) for trial in trials}):
+            grades = store.parts.source("grades", pool)
             db.execute(f"""
                 SELECT t.trial_id, t.output, t.status, t.error, t.fault, t.tool_calls, t.files, t.calls,
-                    t.is_json, g.reason, g.calls
+                    t.is_json, g.reason, g.calls, g.reasons, if(r.paid IS NULL, NULL, g.parts), r.paid
                 FROM {store.parts.source("trials", pool)} t JOIN wanted w USING (trial_id)
-                LEFT JOIN (FROM {store.parts.source("grades", pool)} SEMI JOIN wanted USING (grade_id)) g
-                    ON g.grade_id = w.grade_id
+                LEFT JOIN (FROM {grades} SEMI JOIN wanted USING (grade_id)) g ON g.grade_id = w.grade_id
+                LEFT JOIN (
+                    SELECT trial_id, list([grade_id, calls]) AS paid FROM {grades} SEMI JOIN (
+                        SELECT unnest(reuses) AS grade_id FROM {grades} SEMI JOIN wanted USING (grade_id)
+                    ) USING (grade_id) GROUP BY trial_id
+                ) r ON r.trial_id = t.trial_id
             """)
             while rows := sorted(db.fetchmany(512), key=lambda row: place[row[0]]):
-                for trial_id, output, status, error, fault, tools, files, packed, is_json, reason, judged in rows:
+                for trial_id, output, status, error, fault, tools, files, packed, is_json, *graded in rows:
+                    reason, judged, reasons, parts, paid = graded
                     tool_calls, workspace = tuple(json.loads(tools or "[]")), json.loads(files or "{}")
                     calls, judge_calls = unpack_calls(store.root, packed), unpack_calls(store.root, judged)
+                    if parts:
+                        earlier = {grade_id: unpack_calls(store.root, text) for grade_id, text in paid}
+                        judge_calls = (*reused_calls(parts, earlier), *judge_calls)
                     answer = Answer(output or "", status, error, fault, tool_calls, workspace, calls, is_json)
-                    yield Transcript(waiting.pop(trial_id), answer, reason or "", calls, judge_calls)
+                    why: dict[str, str] = json.loads(reasons) if reasons else {}
+                    yield Transcript(waiting.pop(trial_id), answer, reason or "", calls, judge_calls, why)
     for trial in waiting.values():
         yield Transcript(trial, Answer("", trial.status, trial.error, trial.fault), "", (), ())
 
@@ -252,7 +285,7 @@ def measure(store: Store, pools: Iterable[str], grader: str) -> Measured | None:
     """Measure the first of these pools that has trials."""
     query = """
         SELECT avg(cost_usd), avg(seconds), avg(input_tokens + output_tokens),
-            (SELECT avg(cost_usd) FROM {grades} WHERE grader = ? AND score IS NOT NULL)
+            (SELECT avg(cost_usd + coalesce(reused_usd, 0)) FROM {grades} WHERE grader = ? AND score IS NOT NULL)
         FROM {trials} WHERE status IN ('ok', 'refused', 'truncated') HAVING count(*) > 0
     """
     return next((Measured(*row) for pool in pools for row in store.rows(query, [grader], pool)), None)

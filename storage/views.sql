@@ -9,7 +9,9 @@ SELECT run_id, kind, eval, status, started, headline, cost_usd, variant, grader,
 FROM stored_runs;
 
 CREATE VIEW grades AS
-SELECT * EXCLUDE (replaces, calls, reuse_key) FROM stored_grades
+SELECT * EXCLUDE (replaces, calls, reuse_key, zeroed, parts, reuses, reused_usd)
+    REPLACE (metrics::JSON AS metrics, reasons::JSON AS reasons)
+FROM stored_grades
 WHERE grade_id NOT IN (SELECT replaces FROM stored_grades WHERE replaces IS NOT NULL);
 
 -- The variants whose calls were seen. The cost of any other is unknown, and not zero.
@@ -75,6 +77,22 @@ FROM (
 
 CREATE VIEW variants AS SELECT variant, files::JSON AS files, api::JSON AS api, harness FROM stored_variants;
 
-CREATE VIEW results AS SELECT * REPLACE (counted(score, status, fault) AS score) FROM stored_results;
+CREATE VIEW results AS
+SELECT * EXCLUDE (metrics, zeroed) REPLACE (counted(score, status, fault) AS score) FROM stored_results;
+
+-- The rule of `Trial.counted_for`, for every metric that any trial of the run has. A test holds the two equal.
+CREATE VIEW metrics AS
+SELECT r.run_id, r.trial_id, r.case_id, r.variant, r.repeat, r.fresh, r.metric, r.score,
+    from_json(g.reasons, '"MAP(VARCHAR, VARCHAR)"')[r.metric] AS reason
+FROM (
+    SELECT * REPLACE (counted(coalesce(
+        from_json(metrics, '"MAP(VARCHAR, DOUBLE)"')[metric],
+        if(list_bool_or([starts_with(metric, prefix) FOR prefix IN zeroed]), 0, NULL)
+    ), status, fault) AS score)
+    FROM stored_results
+    JOIN (SELECT DISTINCT run_id, unnest(json_keys(metrics)) AS metric FROM stored_results) USING (run_id)
+) r
+LEFT JOIN stored_grades g USING (grade_id)
+WHERE r.score IS NOT NULL;
 
 CREATE VIEW rounds AS FROM stored_rounds;

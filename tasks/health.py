@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from evalclimb.core.eval import Eval
 from evalclimb.core.records import Grade, Trial
 from evalclimb.core.results import Check, Noise
 from evalclimb.core.text import plural
+from evalclimb.graders.base import BaseGrader
 from evalclimb.graders.judging.unseen import ForProbes, cannot_tell
 from evalclimb.graders.validation.agreement import UserLabel
-from evalclimb.graders.validation.checks import Compared, Pair, labels_check
+from evalclimb.graders.validation.by_metric import Labelled, label_checks, names_in, target_checks
+from evalclimb.graders.validation.checks import Compared, Pair, on_metric
 from evalclimb.graders.validation.fit import fit_checks
 from evalclimb.graders.validation.labels import LABELS_FILE, read_labels
 from evalclimb.graders.validation.probes import Probe, count_probes, plan_probes, probes_check
@@ -42,10 +43,12 @@ def _grader_checks(executor: Executor, trials: Sequence[Trial]) -> list[Check]:
     """The part of `validate-grader` that is cheap to repeat: second grades, the probes, and any labels."""
     grader = executor.grader
     passes_some = any(trial.score is not None and grader.passes(trial.score) for trial in trials)
-    checks = [_grade_twice(executor, trials), probes_check(grader, count_probes(*grade_probes(executor)), passes_some)]
-    labels, orphans = user_labels(executor.eval)
+    twice, probed = _grade_twice(executor, trials), grade_probes(executor)
+    checks = [twice, probes_check(grader, count_probes(*probed), passes_some)]
+    checks += target_checks(grader, executor.eval.settings.hillclimb, *probed)
+    labels, orphans = user_labels(executor)
     if labels or orphans:
-        checks.append(labels_check(grade_labels(executor, labels), len(orphans)))
+        checks += label_checks(grade_labels(executor, labels), len(orphans))
     return checks
 
 
@@ -56,7 +59,7 @@ def _grade_twice(executor: Executor, trials: Sequence[Trial]) -> Check:
     sample = list(executor.transcripts([graded[number * len(graded) // count] for number in range(count)]))
     requests = [GradeRequest(executor.grader, cases[one.trial.case_id], one.answer, take=1) for one in sample]
     same = [
-        None if isinstance(grade, str) else abs(grade.score - (one.trial.score or 0)) < 1e-9
+        None if isinstance(grade, str) else _same_grade(grade, one.trial)
         for one, grade in zip(sample, executor.grades(requests, "graded twice"), strict=True)
     ]
     outputs = plural(len(same), "output")
@@ -69,10 +72,23 @@ def _grade_twice(executor: Executor, trials: Sequence[Trial]) -> Check:
     return Check(name="grader", status="warn", message=message)
 
 
-def user_labels(eval: Eval, path: Path | None = None) -> tuple[list[UserLabel], list[str]]:
+def _same_grade(grade: Grade, trial: Trial) -> bool:
+    metrics = ((value, trial.metrics.get(name, value)) for name, value in grade.metrics.items())
+    return all(abs(now - before) < 1e-9 for now, before in ((grade.score, trial.score or 0), *metrics))
+
+
+def user_labels(executor: Executor, path: Path | None = None) -> tuple[list[UserLabel], list[str]]:
     """The labels in this file or else in the one beside the eval, and the ids of those that name no case."""
-    usual = eval.folder / LABELS_FILE
-    return read_labels(path or usual, eval.cases) if path or usual.exists() else ([], [])
+    grader, cases, usual = executor.grader, executor.eval.cases, executor.eval.folder / LABELS_FILE
+    if not (path or usual.exists()):
+        return [], []
+    labels, orphans = read_labels(path or usual, cases, grader.metric_names, grader.open_metrics)
+    if not (grader.open_metrics and labels):
+        return labels, orphans
+    # Only a program's grades show which columns are its metrics. They are stored, and so not given twice.
+    programs = [one for one in grader.named_parts if one.open_metrics]
+    requests = [GradeRequest(program, one.case, one.answer) for program in programs for one in labels]
+    return read_labels(path or usual, cases, names_in(grader, executor.grades(requests, "labels")))
 
 
 def grade_probes(executor: Executor) -> Probed:
@@ -84,12 +100,22 @@ def grade_probes(executor: Executor) -> Probed:
     return [probes[number] for number in told], [grades[number] for number in told]
 
 
-def grade_labels(executor: Executor, labels: Sequence[UserLabel]) -> Compared:
-    """Grade the outputs that the user has scored."""
-    grades = executor.grades([GradeRequest(executor.grader, case, answer) for case, answer, _ in labels], "labels")
-    pairs = [Pair(one.case, one.answer, Grade(one.score), grade) for one, grade in zip(labels, grades, strict=True)]
-    told = [pair for pair in pairs if not cannot_tell(pair.second)]
-    return Compared(executor.grader, told, unseen=len(pairs) - len(told))
+def grade_labels(executor: Executor, labels: Sequence[UserLabel]) -> Labelled:
+    """Grade the outputs that the user has scored. A label of one metric needs only that metric's grader."""
+    by_grader: dict[BaseGrader, list[UserLabel]] = {executor.grader: []}
+    for label in labels:
+        by_grader.setdefault(executor.grader.grader_of(label.metric), []).append(label)
+    pairs: dict[str | None, list[Pair]] = {None: []}
+    for grader, own in by_grader.items():  # One at a time, so that a later one finds the parts that it shares.
+        grades = executor.grades([GradeRequest(grader, one.case, one.answer) for one in own], "labels")
+        for one, whole in zip(own, grades, strict=True):
+            if (grade := on_metric(whole, one.metric)) is not None:
+                pairs.setdefault(one.metric, []).append(Pair(one.case, one.answer, Grade(one.score), grade))
+    told = {metric: [pair for pair in own if not cannot_tell(pair.second)] for metric, own in pairs.items()}
+    return {
+        metric: Compared(executor.grader.grader_of(metric), own, unseen=len(pairs[metric]) - len(own))
+        for metric, own in told.items()
+    }
 
 
 def noise_check(measured: Noise) -> Check:

@@ -8,9 +8,12 @@ from evalclimb.core.errors import BadInput
 from evalclimb.core.records import Answer, Case, Grade, Transcript
 from evalclimb.core.text import plural
 from evalclimb.graders.base import ComparisonJudge, Expense
-from evalclimb.graders.combined import parts_of
+from evalclimb.graders.judging.unseen import cannot_tell
+from evalclimb.graders.validation import by_metric
 from evalclimb.graders.validation import checks as validation
-from evalclimb.graders.validation.checks import Compared, Pair, ValidationResult
+from evalclimb.graders.validation.agreement import answer_key
+from evalclimb.graders.validation.by_metric import Labelled
+from evalclimb.graders.validation.checks import Compared, OrderBias, Pair, ValidationResult
 from evalclimb.graders.validation.probes import count_probes, plan_probes, probes_check, spread_sample
 
 from .health import Probed, grade_labels, grade_probes, user_labels
@@ -32,7 +35,7 @@ class GradedOutput(NamedTuple):
 
 class FirstGrades(NamedTuple):
     probed: Probed
-    labelled: Compared
+    labelled: Labelled
     orphans: int
     """How many labels name none of the cases."""
     outputs: list[GradedOutput]
@@ -44,24 +47,26 @@ def grade_once(run_id: str, labels_path: Path | None) -> Ref[FirstGrades]:
     """Say what the checks will take, and grade the sanity probes and the outputs that the user has labelled."""
     run = run_by_id(run_id)
     executor, grader, cases = run.executor, run.executor.grader, run.eval.cases
-    labels, orphans = user_labels(run.eval, labels_path)
+    labels, orphans = user_labels(executor, labels_path)
     if labels_path and not labels:
-        found = f"Its ids, such as `{orphans[0]}`, name none of the cases" if orphans else "It has no rows"
+        found = f"Its ids, such as `{orphans[0]}`, name none of the cases" if orphans else "It has no scored rows"
         advice = "See the ids with `evalclimb check EVAL --cases`."
         raise BadInput(f"{labels_path} holds no label to use. {found}. {advice}")
     if grader.expense == Expense.JUDGE:
-        outputs = len(labels) or min(_TRIALS, len(cases))
-        orders = sum(isinstance(part, ComparisonJudge) for part in parts_of(grader))
-        grades = len(plan_probes(grader, cases)) + outputs * (1 + orders) + min(outputs, _GRADED_TWICE)
+        outputs = len({(one.case.id, answer_key(one.answer)) for one in labels}) or min(_TRIALS, len(cases))
+        orders = sum(isinstance(part, ComparisonJudge) for part in grader.parts)
+        judges = sum(part.expense == Expense.JUDGE for part in grader.parts)
+        probes = sum(one.grader.expense == Expense.JUDGE for one in plan_probes(grader, cases))
+        grades = judges * (probes + outputs + min(outputs, _GRADED_TWICE)) + outputs * orders
         run.console.say(f"Validating takes up to {plural(grades, 'grade')} by the judge. Stored ones are used again.")
     probed, labelled = grade_probes(executor), grade_labels(executor, labels)
     return run.ref(FirstGrades(probed, labelled, len(orphans), _sample_outputs(executor, labelled, probed)))
 
 
-def _sample_outputs(executor: Executor, labelled: Compared, probed: Probed) -> list[GradedOutput]:
+def _sample_outputs(executor: Executor, labelled: Labelled, probed: Probed) -> list[GradedOutput]:
     """Outputs that have one grade: the labelled ones, or else some of the app's, which a baseline will use again."""
-    if labelled.pairs:
-        return [GradedOutput(pair.case, pair.answer, pair.second) for pair in labelled.pairs]
+    if outputs := _labelled_outputs(executor, labelled):
+        return outputs
     if executor.grader.expense == Expense.CODE:  # Any output will do for code, so the app need not be paid for one.
         pairs = zip(*probed, strict=True)
         return [
@@ -78,9 +83,23 @@ def _sample_outputs(executor: Executor, labelled: Compared, probed: Probed) -> l
     return [GradedOutput(chosen[one.trial.case_id], one.answer, _grade_of(one)) for one in stored]
 
 
+def _labelled_outputs(executor: Executor, labelled: Labelled) -> list[GradedOutput]:
+    """Those with a label for the whole answer, and some of the others, which need the whole grader's grade first."""
+    outputs = [GradedOutput(pair.case, pair.answer, pair.second) for pair in labelled[None].pairs]
+    others = {(pair.case.input_key, answer_key(pair.answer)): pair for one in labelled.values() for pair in one.pairs}
+    for case, answer, _ in outputs:
+        others.pop((case.input_key, answer_key(answer)), None)
+    some = [others[key] for key in sorted(others)[: max(_GRADED_TWICE - len(outputs), 0)]]
+    grades = executor.grades([GradeRequest(executor.grader, one.case, one.answer) for one in some], "labels")
+    more = (GradedOutput(one.case, one.answer, grade) for one, grade in zip(some, grades, strict=True))
+    return outputs + [one for one in more if not cannot_tell(one.grade)]
+
+
 def _grade_of(transcript: Transcript) -> Grade | str:
     trial = transcript.trial
-    return trial.error or "" if trial.score is None else Grade(trial.score, transcript.reason)
+    if trial.score is None:
+        return trial.error or ""
+    return Grade(trial.score, transcript.reason, metrics=trial.metrics, reasons=transcript.reasons, zeroed=trial.zeroed)
 
 
 @step("consistency")
@@ -93,14 +112,17 @@ def grade_again(run_id: str, first: Ref[FirstGrades]) -> Ref[Compared]:
 
 
 @step("order bias")
-def swap_order(run_id: str, first: Ref[FirstGrades]) -> Ref[Compared | None]:
-    """For a pairwise judge, get its grade with the answer shown first, and with it shown second."""
+def swap_order(run_id: str, first: Ref[FirstGrades]) -> Ref[list[tuple[str | None, Compared]]]:
+    """For each pairwise judge, with its metric's name, get its grade with the answer shown first and second."""
     run, outputs = run_by_id(run_id), first.get().outputs
-    executor = run.executor
-    judge = next((part for part in parts_of(executor.grader) if isinstance(part, ComparisonJudge)), None)
-    if not judge or not outputs:
-        return run.ref(None)
+    named = (
+        (next(iter(one.metric_names), None), part) for one in run.executor.grader.named_parts for part in one.parts
+    )
+    judges = [(name, part) for name, part in named if isinstance(part, ComparisonJudge) and outputs]
+    return run.ref([(name, _both_orders(run.executor, judge, outputs)) for name, judge in judges])
 
+
+def _both_orders(executor: Executor, judge: ComparisonJudge, outputs: Sequence[GradedOutput]) -> Compared:
     def grades(grader: ComparisonJudge, label: str) -> Sequence[Grade | str]:
         return executor.grades([GradeRequest(grader, case, answer) for case, answer, _ in outputs], label)
 
@@ -110,36 +132,46 @@ def swap_order(run_id: str, first: Ref[FirstGrades]) -> Ref[Compared | None]:
         Pair(case, answer, *(both if judge.position(case, answer) == "A" else both[::-1]))
         for (case, answer, _), both in zip(outputs, both_ways, strict=True)
     ]
-    return run.ref(Compared(judge, pairs))
+    return Compared(judge, pairs)
 
 
 @step("validation report")
 def report_validation(
-    run_id: str, first: Ref[FirstGrades], second: Ref[Compared], swapped: Ref[Compared | None]
+    run_id: str, first: Ref[FirstGrades], second: Ref[Compared], swapped: Ref[list[tuple[str | None, Compared]]]
 ) -> Ref[ValidationResult]:
     """Write the report, and mark the run finished."""
-    run, (probed, labelled, orphans, _), twice, orders = run_by_id(run_id), first.get(), second.get(), swapped.get()
+    run, (probed, labelled, orphans, outputs), twice = run_by_id(run_id), first.get(), second.get()
     grader, counts = run.executor.grader, count_probes(*probed)
+    names = dict.fromkeys([*by_metric.names_in(grader, (one.grade for one in outputs)), *filter(None, labelled)])
+    each_twice = {name: twice.of_metric(name) for name in names}
     passes_some = any(grader.passes(score) for score, _ in twice.scores)
     checks = [probes_check(grader, counts, passes_some), validation.consistency_check(twice)]
-    found = labelled.disagreements("labels", "You", "Grader") + validation.failed_probes(*probed)
-    found += twice.disagreements("consistency", "First time", "Second time")
-    bias = None
-    if orders:
-        bias = validation.order_bias(orders, labelled)
-        checks.append(validation.order_check(orders, bias))
-        found += orders.disagreements("order", "Shown first", "Shown second")
-    if labelled.pairs or orphans or grader.expense == Expense.JUDGE:
-        checks.append(validation.labels_check(labelled, orphans))
+    checks += by_metric.target_checks(grader, run.eval.settings.hillclimb, *probed)
+    checks += by_metric.consistency_checks(each_twice)
+    found = [one for name, own in labelled.items() for one in own.disagreements("labels", "You", "Grader", name)]
+    found += validation.failed_probes(*probed)
+    for name, own in {None: twice, **each_twice}.items():
+        found += own.disagreements("consistency", "First time", "Second time", name)
+    biases: list[OrderBias | None] = []
+    for name, orders in swapped.get():
+        biases.append(validation.order_bias(orders, labelled.get(name, labelled[None])))
+        checks.append(by_metric.about(name, validation.order_check(orders, biases[-1])))
+        found += orders.disagreements("order", "Shown first", "Shown second", name)
+    if any(one.pairs for one in labelled.values()) or orphans or grader.expense == Expense.JUDGE:
+        checks += by_metric.label_checks(labelled, orphans) + by_metric.unlabelled_judges(grader, labelled)
     result = ValidationResult(
         **common_fields(run),
         passed=all(check.status != "fail" for check in checks),
         checks=checks,
         consistency=twice.agreement,
-        order=bias,
+        order=next(iter(biases), None),
         probes=counts,
-        agreement=labelled.agreement,
-        kappa=labelled.kappa,
+        agreement=labelled[None].agreement,
+        kappa=labelled[None].kappa,
         disagreements=found,
+        metrics={
+            name: by_metric.summary(own, labelled.get(name), by_metric.junk_passed(grader, name, *probed))
+            for name, own in each_twice.items()
+        },
     )
     return publish(run, result)

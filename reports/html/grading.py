@@ -9,6 +9,7 @@ from evalclimb.stats.comparison import Comparison
 from ..formats import count, dollars, duration, interval, percent, spread
 from ..views.charts import SCORE, Axis, Point, Series, chart, ranges
 from ..views.metrics import changes, levels
+from ..views.validation import METRIC_COLUMNS, metric_rows
 from .render import write_page
 
 _SECTIONS = {
@@ -37,7 +38,10 @@ def write_validation(folder: Path, result: ValidationResult) -> Path:
     ]
     measured = [(name, share) for name, share in shares if share]
     view = ranges(measured) if measured else None
-    return write_page(folder / "index.html", "validation.html", result=result, shares=view, sections=sections)
+    metrics = METRIC_COLUMNS, metric_rows(result)
+    return write_page(
+        folder / "index.html", "validation.html", result=result, shares=view, sections=sections, metrics=metrics
+    )
 
 
 def write_ladder(folder: Path, result: LadderResult) -> Path:

@@ -145,6 +145,12 @@ class _Packer:
         wanted = pc.field("run_id") == run_id
         if (column := ROW_IDS[table]) and (results := self._store.parts.path("results", run_id)).exists():
             wanted |= pc.field(column).isin(read_part("results", results)[column].drop_null())  # pyright: ignore
+        if table == "grades":  # A grade that reused a judge's verdict needs the row that has the judge's calls.
+            used = source("results", self._store.parts.list("results", run_id))
+            with self._store.cursor() as db:
+                query = f"SELECT unnest(reuses) FROM {source(table, parts)} g SEMI JOIN {used} r USING (grade_id)"
+                paid = [grade_id for (grade_id,) in db.execute(query).fetchall()]
+            wanted |= pc.field("grade_id").isin(pa.array(paid, pa.string()))  # pyright: ignore
         for part in parts:
             rows = read_part(table, part).filter(wanted)
             if (self._store.root / "blobs").exists():
@@ -181,6 +187,9 @@ def _pools_by_run(store: Store, run_ids: list[str]) -> dict[str, _Pools]:
         query = f"SELECT DISTINCT run_id, filename FROM {rows} WHERE run_id IN (SELECT unnest($runs))"
         if column:
             query += f" UNION SELECT r.run_id, t.filename FROM {rows} t JOIN {results} r USING ({column})"
+        if table == "grades":
+            paid = f"SELECT r.run_id, unnest(g.reuses) AS grade_id FROM {rows} g JOIN {results} r USING (grade_id)"
+            query += f" UNION SELECT r.run_id, t.filename FROM {rows} t JOIN ({paid}) r USING (grade_id)"
         with store.cursor() as db:
             for run_id, part in sorted(db.execute(query, {"runs": run_ids}).fetchall()):
                 found[run_id][table, Path(part).parent.name].append(Path(part))

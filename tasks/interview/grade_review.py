@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from evalclimb.core.errors import BadInput
 from evalclimb.core.fingerprint import fingerprint
+from evalclimb.core.json_values import as_object
 from evalclimb.core.text import as_text
 from evalclimb.datasets.draft import expecting
 from evalclimb.datasets.review_commands import Word, commands, numbers, text_of, unknown
 from evalclimb.graders.base import BaseGrader
+from evalclimb.graders.judging.claims import claim_names
 from evalclimb.graders.validation.agreement import UserLabel, outcome_key, verdicts
 from evalclimb.graders.validation.labels import LABELS_FILE, add_labels
 
@@ -42,7 +44,15 @@ class _GradeReview:
 
     @property
     def claims(self) -> list[str]:
-        return self.interview.progress.grader.get("claims", [])
+        claims = self.interview.progress.grader.get("claims", [])
+        return list(named.values()) if (named := as_object(claims)) else claims
+
+    def _set_claims(self, claims: list[str]) -> None:
+        """Claims that were given with names keep them, and a new one among those gets a name of its own."""
+        progress = self.interview.progress
+        names = {claim: name for name, claim in (as_object(progress.grader.get("claims")) or {}).items()}
+        named = {names.get(claim, name): claim for claim, name in zip(claims, claim_names(claims), strict=True)}
+        progress.grader = progress.grader | {"claims": named if names else claims}
 
     @property
     def help(self) -> str:
@@ -65,7 +75,8 @@ class _GradeReview:
 
     def _write_page(self) -> None:
         """The labels are read from their file, so that what the user said in an earlier sitting stands."""
-        said = {(case.id, outcome_key(answer)): score for case, answer, score in user_labels(self.run.eval)[0]}
+        labels = (one for one in user_labels(self.run.executor)[0] if one.metric is None)
+        said = {(one.case.id, outcome_key(one.answer)): one.score for one in labels}
         self.graded = [
             replace(one, yours=said.get((one.case.id, outcome_key(one.transcript.answer)))) for one in self.graded
         ]
@@ -134,10 +145,10 @@ class _GradeReview:
                 cases = [expecting(one, words[1:]) if id(one) in fixed else one for one in draft.candidates]
                 progress.draft = draft.with_candidates(cases)
             case "claim", [_, *_] if claims:
-                progress.grader = progress.grader | {"claims": list(dict.fromkeys([*claims, text_of(words)]))}
+                self._set_claims(list(dict.fromkeys([*claims, text_of(words)])))
             case "unclaim", [_, *_] if claims:
                 gone = numbers(words, len(claims))
-                progress.grader = progress.grader | {"claims": [c for at, c in enumerate(claims) if at not in gone]}
+                self._set_claims([claim for at, claim in enumerate(claims) if at not in gone])
             case "grader", [_, *_]:
                 progress.grader = grader_section(self.interview, text_of(words), graded)
             case _:

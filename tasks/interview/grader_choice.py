@@ -2,12 +2,14 @@
 
 import shlex
 from collections.abc import Sequence
+from typing import Any
 
 import yaml
 
 from evalclimb.core.default_models import PROPOSER, beside, is_elsewhere, judge_for, plain_name
 from evalclimb.core.errors import BadInput, CallFailed, GraderFailed, Unfinished
 from evalclimb.core.fingerprint import fingerprint
+from evalclimb.core.json_values import as_object
 from evalclimb.core.records import Answer, Case, Json, Trial
 from evalclimb.core.text import plural
 from evalclimb.datasets.draft import revise
@@ -28,8 +30,8 @@ _HANDFUL = 8
 _ANY_ANSWER = {"type": "regex", "pattern": r"\S"}
 """The grader that stands in until one is chosen."""
 _FORMS = (
-    "exact, label, number, math, contains, regex, tool_call, assertions, rubric, pairwise, file.py:function, "
-    "or `command: ...`"
+    "exact, label, number, math, contains, regex, fields, tool_call, assertions, rubric, pairwise, "
+    "file.py:function, or `command: ...`"
 )
 
 
@@ -117,10 +119,21 @@ def _propose(interview: Interview, tried: Sequence[Graded]) -> Suggestion:
     return suggest_grader(interview.run.eval.cases, answers, _tested_model(interview, tried), strict)
 
 
+def _by_name(listed: list[Any]) -> Json:
+    """A list of named graders, in the form that has each under its name."""
+    graders = [as_object(one) or {} for one in listed]
+    named = {str(one["name"]): {k: v for k, v in one.items() if k != "name"} for one in graders if one.get("name")}
+    if not listed or len(named) < len(listed):
+        raise BadInput("Give each grader in the list a `name` of its own, as in `[{name: queue, type: label}, ...]`.")
+    return named
+
+
 def _parse(answer: str) -> Json:
     try:
         if answer.startswith("command:"):
             return {"type": "command", "command": shlex.split(answer.removeprefix("command:"))}
+        if answer.startswith("["):
+            return _by_name(yaml.safe_load(answer))
         if answer.startswith("{"):
             return dict(yaml.safe_load(answer))
     except (ValueError, yaml.YAMLError):

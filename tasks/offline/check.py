@@ -18,6 +18,7 @@ from evalclimb.core.files import LABELS_FILE
 from evalclimb.core.records import Call, Json, Variant
 from evalclimb.core.results import Check
 from evalclimb.graders import build_grader, judge_models
+from evalclimb.graders.base import BaseGrader
 from evalclimb.graders.validation.labels import read_labels
 from evalclimb.loading import EvalSource, load_eval
 from evalclimb.preflight import require_climbable, require_dask, why_no_climb, without_claude
@@ -56,7 +57,7 @@ def check(eval_path: EvalSource, live: bool = False) -> CheckResult:
     require_accepted_requests(eval, variant)
     check_remote(eval.path, settings)
     open_app(eval, variant)
-    _require_runnable(eval)
+    _require_runnable(eval, grader)
     rules = with_targets(Rules(margin=settings.hillclimb.margin, seed=settings.seed), settings.hillclimb, grader)
     climb_models, no_climb = _check_climb(eval, variant)
     warnings = {
@@ -85,13 +86,13 @@ def check(eval_path: EvalSource, live: bool = False) -> CheckResult:
     )
 
 
-def _require_runnable(eval: Eval) -> None:
+def _require_runnable(eval: Eval, grader: BaseGrader) -> None:
     """The store, the grader's version, the user's labels, the cluster and the schedule."""
     if not has_store(eval.folder) and not os.access(eval.folder, os.W_OK):
         raise BadInput(f"{eval.folder} cannot be written, so runs cannot be stored there. Make it writable.")
     Reuse("", {}).grade_key(eval, "")
     if (labels := eval.folder / LABELS_FILE).exists():
-        read_labels(labels, eval.cases)
+        read_labels(labels, eval.cases, grader.metric_names, grader.open_metrics)
     if eval.settings.dask:
         require_dask()
     if "cron" in eval.settings.nightly.model_fields_set:

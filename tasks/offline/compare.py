@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from evalclimb.core.errors import BadInput
@@ -96,14 +95,14 @@ def _regrade(store: Store, scored: _Scored, grader: BaseGrader, cases: Sequence[
     answered = {trial: case for case in cases for trial in scored.trials[case.input_key] if trial.grade_id}
     if any(trial.trial_id not in held for trial in answered):
         raise BadInput(f"The transcripts of run {run_id} were deleted, so it cannot be graded like the other.")
-    grades: dict[str, Trial | Grade] = {t.trial_id: held[t.trial_id] for t in answered if held[t.trial_id].grade_id}
+    graded = (held[trial.trial_id] for trial in answered)
+    grades: dict[str, Trial | Grade] = {
+        one.trial_id: one
+        for one in graded
+        if one.grade_id and (one.metrics or one.score is None or not grader.always_has_metrics)
+    }
     if ungraded := {trial: case for trial, case in answered.items() if trial.trial_id not in grades}:
-        if grader.expense > Expense.CODE:
-            return None
         grades |= rescore(store, run_id, grader, ungraded)
-
-    def regraded(trial: Trial) -> Trial:
-        grade = grades.get(trial.trial_id)
-        return replace(trial, score=grade.score if grade else None, metrics=grade.metrics if grade else {})
-
-    return {key: list(map(regraded, trials)) for key, trials in scored.trials.items()}
+        if grader.expense > Expense.CODE and any(one.trial_id not in grades for one in ungraded):
+            return None
+    return {key: [one.with_grade(grades.get(one.trial_id)) for one in own] for key, own in scored.trials.items()}

@@ -12,6 +12,7 @@ from evalclimb.core.git.branches import read_head
 from evalclimb.core.records import Case, Json, Split, Status, Transcript, Trial
 from evalclimb.core.text import plural
 from evalclimb.loading import EvalSource, load_eval
+from evalclimb.stats.metrics import metric_names, on_metric
 
 from ...storage.runs import PARTIAL, Run, case_keys, command, find_run, list_runs, load_cases, load_results
 from ...storage.store import Store
@@ -43,10 +44,19 @@ class FailedCase(BaseModel, frozen=True):
     tool_calls: list[Json]
     reason: str
     """The grader's reason, or why the app did not finish."""
+    metrics: dict[str, float] = {}
+    """The mean of its trials on each metric that applies to it."""
+    failed_metrics: dict[str, str] = {}
+    """The metrics on which the worst trial scored under 1, each with its reason."""
 
 
-def failures(eval_path: EvalSource, run: str | None = None, all: bool = False) -> list[FailedCase]:
-    """A run's failing train cases, worst first. `all` adds the held-out ones, and the store records that."""
+def failures(
+    eval_path: EvalSource, run: str | None = None, all: bool = False, metric: str | None = None
+) -> list[FailedCase]:
+    """A run's failing train cases, worst first. `all` adds the held-out ones, and the store records that.
+
+    With `metric`, they are the cases that failed on it, and each one's `score` is that metric's.
+    """
     eval = load_eval(eval_path)
     store, name = open_store(eval)
     runs = [find_run(store, name, run, _KINDS)] if run else _scored_runs(store, name, all)
@@ -59,11 +69,14 @@ def failures(eval_path: EvalSource, run: str | None = None, all: bool = False) -
 
     found = next((one for one in runs if one.kind != PARTIAL or _scored_any(store, one, may_show)), runs[0])
     tried, cases = _scored_trials(store, found), {case.id: case for case in load_cases(store, found.cases)}
+    names, metric = metric_names(one for own in tried.values() for one in own), None if metric == "score" else metric
+    if metric is not None:
+        tried = _on_metric(found, tried, metric, names)
     failing = [cases[case_id] for case_id, trials in tried.items() if _mean(trials) < 1]
     shown = [case for case in failing if may_show(case.input_key)]
     said = [
         f"Run {found.run_id}{_STANDS_FOR.get(found.kind, '')} failed {len(failing):,} of "
-        f"{plural(len(tried), 'scored case')}."
+        f"{plural(len(tried), 'scored case')}{f' on `{metric}`' * bool(metric)}."
     ]
     if hidden := len(failing) - len(shown):
         said.append(f"Only train cases are shown, which leaves out {hidden:,}.")
@@ -72,7 +85,9 @@ def failures(eval_path: EvalSource, run: str | None = None, all: bool = False) -
     current_console().say(" ".join([*said, note_read(store, splits, shown)]).strip())
     worst = [min(tried[case.id], key=lambda trial: (trial.counted, trial.repeat)) for case in shown]
     stored = {one.trial.case_id: one for one in transcripts(store, found.run_id, worst)}
-    listed = (_failed(found, case, splits.get(case.input_key), tried[case.id], stored[case.id]) for case in shown)
+    listed = (
+        _failed(found, case, splits.get(case.input_key), tried[case.id], stored[case.id], names) for case in shown
+    )
     return sorted(listed, key=lambda one: one.score)
 
 
@@ -99,11 +114,27 @@ def _scored_trials(store: Store, run: Run) -> dict[str, list[Trial]]:
     return by_case
 
 
+def _on_metric(run: Run, tried: dict[str, list[Trial]], metric: str, names: list[str]) -> dict[str, list[Trial]]:
+    if metric not in names:
+        known = (
+            f"Its metrics are: {', '.join(names)}." if names else "It has none: give each grader in a list a `name`."
+        )
+        raise BadInput(f"Run {run.run_id} has no metric `{metric}`. {known}")
+    own = (
+        (case_id, [t for t in on_metric(trials, metric) if t.counted is not None]) for case_id, trials in tried.items()
+    )
+    return {case_id: trials for case_id, trials in own if trials}
+
+
 def _mean(trials: Sequence[Trial]) -> float:
     return fmean(trial.counted or 0 for trial in trials)
 
 
-def _failed(run: Run, case: Case, split: Split | None, trials: Sequence[Trial], worst: Transcript) -> FailedCase:
+def _failed(
+    run: Run, case: Case, split: Split | None, trials: Sequence[Trial], worst: Transcript, names: list[str]
+) -> FailedCase:
+    values = {name: [value for trial in trials if (value := trial.counted_for(name)) is not None] for name in names}
+    failed = [name for name in names if (value := worst.trial.counted_for(name)) is not None and value < 1]
     return FailedCase(
         run_id=run.run_id,
         case_id=case.id,
@@ -118,4 +149,6 @@ def _failed(run: Run, case: Case, split: Split | None, trials: Sequence[Trial], 
         answer=worst.answer.output,
         tool_calls=list(worst.answer.tool_calls),
         reason=worst.reason or worst.trial.error or "",
+        metrics={name: fmean(own) for name, own in values.items() if own},
+        failed_metrics={name: worst.reasons.get(name, "") for name in failed},
     )

@@ -8,15 +8,16 @@ from evalclimb.apps import check_snapshot
 from evalclimb.core.errors import Outage, Unfinished
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Answer, Case, Grade, Trial
-from evalclimb.graders.base import BaseGrader, Expense
+from evalclimb.graders.base import BaseGrader
 from evalclimb.graders.validation.agreement import answer_key
 from evalclimb.providers.recorder import Recorder
 
-from ...storage.extra_grades import keep_grade, load_grades
+from ...storage.grades import PartGrade, keep_grade, load_grades
 from ...storage.trials import Pool
 from .context import RunContext
 from .job_loop import OUTAGE, work_through
 from .live_check import check_stored
+from .reuse import PartGrading
 from .runner import Runner, Slot, Subject
 from .shard import Shard
 
@@ -30,9 +31,9 @@ class GradeRequest(NamedTuple):
     take: int = 0
     """Different takes never share a stored grade."""
 
-    @property
-    def key(self) -> str:
-        return fingerprint(self.grader.fingerprint, self.case.key, self.case.id, answer_key(self.answer), self.take)
+    def key(self, grader: str) -> str:
+        """Its key under the fingerprint of its grader, or of one part of that."""
+        return fingerprint(grader, self.case.key, self.case.id, answer_key(self.answer), self.take)
 
 
 class Executor(Runner):
@@ -85,29 +86,36 @@ class Executor(Runner):
             Shard(self, slots).run(label, settings.concurrency)
 
     def grades(self, requests: Sequence[GradeRequest], label: str) -> list[Grade | str]:
-        """A grade, or the grader's error, for each request. Grades that cost something are stored."""
+        """A grade, or the grader's error, for each request. What judges and programs say is stored."""
         return self.context.afford(lambda: self._grade_missing(requests, label))
 
     def _grade_missing(self, requests: Sequence[GradeRequest], label: str) -> list[Grade | str]:
-        context, keys = self.context, [request.key for request in requests]
-        paid = {one.grader.fingerprint for one in requests if one.grader.expense > Expense.CODE}
-        stored_under = {grader: context.reuse.grade_key(self.eval, grader) for grader in paid}
+        context, keys = self.context, [request.key(request.grader.fingerprint) for request in requests]
+        todo = dict(zip(keys, requests, strict=True))
+        graders = {one.grader.fingerprint: one.grader for one in requests}
+        part_keys = {name: context.reuse.part_keys(grader) for name, grader in graders.items()}
+        stored: dict[str, Grade] = {}
+        for name in {name for own in part_keys.values() for name in own.values()}:
+            stored |= load_grades(context.store, name)
         grades: dict[str, Grade | str] = {}
-        for name in stored_under.values():
-            grades |= load_grades(context.store, name)
-        todo = {key: request for key, request in zip(keys, requests, strict=True) if key not in grades}
         failures = 0
 
         async def grade_one(key: str) -> None:
             nonlocal failures
-            (grader, case, answer, _), recorder = todo[key], Recorder(context.gateway)
+            request, recorder = todo[key], Recorder(context.gateway)
+            stored_under = part_keys[request.grader.fingerprint]
+            own = {part: request.key(part) for part in stored_under}
+            known = {part: PartGrade(stored[name], "stored", 0, 0, 0) for part, name in own.items() if name in stored}
+            paid = PartGrading(known)
             try:
-                grade = grades[key] = await self.grade(case, answer, recorder, grader)
+                grade = grades[key] = await self.grade(request.case, request.answer, recorder, request.grader, paid)
             finally:
-                context.keep_calls(self.run_id, "judge", f"{case.id} ({label})", recorder)
-            if isinstance(grade, Grade) and grader.fingerprint in paid:
-                keep_grade(context.journal, stored_under[grader.fingerprint], key, grade)
-            failures = failures + 1 if recorder.calls and recorder.calls[-1].error else 0
+                context.keep_calls(self.run_id, "judge", f"{request.case.id} ({label})", recorder)
+                for part, one in paid.used.items():
+                    if not one.grade_id:
+                        keep_grade(context.journal, stored_under[part], own[part], one.grade)
+            if recorder.calls or not known:
+                failures = failures + 1 if recorder.calls and recorder.calls[-1].error else 0
             if failures >= min(OUTAGE, max(len(todo), 2)):
                 raise Outage(
                     f"{failures} calls to the judge failed in a row. Check the grader's settings and that the "
@@ -115,7 +123,8 @@ class Executor(Runner):
                     f"The last error: {grade}",
                 )
 
-        if todo:
+        if any(one.key(part) not in stored for one in todo.values() for part in part_keys[one.grader.fingerprint]):
             self.prepare()
+        if todo:
             work_through(context, label, list(todo), grade_one, self.eval.settings.concurrency)
         return [grades[key] for key in keys]

@@ -11,7 +11,7 @@ from evalclimb.core.eval import Eval
 from evalclimb.core.messages.content import without_base64
 from evalclimb.core.records import Usage, Variant
 from evalclimb.core.settings.eval import EvalSettings
-from evalclimb.core.settings.grader import ProgramSettings, each_grader
+from evalclimb.core.settings.grader import JudgeSettings, ProgramSettings, each_grader
 from evalclimb.core.text import as_text, plural
 from evalclimb.graders import judge_models
 from evalclimb.providers import is_local, provider_of
@@ -92,7 +92,8 @@ def forecast(
 ) -> Forecast:
     """Forecast so many graded trials. `grader` is a fingerprint, and `others` has further calls, by model."""
     settings, prices = eval.settings, Prices(eval.settings.prices)
-    stored, judges = _stored(eval, variant, grader), judge_models(settings.grader)
+    stored = _stored(eval, variant, grader)
+    judges = [one.model for one in each_grader(settings.grader) if isinstance(one, JudgeSettings)]
     trial, longer = (stored, None) if stored else _guess(eval, variant)
     judged = Usage(round(trial.tokens) + _JUDGE_PROMPT_TOKENS, _REPLY_TOKENS)
     grading = total_cost(prices.cost(judge, judged) for judge in judges)

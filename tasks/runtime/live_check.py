@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 
 from evalclimb.core.errors import Outage
-from evalclimb.core.records import Answer, Case, Grade, Trial, served_by
+from evalclimb.core.records import Answer, Call, Case, Grade, Trial, served_by
 from evalclimb.graders import judge_models
 from evalclimb.providers import is_local
 from evalclimb.providers.recorder import Recorder
 
-from ...storage.trials import Pool, mark_stale, served_models
+from ...storage.trials import Pool, mark_stale, measure, served_models
 from .reuse import JUDGE
 from .runner import GATED, Runner, Slot
 from .shard import Shard
@@ -27,7 +27,7 @@ def check_stored(runner: Runner, pool: Pool, wanted: Sequence[Slot] = ()) -> Non
     """
     reuse = runner.context.reuse
     if reuse.current_grades.isdisjoint((JUDGE, pool.name)):
-        _check_judge(runner, pool)
+        _check_judge(runner, pool, [slot for slot in wanted if slot.pool == pool])
         reuse.current_grades.add(pool.name)
     if pool.name not in reuse.current_trials and not (runner.eval.settings.app.recorded or runner.subject.regrading):
         if served := served_models(runner.context.store, pool, runner.usable(pool)):
@@ -46,24 +46,53 @@ def _check_app(runner: Runner, pool: Pool, served: set[str | None], to_run: list
         _put_out_of_use(runner, stale, f"{change}, so the stored trials run again.")
 
 
-def _check_judge(runner: Runner, pool: Pool) -> None:
+def _check_judge(runner: Runner, pool: Pool, wanted: Sequence[Slot]) -> None:
     """Give one stored grade again, and see which model answers."""
     if all(map(is_local, judge_models(runner.eval.settings.grader))):
         return
-    graded = {one: case for case, trials in _stored_by_case(runner, pool) for one in trials if one.score is not None}
+    graded = _graded(runner, pool)
+    if not graded and (slot := _with_stored_verdict(runner, pool, wanted)):
+        runner.context.afford(lambda: Shard(runner, [slot]).run(_LABEL, 1))
+        graded = _graded(runner, pool)
     best = sorted(graded, key=lambda trial: -(trial.score or 0))[:1]  # A 0 may be from code, with no judge asked.
     for one in list(runner.transcripts(best)):
-        if before := served_by(one.judge_calls):
+        if before := _served(one.judge_calls):
             now = runner.consult("judge", _LABEL, partial(_judged_by, runner, graded[one.trial], one.answer))
             runner.context.reuse.current_grades.add(JUDGE)
-            if now and now != before:
-                why = f"The judge is now answered by {now}, so the stored trials are graded again."
+            if changed := [served for model, served in now.items() if before.get(model, served) != served]:
+                why = f"The judge is now answered by {changed[0]}, so the stored trials are graded again."
                 _put_out_of_use(runner, [JUDGE], why)
 
 
-async def _judged_by(runner: Runner, case: Case, answer: Answer, recorder: Recorder) -> str | None:
+def _graded(runner: Runner, pool: Pool) -> dict[Trial, Case]:
+    return {one: case for case, trials in _stored_by_case(runner, pool) for one in trials if one.score is not None}
+
+
+def _with_stored_verdict(runner: Runner, pool: Pool, wanted: Sequence[Slot]) -> Slot | None:
+    """A trial whose new grade will reuse a judge's verdict, if that judge is due a check.
+
+    It is not when the user has just changed the grader, and no new verdict of that judge will stand beside the old.
+    """
+    held = {Slot(pool, *at): one for at, one in runner.all_stored(pool).items() if one.settled}
+    parts = runner.stored_parts({one.trial: runner.eval.cases[slot.case] for slot, one in held.items()})
+    have = {slot: frozenset(parts.get(one.trial.trial_id, ())) for slot, one in held.items() if not one.trial.lost}
+    if not any(have.values()):
+        return None
+    alike = len({have.get(slot, frozenset[str]()) for slot in wanted if slot in have or slot not in held}) == 1
+    measured = measure(runner.context.store, [pool.name], runner.grader.fingerprint)
+    if alike and runner.subject.kind in (*GATED, "regrade") and not (measured and measured.grading_usd is not None):
+        return None
+    return max(have, key=lambda slot: len(have[slot]))
+
+
+def _served(calls: Sequence[Call]) -> dict[object, str]:
+    """The model that answered, by the model that was asked for."""
+    return {call.request.get("model"): served for call in calls if (served := call.response.get("model"))}
+
+
+async def _judged_by(runner: Runner, case: Case, answer: Answer, recorder: Recorder) -> dict[object, str]:
     await runner.grade(case, answer, recorder)
-    return served_by(recorder.calls)
+    return _served(recorder.calls)
 
 
 def _put_out_of_use(runner: Runner, names: list[str], why: str) -> None:

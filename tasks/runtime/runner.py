@@ -1,6 +1,6 @@
 """An eval's app and grader, set up for one run: single trials and grades, and what the store has of them."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
@@ -12,17 +12,19 @@ from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.protocols import App
 from evalclimb.core.records import Answer, AppInput, Case, Grade, Role, Transcript, Trial, Variant
 from evalclimb.graders import build_grader, judge_models
-from evalclimb.graders.base import BaseGrader
+from evalclimb.graders.base import BaseGrader, Expense
 from evalclimb.preflight import require_models
 from evalclimb.providers import is_local
 from evalclimb.providers.recorder import Recorder
 from evalclimb.stats.blame import blame
 
 from ...storage.attachments import keep_attachments
+from ...storage.grades import PartGrade
 from ...storage.runs import PARTIAL, load_variant, save_variant
 from ...storage.store import Store
-from ...storage.trials import Pool, Stored, Usable, look_up, transcripts
+from ...storage.trials import Pool, Stored, Usable, look_up, paid_parts, transcripts
 from .context import RunContext
+from .reuse import PartGrading
 
 T = TypeVar("T")
 
@@ -141,12 +143,23 @@ class Runner:
         return replace(answer, calls=tuple(recorder.calls))
 
     async def grade(
-        self, case: Case, answer: Answer, recorder: Recorder, grader: BaseGrader | None = None
+        self,
+        case: Case,
+        answer: Answer,
+        recorder: Recorder,
+        grader: BaseGrader | None = None,
+        paid: PartGrading | None = None,
     ) -> Grade | str:
-        """The grade of one answer, or why the grader could give none."""
+        """The grade of one answer, or why the grader could give none. `paid` has the parts' stored grades."""
+
+        def grade_part(part: BaseGrader) -> Awaitable[Grade]:
+            if paid and part.expense > Expense.CODE:
+                return paid.grade(part, case, answer, recorder)
+            return part.grade(case, answer, recorder)
+
         try:
             async with recorder.within(max(_JUDGE_SECONDS, self.eval.settings.timeout)):
-                return await (grader or self.grader).grade(case, answer, recorder)
+                return await (grader or self.grader).compose(case, grade_part)
         except (GraderFailed, CallFailed, TimeoutError) as error:
             self.context.provider_failed |= isinstance(error, CallFailed) and error.fault == "provider"
             return str(error) or "the grader gave no answer in time"
@@ -155,10 +168,11 @@ class Runner:
         """The keys under which this run finds and stores a pool's trials and grades."""
         reuse = self.context.reuse
         grade_key = reuse.grade_key(self.eval, self.grader.fingerprint)
+        needs_metrics = self.grader.always_has_metrics
         if self.subject.regrading:
-            return Usable(self.subject.regrading, None, grade_key)
+            return Usable(self.subject.regrading, None, grade_key, needs_metrics=needs_metrics)
         trial_key = reuse.trial_key(self.eval, self.variant(pool.variant), pool, self.runs_code)
-        return Usable(self.run_id, trial_key, grade_key, self.eval.settings.timeout, not self.runs_code)
+        return Usable(self.run_id, trial_key, grade_key, self.eval.settings.timeout, not self.runs_code, needs_metrics)
 
     def all_stored(self, pool: Pool) -> dict[tuple[int, int], Stored]:
         """The pool's usable trials of the eval's cases, by the case's number and the repeat."""
@@ -171,6 +185,14 @@ class Runner:
             held = look_up(self.context.store, pool, self.usable(pool), cases)
             found.update((slot, held[slot[1:]]) for slot in slots if slot.pool == pool and slot[1:] in held)
         return found
+
+    def stored_parts(self, trials: Mapping[Trial, Case]) -> dict[str, dict[str, PartGrade]]:
+        """What the grader's judges and programs have said of these trials before, by trial id and fingerprint."""
+        parts = {key: part for part, key in self.context.reuse.part_keys(self.grader).items()}
+        if not (parts and trials):
+            return {}
+        found = paid_parts(self.context.store, self.subject.regrading or self.run_id, trials, parts)
+        return {trial_id: {parts[key]: one for key, one in own.items()} for trial_id, own in found.items()}
 
     def to_run(self, slots: Sequence[Slot]) -> list[Slot]:
         """Those of the slots for which the app would be called."""

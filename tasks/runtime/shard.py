@@ -1,15 +1,17 @@
 """Runs and grades a set of trials in this process, and stores each as it finishes."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from evalclimb.core.errors import Outage, Problem
 from evalclimb.core.records import Answer, Call, Case
 from evalclimb.providers.recorder import Recorder
 
+from ...storage.grades import PartGrade, part_columns
 from ...storage.trials import Pool, Stored, calls_row, grade_columns, new_id, total_cost, trial_columns
 from .job_loop import OUTAGE, work_through
+from .reuse import PartGrading
 from .runner import Runner, Slot
 
 
@@ -20,16 +22,24 @@ class Job(NamedTuple):
     earlier: Stored | None
     answer: Answer | None
     """Set when the trial is stored and only its grade is missing."""
+    parts: Mapping[str, PartGrade] = {}
+    """The grades that the grader's judges and programs have given that answer, by their fingerprints."""
 
 
 def pending(runner: Runner, slots: Sequence[Slot]) -> list[Job]:
     """A job for each slot that has no graded trial in the store."""
     held = runner.stored(slots)
     todo = [(slot, one) for slot in slots if not ((one := held.get(slot)) and one.graded)]
-    ungraded = [one.trial for _, one in todo if one and one.settled]
-    answers = {transcript.trial.trial_id: transcript.answer for transcript in runner.transcripts(ungraded)}
     cases = runner.eval.cases
-    return [Job(s.pool, cases[s.case], s.repeat, one, one and answers.get(one.trial.trial_id)) for s, one in todo]
+    ungraded = {one.trial: cases[slot.case] for slot, one in todo if one and one.settled}
+    answers = {transcript.trial.trial_id: transcript.answer for transcript in runner.transcripts(list(ungraded))}
+    parts = runner.stored_parts(ungraded)
+
+    def job(slot: Slot, earlier: Stored | None) -> Job:
+        trial_id = earlier.trial.trial_id if earlier else ""
+        return Job(slot.pool, cases[slot.case], slot.repeat, earlier, answers.get(trial_id), parts.get(trial_id, {}))
+
+    return [job(*one) for one in todo]
 
 
 class Shard:
@@ -38,6 +48,7 @@ class Shard:
         # Trials that failed before go last, so that a few bad cases do not look like an outage.
         self._queue = sorted(pending(runner, slots), key=lambda job: job.earlier is not None)[::-1]
         self._keys = {pool: runner.usable(pool) for pool in {job.pool for job in self._queue}}
+        self._part_keys = self._context.reuse.part_keys(runner.grader)
         self._failures = 0
         self._ungraded: int | None = 0
         """How many answers the grader has failed on. None once it has graded one."""
@@ -60,7 +71,8 @@ class Shard:
 
     async def _finish(self, job: Job) -> None:
         if job.answer and job.earlier:
-            trial_id, answer, failed_grade = job.earlier.trial.trial_id, job.answer, job.earlier.trial.grade_id
+            trial_id, answer, earlier = job.earlier.trial.trial_id, job.answer, job.earlier.trial
+            failed_grade = earlier.grade_id if earlier.score is None else None
         else:
             trial_id, answer, failed_grade = *await self._trial(job), None
         failure = answer.error if answer.fault == "provider" else None
@@ -114,14 +126,17 @@ class Shard:
 
     async def _grade(self, job: Job, trial_id: str, answer: Answer, replaces: str | None) -> list[Call]:
         """Grade a trial and store the grade. Returns the grader's own calls."""
-        runner, recorder = self._runner, Recorder(self._context.gateway)
+        runner, recorder, grade_id = self._runner, Recorder(self._context.gateway), new_id()
+        paid = PartGrading(job.parts, grade_id)
         try:
-            grade = await runner.grade(job.case, answer, recorder)
+            grade = await runner.grade(job.case, answer, recorder, paid=paid)
         except (Problem, asyncio.CancelledError):
             self._context.keep_calls(runner.run_id, "judge", f"{job.case.id} (stopped)", recorder)
             raise
-        own = {"grade_id": new_id(), "replaces": replaces, "trial_id": trial_id, "grader": runner.grader.fingerprint}
-        own["reuse_key"] = self._keys[job.pool].grade_key
+        own: dict[str, object] = {"grade_id": grade_id, "replaces": replaces, "trial_id": trial_id}
+        own |= {"grader": runner.grader.fingerprint, "reuse_key": self._keys[job.pool].grade_key}
+        if paid.used and (job.parts or runner.grader.fingerprint not in paid.used):
+            own |= part_columns(grade_id, {self._part_keys[part]: one for part, one in paid.used.items()})
         row = calls_row(runner.run_id, recorder.calls, **grade_columns(job.case, grade), **own)
         self._context.journal.add("grades", job.pool.name, row)
         if not isinstance(grade, str):

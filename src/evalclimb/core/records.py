@@ -1,7 +1,7 @@
 """The records of a run: cases, variants, model calls, answers, grades and trials."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -205,6 +205,18 @@ class Grade:
     """Named scores, each from 0 to 1. A metric that does not apply to the case is left out."""
     reasons: Mapping[str, str] = field(default_factory=dict[str, str], hash=False)
     """The reason for each metric that has one."""
+    zeroed: tuple[str, ...] = field(default=(), compare=False)
+    """Metrics that are left out count 0 if their names start with one of these. A program that gives a bare 0 does
+    not say which metrics it would have had, and an app must not gain on them by failing outright."""
+
+    def of_metric(self, metric: str) -> "Grade | None":
+        """One metric as a grade of its own. None where it does not apply."""
+        score = _value_of(metric, self.metrics, self.zeroed)
+        return None if score is None else Grade(score, self.reasons.get(metric, "" if score else self.reason))
+
+
+def _value_of(metric: str, metrics: Mapping[str, float], zeroed: tuple[str, ...]) -> float | None:
+    return metrics.get(metric, 0.0 if metric.startswith(zeroed) else None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -236,6 +248,8 @@ class Trial:
     """False when the grader could not find an answer in the output."""
     metrics: Mapping[str, float] = field(default_factory=dict[str, float], hash=False)
     """The grade's named scores, in the order of the grader. Empty where `score` is None; see `counted_for`."""
+    zeroed: tuple[str, ...] = ()
+    """As in `Grade`."""
 
     @property
     def lost(self) -> bool:
@@ -253,7 +267,13 @@ class Trial:
 
     def counted_for(self, metric: str | None) -> float | None:
         """`counted` for one metric, or for the score with None. It is None too where the metric does not apply."""
-        return self.counted if metric is None or self.lost else self.metrics.get(metric)
+        return self.counted if metric is None or self.lost else _value_of(metric, self.metrics, self.zeroed)
+
+    def with_grade(self, grade: "Grade | Trial | None") -> "Trial":
+        """The trial with the score and the metrics of another grade, or with none."""
+        if grade is None:
+            return replace(self, score=None, metrics={}, zeroed=())
+        return replace(self, score=grade.score, metrics=grade.metrics, zeroed=grade.zeroed)
 
 
 @dataclass(frozen=True, slots=True)

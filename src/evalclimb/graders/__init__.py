@@ -8,15 +8,17 @@ from evalclimb.core.default_models import plain_name
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.settings.grader import GraderSettings, JudgeSettings, each_grader
-from evalclimb.graders.base import BaseGrader, refuse_assertions
+from evalclimb.graders.base import BaseGrader, refuse_assertions, require
 from evalclimb.graders.combined import Combined
 from evalclimb.graders.function import Function as Function
 from evalclimb.graders.registry import TYPES, build_one, settings_class
+from evalclimb.graders.weighted import Named, Weighted
 
 if TYPE_CHECKING:  # Only for editors. `__getattr__` finds every type in `TYPES`.
     from evalclimb.graders.code.assertions import Assertions as Assertions
     from evalclimb.graders.code.contains import Contains as Contains
     from evalclimb.graders.code.exact import Exact as Exact
+    from evalclimb.graders.code.fields import Fields as Fields
     from evalclimb.graders.code.json_schema import JsonSchema as JsonSchema
     from evalclimb.graders.code.label import Label as Label
     from evalclimb.graders.code.math import Math as Math
@@ -44,7 +46,20 @@ def build_grader(eval: Eval) -> BaseGrader:
         for judge in (one for one in listed if isinstance(one, JudgeSettings)):
             refuse_assertions(eval.cases, judge.type)
     parts = [build_one(settings, eval) for settings in listed]
-    return parts[0] if len(parts) == 1 else Combined(parts)
+    if any(one.name for one in listed):
+        grader = Weighted(parts)
+        require(eval.cases, grader.applies_to, "weighted", "something to check for a grader with a weight above 0")
+        return grader
+    if any(one.weight is not None for one in listed):
+        raise BadInput("A grader has a `weight`, but none has a `name`. Name each, as in `{name: queue, weight: 3}`.")
+    if not any(part.given_names or part.settings.metric_weights for part in parts):
+        return parts[0] if len(parts) == 1 else Combined(parts)
+    if len(parts) > 1:
+        raise BadInput(
+            "A list of graders with no `name` scores their lowest and has no metrics, so it cannot take `weights` or "
+            "named claims. Give each grader a `name`."
+        )
+    return Named(parts[0])
 
 
 def grader_files(settings: GraderSettings, folder: Path) -> list[Path]:

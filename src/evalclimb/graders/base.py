@@ -1,7 +1,7 @@
 """The base classes of the graders, and how they refuse cases that they cannot grade."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import Self
 
@@ -25,6 +25,10 @@ class Expense(IntEnum):
     JUDGE = 2
 
 
+GradePart = Callable[["BaseGrader"], Awaitable[Grade]]
+"""Gets one part's grade of the answer in hand: from that part, or from the store."""
+
+
 class BaseGrader(ABC):
     """A `Grader` with a fingerprint, a description, and the facts that its validation needs."""
 
@@ -33,14 +37,50 @@ class BaseGrader(ABC):
     """The metrics that are known before any trial."""
     open_metrics = False
     """Whether trials may have other metrics too, as the user's own code can give any."""
+    given_names: Mapping[str, str] = {}
+    """The user's names for its metrics, which `Named` applies."""
 
     def __init__(self, settings: BaseGraderSettings, description: str, *depends_on: object) -> None:
-        self.description = description
-        self.fingerprint = fingerprint(1, settings.model_dump(), *depends_on)
+        self.settings, self.description = settings, description
+        self.fingerprint = fingerprint(1, settings.model_dump(exclude={"name", "weight", "weights"}), *depends_on)
         """A hash of the grader as the user set it up. Histories go by it, so it must not change between releases."""
 
     @abstractmethod
     async def grade(self, case: Case, answer: Answer, model: Model) -> Grade: ...
+
+    @property
+    def always_has_metrics(self) -> bool:
+        return bool(self.metric_names) and not self.open_metrics
+
+    @property
+    def parts(self) -> Sequence["BaseGrader"]:
+        """The single graders that it is made of. Each one's grades are stored and reused on their own."""
+        return [self]
+
+    @property
+    def named_parts(self) -> Sequence["BaseGrader"]:
+        """The smallest graders that give its metrics under their full names."""
+        return [self]
+
+    async def compose(self, case: Case, grade_part: GradePart) -> Grade:
+        """Its grade, made from those of its `parts`."""
+        return await grade_part(self)
+
+    def restored(self, case: Case, grade: Grade) -> Grade | None:
+        """A stored grade with the metrics that it would have today. None if it must be given again."""
+        return grade
+
+    def grader_of(self, metric: str | None) -> "BaseGrader":
+        """The one of `named_parts` that gives this metric. The score, None, is the whole grader's."""
+        return self
+
+    def metric_fingerprint(self, metric: str) -> str:
+        """A hash of what one metric depends on, which its weight and the other graders of a list do not change."""
+        return self.fingerprint
+
+    def applies_to(self, case: Case) -> bool:
+        """Whether it has anything to check in this case."""
+        return True
 
     def ideal(self, case: Case) -> Answer | None:
         """An answer that must pass, if the case holds one."""
@@ -55,11 +95,24 @@ class BaseGrader(ABC):
 
     def passes_on(self, metric: str | None, value: float) -> bool:
         """Whether this value of a metric is a pass. None stands for the score."""
-        return self.passes(value)
+        return self.grader_of(metric).passes(value)
 
     def verdict(self, score: float) -> str:
         """The score as a word. Two raters agree when their scores give the same verdict."""
         return "pass" if self.passes(score) else "fail"
+
+
+class GraderOfParts(BaseGrader):
+    """A grader that only makes one grade from those of others."""
+
+    @abstractmethod
+    async def compose(self, case: Case, grade_part: GradePart) -> Grade: ...
+
+    async def grade(self, case: Case, answer: Answer, model: Model) -> Grade:
+        return await self.compose(case, lambda part: part.grade(case, answer, model))
+
+    def wants_nothing(self, case: Case) -> bool:
+        return any(part.wants_nothing(case) for part in self.parts)
 
 
 class CodeGrader(BaseGrader):

@@ -1,11 +1,10 @@
-"""Several graders at once. An answer is as good as its lowest score."""
+"""A list of graders with no names. An answer is as good as its lowest score."""
 
 from collections.abc import Sequence
 
 from evalclimb.core.fingerprint import fingerprint
-from evalclimb.core.protocols import Model
-from evalclimb.core.records import Answer, Case, Grade
-from evalclimb.graders.base import BaseGrader, Expense
+from evalclimb.core.records import Case, Grade
+from evalclimb.graders.base import BaseGrader, Expense, GradePart, GraderOfParts
 
 
 def lowest(grades: Sequence[Grade]) -> Grade:
@@ -19,30 +18,29 @@ def lowest(grades: Sequence[Grade]) -> Grade:
     )
 
 
-class Combined(BaseGrader):
+class Combined(GraderOfParts):
+    """It has no metrics: a part that is skipped after another's 0 would be measured on the good answers alone."""
+
     def __init__(self, parts: Sequence[BaseGrader]) -> None:
         # Code goes first: once it has given a 0, no judge needs to be paid.
-        self.parts = sorted(parts, key=lambda part: part.expense)
+        self._parts = sorted(parts, key=lambda part: part.expense)
         self.fingerprint = fingerprint([part.fingerprint for part in self.parts])
         self.description = "All of these must hold. " + " ".join(
             f"({number}) {part.description}" for number, part in enumerate(parts, 1)
         )
         self.expense = self.parts[-1].expense
 
-    async def grade(self, case: Case, answer: Answer, model: Model) -> Grade:
+    @property
+    def parts(self) -> Sequence[BaseGrader]:
+        return self._parts
+
+    async def compose(self, case: Case, grade_part: GradePart) -> Grade:
         grades: list[Grade] = []
         for part in self.parts:
             if part.expense > Expense.CODE and any(grade.score == 0 for grade in grades):
                 break
-            grades.append(await part.grade(case, answer, model))
+            grades.append(await grade_part(part))
         return lowest(grades)
-
-    def wants_nothing(self, case: Case) -> bool:
-        return any(part.wants_nothing(case) for part in self.parts)
 
     def passes(self, score: float) -> bool:
         return all(part.passes(score) for part in self.parts)
-
-
-def parts_of(grader: BaseGrader) -> Sequence[BaseGrader]:
-    return grader.parts if isinstance(grader, Combined) else [grader]

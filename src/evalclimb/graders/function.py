@@ -2,7 +2,7 @@
 
 import inspect
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, PlainSerializer
@@ -15,11 +15,11 @@ from evalclimb.core.json_values import parse_json
 from evalclimb.core.protocols import Model, SharedModel
 from evalclimb.core.records import Answer, Case, Grade
 from evalclimb.core.settings.grader import ProgramSettings
-from evalclimb.graders.programs.grades import OFFERED, ProgramGrader, read_grade, trial_data
+from evalclimb.graders.programs.grades import EVERY_METRIC, OFFERED, ProgramGrader, read_grade, trial_data
 
 
 class Function(ProgramSettings):
-    """The user's function or object. Wrap one in this only to give it a `version` or a `description`."""
+    """The user's function or object. Wrap one in this only to give it options, such as a `weight` or a `version`."""
 
     type: Literal["function"] = "function"
     function: Annotated[Any, PlainSerializer(name_of)]
@@ -32,6 +32,10 @@ class Function(ProgramSettings):
         own = {name: getattr(function, name, None) for name in ("version", "description")}
         fields: dict[str, Any] = {"function": function, **own, **options}
         super().__init__(**fields)
+
+    @property
+    def default_name(self) -> str:
+        return name_of(self.function)
 
 
 class FunctionGrader(ProgramGrader):
@@ -67,7 +71,7 @@ class FunctionGrader(ProgramGrader):
         if answer.is_json is not None or not self._app_is_function:
             return await self._grade(case, answer, model, answer.output if value is None else value)
         # A probe or a label is text, and may stand for either the text or the value that the app would return.
-        grades = [Grade(0, f"{self._name} takes no output of this type.")]
+        grades = [Grade(0, f"{self._name} takes no output of this type.", zeroed=EVERY_METRIC)]
         for output in [answer.output, *([] if value is None else [value])]:
             try:
                 grades.insert(0, await self._grade(case, answer, model, output))
@@ -86,12 +90,18 @@ class FunctionGrader(ProgramGrader):
         by_position = (case, answer, SharedModel(model)) if self._is_object else ()
         try:
             value = await call(self._function, *by_position, **named)
-            data = json.loads(json.dumps(asdict(value) if isinstance(value, Grade) else value, default=plain_or_shown))
+            data = json.loads(json.dumps(value, default=_plain))
         except (GraderFailed, CallFailed, Problem):
             raise
         except Exception as error:
             raise GraderFailed(f"{self._name} failed: {crash_text(error)}") from error
-        answered = data.pop("answered") if isinstance(value, Grade) else True
-        if isinstance(value, Grade):
-            del data["metrics"], data["reasons"]
-        return replace(read_grade(data, self._name), answered=bool(answered))
+        grade = read_grade(data, self._name)
+        return replace(grade, answered=False) if isinstance(value, Grade) and not value.answered else grade
+
+
+def _plain(value: Any) -> Any:
+    """A `Grade` as any other program would give it."""
+    if not isinstance(value, Grade):
+        return plain_or_shown(value)
+    metrics = {name: [score, value.reasons.get(name, "")] for name, score in value.metrics.items()}
+    return {"score": value.score, "reason": value.reason, "extracted": value.extracted, "metrics": metrics}

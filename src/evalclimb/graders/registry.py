@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, TypeAdapter
 
 from evalclimb.core.eval import Eval
 from evalclimb.core.settings.grader import BaseGraderSettings
+from evalclimb.core.settings.metrics import MetricName
 from evalclimb.graders.base import BaseGrader
 from evalclimb.graders.function import Function, FunctionGrader
 
@@ -18,6 +19,7 @@ TYPES = {
     "math": "code.math:Math",
     "contains": "code.contains:Contains",
     "regex": "code.regex:Regex",
+    "fields": "code.fields:Fields",
     "json_schema": "code.json_schema:JsonSchema",
     "tool_call": "code.tool_call:ToolCall",
     "assertions": "code.assertions:Assertions",
@@ -58,22 +60,53 @@ def build_one(settings: BaseGraderSettings, eval: Eval) -> BaseGrader:
     return resolve_name(f"evalclimb.graders.{TYPES[settings.type]}Grader")(settings, eval)
 
 
+def _is_function(given: object) -> bool:
+    return callable(given) or hasattr(given, "grade")
+
+
+def _is_grader(given: Any) -> bool:
+    if isinstance(given, dict):
+        return "type" in given or _is_function(cast("dict[str, Any]", given).get("function"))
+    return isinstance(given, BaseGraderSettings) or _is_function(given) or (isinstance(given, str) and given in TYPES)
+
+
+def _is_by_name(given: dict[Any, Any]) -> bool:
+    """Whether a mapping holds graders by their names. `{typ: exact}` is rather one grader with a misspelt key."""
+    if isinstance(given.get("type"), str) or _is_function(given.get("function")):
+        return False
+    return any(_is_grader(one) and (len(given) > 1 or not isinstance(one, str)) for one in given.values())
+
+
+def _named(name: Any, settings: BaseGraderSettings) -> BaseGraderSettings:
+    if settings.name not in (None, name):
+        raise ValueError(f"`{name}` also has `name: {settings.name}`. Remove one of its two names.")
+    return settings.model_copy(update={"name": name})
+
+
 def read_grader(given: Any) -> BaseGraderSettings:
     """The settings of one grader. The type is picked first, so that a `ValueError` speaks of that type alone."""
     if isinstance(given, BaseGraderSettings):
         return given
-    if callable(given) or hasattr(given, "grade"):
+    if _is_function(given):
         return Function(given)
     data: Any = {"type": given} if isinstance(given, str) else given
+    if isinstance(data, dict) and _is_function((fields := cast("dict[str, Any]", data)).get("function")):
+        return Function(**fields)
     if not isinstance(data, dict) or "type" not in data:
         raise ValueError(f"needs a `type`, as in `{{type: exact}}`. The types are: {', '.join(TYPES)}.")
     return settings_class(str(cast("dict[str, Any]", data)["type"])).model_validate(data)
 
 
+_OneGrader = Annotated[Any, BeforeValidator(read_grader)]
+
+
 def read_graders(given: Any) -> BaseGraderSettings | list[BaseGraderSettings]:
     """The settings of the whole `grader` section."""
+    if isinstance(given, dict) and _is_by_name(by_name := cast("dict[Any, Any]", given)):
+        read = TypeAdapter(dict[MetricName, _OneGrader]).validate_python(by_name)
+        return [_named(name, settings) for name, settings in read.items()]
     if not isinstance(given, list | tuple):
         return read_grader(given)
     if not given:
         raise ValueError("is an empty list. Give at least one grader, as in `{type: exact}`.")
-    return TypeAdapter(list[Annotated[Any, BeforeValidator(read_grader)]]).validate_python(given)
+    return TypeAdapter(list[_OneGrader]).validate_python(given)

@@ -23,4 +23,4 @@ def on_metric(trials: Iterable[Trial], metric: str | None) -> list[Trial]:
 
     A trial to which the metric does not apply has no score. With None, the trials are returned as they are.
     """
-    return [trial if metric is None else replace(trial, score=trial.metrics.get(metric)) for trial in trials]
+    return [one if metric is None or one.lost else replace(one, score=one.counted_for(metric)) for one in trials]

@@ -1,6 +1,7 @@
 """The `grader` section: what the settings of all graders share. Each type's own settings are beside its code."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
@@ -10,6 +11,7 @@ from pydantic import Field, PlainValidator, PositiveInt, SerializeAsAny, Seriali
 from evalclimb.core.default_models import JUDGES
 from evalclimb.core.settings.app import Effort
 from evalclimb.core.settings.base import OneOrMany, Section
+from evalclimb.core.settings.metrics import MetricName, Weight
 from evalclimb.core.settings.version import Version
 
 Texts = Annotated[list[Annotated[str, Field(min_length=1)]], OneOrMany]
@@ -19,6 +21,11 @@ Texts = Annotated[list[Annotated[str, Field(min_length=1)]], OneOrMany]
 class BaseGraderSettings(Section):
     """The settings of one grader. They are part of its fingerprint, except for fields that are excluded from a dump."""
 
+    name: MetricName | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The name of its metric. With any name in a list, the score is the weighted mean."""
+    weight: Weight | None = Field(default=None, exclude_if=lambda value: value is None)
+    """By default 1."""
+
     if TYPE_CHECKING:  # Each subclass declares it, which fixes its place among the keys that triage is shown.
         type: Any = None
 
@@ -26,6 +33,15 @@ class BaseGraderSettings(Section):
     """Whether the grader is the user's code and runs in our process, with no sandbox."""
     reads_tool_calls: ClassVar[bool] = False
     """Whether the grader is useless without the app's tool calls."""
+
+    @property
+    def default_name(self) -> str:
+        """The name of its metric, where only others in its list have a `name`."""
+        return self.type
+
+    @property
+    def metric_weights(self) -> Mapping[str, float]:
+        return {}
 
     def file_names(self, folder: Path) -> list[str]:
         """The grader's own files and folders, relative to the eval's folder. Apps and proposers cannot read them."""
@@ -41,7 +57,18 @@ class BaseGraderSettings(Section):
         return {name: data.pop(name) for name in type(self).model_fields if name in data} | data
 
 
-class ProgramSettings(BaseGraderSettings):
+class ManyMetrics(BaseGraderSettings):
+    """The settings of a grader that may give several metrics of its own."""
+
+    weights: dict[str, Weight] = Field(default={}, exclude_if=lambda value: not value)
+    """With any, the grader's score is the weighted mean of its metrics. The others have the weight 1."""
+
+    @property
+    def metric_weights(self) -> Mapping[str, float]:
+        return self.weights
+
+
+class ProgramSettings(ManyMetrics):
     """The settings of a grader that is the user's own code."""
 
     version: Version = Field(default=None, exclude=True)
@@ -64,7 +91,7 @@ def _read(given: Any) -> Any:
 
 
 GraderSettings = SerializeAsAny[Annotated[BaseGraderSettings | list[BaseGraderSettings], PlainValidator(_read)]]
-"""One grader, or a list of graders that must all be satisfied."""
+"""One grader, or a list. A list with names scores their weighted mean, and one without scores the lowest."""
 
 
 def each_grader(settings: GraderSettings) -> list[BaseGraderSettings]:

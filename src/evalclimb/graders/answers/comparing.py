@@ -28,6 +28,10 @@ class TextSettings(BaseGraderSettings):
     """Grade what follows the last occurrence of this text, such as `the answer is`."""
 
     @property
+    def default_name(self) -> str:
+        return self.field or self.type
+
+    @property
     def subject(self) -> str:
         """The part of the output that is graded, for the start of a grader's description."""
         whole = f"output's `{self.field}`" if self.field else "output"

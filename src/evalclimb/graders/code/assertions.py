@@ -78,6 +78,8 @@ class AssertionsGrader(BaseGrader):
         settings = read_grader(fields)
         if isinstance(settings, JudgeSettings | ProgramSettings | Assertions):
             raise BadInput(f"`{settings.type}` cannot be an assertion. List it beside `assertions` in `grader`.")
+        if settings.name or settings.weight is not None or settings.metric_weights:
+            raise BadInput("An assertion has no name or weight, since all must hold. For metrics, list named graders.")
         if names := settings.file_names(self._eval.folder):
             raise BadInput(f"An assertion reads no file. Give the contents of {names[0]} here, not a path.")
         grader = build_one(settings, self._eval.changed(cases=(replace(case, expected=expected),)))
@@ -86,6 +88,9 @@ class AssertionsGrader(BaseGrader):
     async def grade(self, case: Case, answer: Answer, model: Model) -> Grade:
         grades = [await one.grade(case, answer, model) for one in self._assertions(case)]
         return lowest(grades) if grades else Grade(1, "The case lists no checks.")
+
+    def applies_to(self, case: Case) -> bool:
+        return bool(assertions_in(case.expected))
 
     def wants_nothing(self, case: Case) -> bool:
         """Silence is right for a case that has only bans, unless no case at all asks for anything."""

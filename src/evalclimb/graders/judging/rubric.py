@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from evalclimb.core.errors import BadData, GraderFailed
 from evalclimb.core.eval import Eval
@@ -12,11 +13,13 @@ from evalclimb.core.json_values import as_list, as_object
 from evalclimb.core.messages.thinking import without_thinking
 from evalclimb.core.messages.transcript import Message, seen_messages, unseen
 from evalclimb.core.protocols import Model
-from evalclimb.core.records import Answer, Case, Grade, Json
-from evalclimb.core.settings.grader import JudgeSettings, Texts
+from evalclimb.core.records import Answer, Case, Grade
+from evalclimb.core.settings.grader import JudgeSettings, ManyMetrics, Texts
+from evalclimb.core.settings.metrics import MetricName
 from evalclimb.core.text import as_text, shorten
 from evalclimb.graders.answers.expected import assertions_in, claims_in
 from evalclimb.graders.base import BaseGrader, Expense, require
+from evalclimb.graders.judging.claims import CASE_CLAIMS, Verdict, as_reason, claim_names, from_reason
 from evalclimb.graders.judging.judge import TRANSCRIPT, ask, system_prompt, unreadable
 from evalclimb.graders.judging.material import Material
 from evalclimb.graders.judging.unseen import CannotTell
@@ -61,7 +64,6 @@ _ABOUT_THE_ANSWER = re.compile(
 _VERDICT = strict_object(reason={"type": "string"}, holds={"type": "boolean"})
 _EVIDENCE = {"type": "string", "enum": ["enough", "missing"]}
 _VERDICT_ON_A_PART = strict_object(reason={"type": "string"}, evidence=_EVIDENCE, holds={"type": "boolean"})
-_WORDS = {False: "Fails", None: "Cannot tell", True: "Holds"}
 MOST_FILE_TEXT = 400_000
 
 
@@ -99,9 +101,16 @@ def _material(case: Case, answer: Answer, transcript: Sequence[Message], judge: 
     return material
 
 
-class Rubric(JudgeSettings):
+def _share(verdicts: Sequence[Verdict]) -> float:
+    """The share that hold, of the claims on which the judge could tell."""
+    told = [one.holds for one in verdicts if one.holds is not None]
+    return sum(told) / len(told) if told else 1.0
+
+
+class Rubric(JudgeSettings, ManyMetrics):
     type: Literal["rubric"] = "rubric"
-    claims: Texts = []
+    claims: Texts | dict[MetricName, Annotated[str, Field(min_length=1)]] = []
+    """A list, or each claim under the name of its metric."""
     require_all: bool = False
     """Score 0 unless every claim holds. Otherwise the score is the share that hold."""
 
@@ -112,12 +121,31 @@ class Rubric(JudgeSettings):
             raise ValueError(NO_SCALES)
         return data
 
+    @model_validator(mode="after")
+    def _names_and_weights(self) -> Self:
+        for name in self.claims if isinstance(self.claims, dict) else ():
+            if " " in name or name == CASE_CLAIMS:
+                raise ValueError(
+                    f"`{name}` cannot name a claim. Use one word such as `grounded`, or if this is the start of a "
+                    "claim with a colon in it, put the claim in quotes."
+                )
+        if self.weights and self.require_all:
+            raise ValueError("`weights` have no effect where `require_all` scores 1 or 0. Remove one of the two.")
+        return self
+
 
 class RubricGrader(BaseGrader):
     expense = Expense.JUDGE
 
     def __init__(self, settings: Rubric, eval: Eval) -> None:
+        given = list(settings.claims) if isinstance(settings.claims, dict) else []
+        if isinstance(settings.claims, dict):  # The judge never sees the names, so they are no part of its grades.
+            settings = settings.model_copy(update={"claims": list(settings.claims.values())})
         self._settings, cases = settings, eval.cases
+        self._names = claim_names(list(settings.claims)) if given or len(settings.claims) > 1 else []
+        self.given_names = dict(zip(self._names, given, strict=False))
+        if self._names:
+            self.metric_names = (*self._names, *[CASE_CLAIMS] * any(claims_in(case.expected) for case in cases))
         needs = "`expected: {claims: [...]}` with a sentence for each claim, unless the grader has `claims`"
         require(cases, self._gradable, "rubric", needs)
         for claim in {claim for case in cases for claim in self._claims(case)}:
@@ -125,7 +153,8 @@ class RubricGrader(BaseGrader):
                 raise BadData("A claim", f"The claim `{shorten(claim, 120)}` asks for a rating. {NO_SCALES}")
         self._system = system_prompt(INSTRUCTIONS, settings)
         scoring = "Every claim must hold" if settings.require_all else "The score is the share of claims that hold"
-        claims = "".join(f"\n- {claim}" for claim in settings.claims)
+        labels = [f"`{name}`: " for name in given or self._names] or [""]
+        claims = "".join(f"\n- {label}{claim}" for label, claim in zip(labels, settings.claims, strict=False))
         description = f"A judge ({settings.model}) checks claims about the answer, with any that the case adds."
         super().__init__(settings, f"{description} {scoring}.{claims}", self._system)
 
@@ -155,20 +184,35 @@ class RubricGrader(BaseGrader):
             raise unreadable(as_text(reply))
         if gap:
             verdicts = [one | {"holds": None} if chosen(one.get("evidence")) == "missing" else one for one in verdicts]
-        return self._from_verdicts(list(zip(claims.values(), verdicts, strict=True)), gap)
+        found = zip(claims.values(), verdicts, strict=True)
+        return self._from_verdicts([Verdict(c, one["holds"], as_text(one.get("reason", ""))) for c, one in found], gap)
 
-    def _from_verdicts(self, verdicts: list[tuple[str, Json]], gap: str | None) -> Grade:
-        lines = {
-            holds: [f"{claim} ({as_text(one.get('reason', ''))})" for claim, one in verdicts if one["holds"] is holds]
-            for holds in _WORDS
-        }
-        share = len(lines[True]) / (len(verdicts) - len(lines[None])) if lines[False] else 1.0
-        reason = "\n".join(f"{word}: {line}" for holds, word in _WORDS.items() for line in lines[holds])
-        grade = Grade(float(share == 1) if self._settings.require_all else share, reason)
-        if lines[None] and not (self._settings.require_all and lines[False]):
-            claim = shorten(next(claim for claim, one in verdicts if one["holds"] is None), 200)
-            raise CannotTell(f"whether `{claim}` holds", gap, grade if lines[False] else None)
+    def _from_verdicts(self, verdicts: list[Verdict], gap: str | None) -> Grade:
+        share = _share(verdicts)
+        score = float(share == 1) if self._settings.require_all else share
+        grade = self._with_metrics(Grade(score, as_reason(verdicts)), verdicts)
+        unknown = [one.claim for one in verdicts if one.holds is None]
+        if unknown and not (self._settings.require_all and share < 1):
+            raise CannotTell(f"whether `{shorten(unknown[0], 200)}` holds", gap, grade if share < 1 else None)
         return grade
+
+    def _with_metrics(self, grade: Grade, verdicts: Sequence[Verdict]) -> Grade:
+        told = [(name, one) for name, one in zip(self._names, verdicts, strict=False) if one.holds is not None]
+        metrics = {name: float(bool(one.holds)) for name, one in told}
+        reasons = {name: as_reason([one]) for name, one in told}
+        if self._names and (own := [one for one in verdicts[len(self._names) :] if one.holds is not None]):
+            metrics[CASE_CLAIMS], reasons[CASE_CLAIMS] = _share(own), as_reason(own)
+        return replace(grade, metrics=metrics, reasons=reasons)
+
+    def restored(self, case: Case, grade: Grade) -> Grade | None:
+        """A grade from when the claims were no metrics still has each verdict in its reason."""
+        if bool(grade.metrics) == bool(self._names):
+            return grade
+        verdicts = from_reason(self._claims(case), grade.reason)
+        return None if verdicts is None else self._with_metrics(grade, verdicts)
+
+    def applies_to(self, case: Case) -> bool:
+        return bool(self._claims(case))
 
     def ideal(self, case: Case) -> Answer | None:
         notes = _notes(case)

@@ -1,9 +1,11 @@
 """What happens when a judge is asked about something that it was not shown."""
 
+from collections.abc import Sequence
+
 from evalclimb.core.errors import GraderFailed
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Answer, Case, Grade
-from evalclimb.graders.base import BaseGrader
+from evalclimb.graders.base import BaseGrader, GradePart
 
 _OPENING = "The judge cannot tell"
 
@@ -24,6 +26,16 @@ class ForProbes(BaseGrader):
     def __init__(self, grader: BaseGrader) -> None:
         self._grader = grader
         self.fingerprint, self.description, self.expense = grader.fingerprint, grader.description, grader.expense
+
+    @property
+    def parts(self) -> Sequence[BaseGrader]:
+        return self._grader.parts
+
+    async def compose(self, case: Case, grade_part: GradePart) -> Grade:
+        return await self._grader.compose(case, lambda part: grade_part(ForProbes(part)))
+
+    def restored(self, case: Case, grade: Grade) -> Grade | None:
+        return self._grader.restored(case, grade)
 
     async def grade(self, case: Case, answer: Answer, model: Model) -> Grade:
         try:

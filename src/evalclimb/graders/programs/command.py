@@ -5,7 +5,8 @@ import json
 import os
 import shlex
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -30,7 +31,14 @@ from evalclimb.core.settings.base import CommandLine
 from evalclimb.core.settings.grader import ProgramSettings, Texts
 from evalclimb.core.text import clean, shorten
 from evalclimb.graders.programs.files import digests, read_all
-from evalclimb.graders.programs.grades import SCORE_KEYS, ProgramGrader, read_grade, require_replies, trial_data
+from evalclimb.graders.programs.grades import (
+    EVERY_METRIC,
+    SCORE_KEYS,
+    ProgramGrader,
+    read_grade,
+    require_replies,
+    trial_data,
+)
 
 _turns = WeakKeyDictionary[asyncio.AbstractEventLoop, asyncio.Semaphore]()
 """Lets one command a core run. More would slow each other past their time limit, and fail right answers."""
@@ -156,13 +164,18 @@ class CommandGrader(ProgramGrader):
     def _grade_of(self, finished: Finished, folder: Path) -> Grade:
         # Code that hangs has failed its tests. Leaving it out of the score would let a patch win by hanging.
         if finished.timed_out or finished.overflowed:
-            return Grade(0, f"The command {finished.failure}.")
+            return Grade(0, f"The command {finished.failure}.", zeroed=EVERY_METRIC)
         said = shorten(f"{finished.stdout}\n{finished.stderr}".replace(f"{folder}/", "").strip(), 3000)
         if finished.code:
-            return Grade(0, f"The command exited with code {finished.code}.\n{said}".strip())
+            return Grade(0, f"The command exited with code {finished.code}.\n{said}".strip(), zeroed=EVERY_METRIC)
         last = as_object(finished.stdout.strip().rpartition("\n")[2]) or {}
-        if last.keys() & SCORE_KEYS:
+        if last.keys() & SCORE_KEYS or isinstance(last.get("metrics"), dict) or self.settings.metric_weights:
             return read_grade(last, "The command")
+        # Any tool may end on a line such as `{"errors": 0}`, so bare names are shown and leave the score alone.
+        with suppress(GraderFailed):
+            named = read_grade(last, "The command")
+            advice = 'For their mean as the score, print its metrics as {"metrics": {...}}.'
+            return replace(named, score=1.0, reason=f"The command succeeded. {advice}\n{said}")
         return Grade(1, f"The command succeeded.\n{said}".strip())
 
 

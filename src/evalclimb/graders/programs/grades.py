@@ -1,12 +1,15 @@
 """What the user's own function or command is told of a trial, and how its grade is read."""
 
 from collections.abc import Collection
+from dataclasses import replace
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, cast
 
 from evalclimb.apps.attachments import attachment_blocks
 from evalclimb.core.errors import CallFailed, GraderFailed
 from evalclimb.core.messages.transcript import seen_messages, stated_messages
 from evalclimb.core.records import Answer, Case, Grade, Json
+from evalclimb.core.settings.metrics import MOST_METRICS, name_fault
 from evalclimb.core.text import as_text, shorten
 from evalclimb.graders.base import BaseGrader, Expense
 
@@ -20,6 +23,10 @@ _SILENCE = 0.5
 """Seconds. A grader that leaves a stream as soon as it has read enough has waited less than this."""
 SCORE_KEYS = ("score", "pass", "passed")
 _KEYS = (*SCORE_KEYS, "reason", "extracted")
+_FORMS = "true, false, a number from 0 to 1, or one of those as `score` with a `reason`"
+_NOT_APPLICABLE = "It does not apply to this case."
+EVERY_METRIC = ("",)
+"""The `Grade.zeroed` of a program that gave 0 and named no metric."""
 
 
 class ProgramGrader(BaseGrader):
@@ -64,22 +71,61 @@ def require_replies(session: "ProxySession", timed_out: bool = False) -> None:
 
 
 def read_grade(value: Any, who: str) -> Grade:
-    score, reason, extracted = value, "", None
+    """A program's grade: a score, named scores, or both. Named scores alone give their mean."""
+    fields = cast("Json", value) if isinstance(value, dict) else {}
+    if not (named := _named_scores(fields, who)):
+        score, reason = _score_of(value, who)
+        grade = Grade(float(score), reason or f"{who} gave {score}.", zeroed=() if score else EVERY_METRIC)
+    else:
+        metrics = {name: float(one[0]) for name, one in named.items() if one}
+        reasons = {name: one[1] if one else _NOT_APPLICABLE for name, one in named.items() if not one or one[1]}
+        if fields.keys() & SCORE_KEYS:
+            score = _score_of({key: fields[key] for key in SCORE_KEYS if key in fields}, who)[0]
+        elif metrics:
+            score = fmean(metrics.values())
+        else:
+            raise GraderFailed(f"{who} gave None for every metric, which leaves no score.")
+        lines = (f"{name}: {value:.3g}. {reasons.get(name, '')}".strip() for name, value in metrics.items())
+        reason = _text(fields.get("reason") or "\n".join(lines) or f"{who} gave {score}.")
+        grade = Grade(float(score), reason, metrics=metrics, reasons=reasons)
+    extracted = fields.get("extracted")
+    return grade if extracted is None else replace(grade, extracted=shorten(as_text(extracted), 200))
+
+
+def _named_scores(fields: Json, who: str) -> dict[str, tuple[float, str] | None]:
+    """The score and reason under each name, beside the usual keys or in `metrics`. None does not apply."""
+    given = {name: value for name, value in fields.items() if name not in _KEYS}
+    if isinstance(given.get("metrics"), dict):
+        given |= given.pop("metrics")
+    if len(given) > MOST_METRICS:
+        raise GraderFailed(f"{who} gave {len(given):,} metrics, and a grader may have {MOST_METRICS}.")
+    named: dict[str, tuple[float, str] | None] = {}
+    for name, value in given.items():
+        if fault := "the name is a number" if name.isdigit() else name_fault(name):
+            raise GraderFailed(f"{who} gave a metric that needs another name: {fault}.")
+        try:
+            named[name] = None if value is None else _score_of(value, who)
+        except GraderFailed:
+            raise GraderFailed(
+                f"{who} gave `{name}`, which cannot be stored: {shorten(repr(value), 200)} is not a metric's score. "
+                f"It must be {_FORMS}. Put anything else in the text of `reason`."
+            ) from None
+    return named
+
+
+def _score_of(value: Any, who: str) -> tuple[float, str]:
+    """The score and the reason, from a bare score, a pair or an object."""
+    score, reason = value, ""
     if isinstance(value, dict):
         fields = cast("Json", value)
-        score = next((fields[key] for key in SCORE_KEYS if key in fields), None)
-        if unknown := [f"`{shorten(key, 60)}`" for key in fields if key not in _KEYS][:10]:
-            raise GraderFailed(
-                f"{who} gave {', '.join(unknown)}, which cannot be stored. A grade may hold `score` or `pass`, "
-                "`reason` and `extracted`. Put anything else in the text of `reason`."
-            )
-        reason, extracted = fields.get("reason") or "", fields.get("extracted")
+        score, reason = next((fields[key] for key in SCORE_KEYS if key in fields), None), fields.get("reason") or ""
     elif isinstance(value, list) and len(pair := cast("list[Any]", value)) == 2 and isinstance(pair[1], str):
         score, reason = pair
     if not isinstance(score, int | float) or not 0 <= score <= 1:
-        raise GraderFailed(
-            f"{who} gave {shorten(repr(cast('object', value)), 200)}, which is not a grade. It must give true, false, "
-            "a number from 0 to 1, or one of those as `score` with a `reason`."
-        )
-    said = shorten(as_text(reason), 4000) or f"{who} gave {score}."
-    return Grade(float(score), said, None if extracted is None else shorten(as_text(extracted), 200))
+        shown = shorten(repr(cast("object", value)), 200)
+        raise GraderFailed(f"{who} gave {shown}, which is not a grade. It must give {_FORMS}, or an object of those.")
+    return score, _text(reason)
+
+
+def _text(reason: object) -> str:
+    return shorten(as_text(reason), 4000)

@@ -41,6 +41,10 @@ class Python(ProgramSettings):
     """Other files and folders that the function depends on."""
     timeout: PositiveFloat = 60
 
+    @property
+    def default_name(self) -> str:
+        return self.function.rpartition(":")[2].removesuffix(".py")
+
     def file_names(self, folder: Path) -> list[str]:
         name = self.function.rpartition(":")[0] or self.function
         return [name if name.endswith(".py") else name.replace(".", "/") + ".py", *self.files]

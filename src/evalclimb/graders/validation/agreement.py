@@ -23,6 +23,8 @@ class UserLabel(NamedTuple):
     case: Case
     answer: Answer
     score: float
+    metric: str | None = None
+    """None for the answer as a whole."""
 
 
 def answer_key(answer: Answer) -> str:

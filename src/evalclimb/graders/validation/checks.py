@@ -9,7 +9,7 @@ from evalclimb.core.records import Answer, Case, Grade, Json
 from evalclimb.core.results import Check, Estimate, RunResult
 from evalclimb.core.text import plural
 from evalclimb.graders.base import BaseGrader, Expense
-from evalclimb.graders.validation.agreement import agreement, kappa, sign_test
+from evalclimb.graders.validation.agreement import agreement, answer_key, kappa, sign_test
 from evalclimb.graders.validation.probes import EXPECTED, Probe, ProbeCount
 
 _MOST_FLIPS = 0.1
@@ -37,6 +37,8 @@ class Disagreement(BaseModel, frozen=True):
     output: str
     tool_calls: list[Json]
     opinions: list[Opinion]
+    metric: str | None = None
+    """None when it is about the score."""
 
 
 class OrderBias(BaseModel, frozen=True):
@@ -49,6 +51,15 @@ class OrderBias(BaseModel, frozen=True):
     agreement_second: Estimate | None = None
 
 
+class MetricValidation(BaseModel, frozen=True):
+    consistency: Estimate | None
+    agreement: Estimate | None
+    """With the user's labels of this metric."""
+    kappa: Estimate | None
+    junk_passed: float | None
+    """The share of empty, "I don't know" and off-topic answers that pass."""
+
+
 class ValidationResult(RunResult, frozen=True):
     passed: bool
     checks: list[Check]
@@ -59,6 +70,7 @@ class ValidationResult(RunResult, frozen=True):
     agreement: Estimate | None
     kappa: Estimate | None
     disagreements: list[Disagreement]
+    metrics: dict[str, MetricValidation] = {}
 
     @property
     def headline(self) -> str:
@@ -102,6 +114,12 @@ class Compared:
     def kappa(self) -> Estimate | None:
         return kappa(self._first, self._second, self._groups)
 
+    def of_metric(self, metric: str) -> "Compared":
+        """The same two raters on one metric, for the answers on which both gave it."""
+        both = ((p, on_metric(p.first, metric), on_metric(p.second, metric)) for p in self.pairs)
+        pairs = [Pair(p.case, p.answer, a, b) for p, a, b in both if isinstance(a, Grade) and isinstance(b, Grade)]
+        return Compared(self.grader.grader_of(metric), pairs)
+
     def check(self, name: str, message: str, failed: bool, doubtful: bool) -> Check:
         if self.unreadable:
             message += f" It could not grade {self.unreadable:,} of {plural(len(self.pairs), 'output')}."
@@ -109,9 +127,15 @@ class Compared:
         status = "fail" if failed else "warn" if doubtful or self.unreadable else "pass"
         return Check(name=name, status=status, message=message.strip())
 
-    def disagreements(self, check: Any, first: str, second: str) -> list[Disagreement]:
+    def disagreements(self, check: Any, first: str, second: str, metric: str | None = None) -> list[Disagreement]:
         both = ((p, _opinion(self.grader, first, p.first), _opinion(self.grader, second, p.second)) for p in self.pairs)
-        return [_about(check, p.case, p.answer, a, b) for p, a, b in both if a.verdict != b.verdict or a.score is None]
+        differing = ((p, a, b) for p, a, b in both if a.verdict != b.verdict or a.score is None)
+        return [_about(check, p.case, p.answer, a, b, metric=metric) for p, a, b in differing]
+
+
+def on_metric(grade: Grade | str, metric: str | None) -> Grade | str | None:
+    """A grade or the grader's error, for one metric or for the score. None where the metric does not apply."""
+    return grade.of_metric(metric) if metric and isinstance(grade, Grade) else grade
 
 
 def _opinion(grader: BaseGrader, by: str, grade: Grade | str) -> Opinion:
@@ -120,7 +144,7 @@ def _opinion(grader: BaseGrader, by: str, grade: Grade | str) -> Opinion:
     return Opinion(by=by, verdict=grader.verdict(grade.score), score=grade.score, reason=grade.reason)
 
 
-def _about(check: Any, case: Case, answer: Answer, *opinions: Opinion) -> Disagreement:
+def _about(check: Any, case: Case, answer: Answer, *opinions: Opinion, metric: str | None = None) -> Disagreement:
     return Disagreement(
         check=check,
         case_id=case.id,
@@ -129,6 +153,7 @@ def _about(check: Any, case: Case, answer: Answer, *opinions: Opinion) -> Disagr
         output=answer.output,
         tool_calls=list(answer.tool_calls),
         opinions=list(opinions),
+        metric=metric,
     )
 
 
@@ -161,11 +186,12 @@ def consistency_check(twice: Compared) -> Check:
 def order_bias(orders: Compared, labelled: Compared) -> OrderBias | None:
     """How far order sways the judge. Each pair of `orders` has the answer shown first, and then shown second.
 
-    `labelled` has the user's scores for the same answers, or none.
+    `labelled` has the user's scores for any of the same answers.
     """
     if not (same := orders.agreement):
         return None
-    users = list(zip(labelled.pairs, orders.pairs, strict=False))
+    swapped = {(pair.case.id, answer_key(pair.answer)): pair for pair in orders.pairs}
+    users = [(user, both) for user in labelled.pairs if (both := swapped.get((user.case.id, answer_key(user.answer))))]
     return OrderBias(
         same=same,
         favours_first=sum(a > b for a, b in orders.scores),

@@ -9,7 +9,6 @@ from evalclimb.core.results import Check
 from evalclimb.core.text import plural
 from evalclimb.graders.answers.declared import marked_answer
 from evalclimb.graders.base import BaseGrader, CodeGrader, Expense
-from evalclimb.graders.combined import parts_of
 
 _COMMON = 0.3
 """A fitting grader finds no answer in a quarter of the outputs of some published runs, where the model gave none."""
@@ -25,6 +24,7 @@ def fit_checks(grader: BaseGrader, trials: Sequence[Trial], outputs: Iterable[tu
     """
     graded = [trial for trial in trials if trial.status == "ok" and trial.score is not None]
     check = _unanswered(graded) or _nothing_passes(grader, graded) or _passes_on_working(grader, outputs)
+    check = check or _never_right(grader, graded)
     return [check] if check else []
 
 
@@ -51,9 +51,22 @@ def _nothing_passes(grader: BaseGrader, graded: Sequence[Trial]) -> Check | None
     return Check(name="answers", status="fail", message=message)
 
 
+def _never_right(grader: BaseGrader, graded: Sequence[Trial]) -> Check | None:
+    """A metric of plain code that is 0 on every case, as when a field has another name or form in the outputs."""
+    never: list[str] = []
+    for name in grader.metric_names:
+        if grader.grader_of(name).expense == Expense.CODE and not any(one.metrics.get(name) for one in graded):
+            never += [f"`{name}`"] * (len({one.case_id for one in graded if name in one.metrics}) >= _ENOUGH)
+    message = (
+        f"Not one output passed on {', '.join(never[:10])}, which is more often the grader's fault than the app's. "
+        "Read a few with `failures --metric`, and check that they have the form of the expected answers."
+    )
+    return Check(name="answers", status="warn", message=message) if never else None
+
+
 def _passes_on_working(grader: BaseGrader, outputs: Iterable[tuple[Case, Answer]]) -> Check | None:
     """Whether outputs that end on a marked answer pass on what they say before it."""
-    searchers = [one for one in parts_of(grader) if isinstance(one, CodeGrader) and one.searches_everything]
+    searchers = [one for one in grader.parts if isinstance(one, CodeGrader) and one.searches_everything]
     sample = list(islice(outputs, _SAMPLE)) if searchers else []
     for part in searchers:
         passed = [(case, answer.output) for case, answer in sample if part.grade_sync(case, answer).score]

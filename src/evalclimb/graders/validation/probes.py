@@ -10,7 +10,6 @@ from evalclimb.core.records import Answer, Case, Grade
 from evalclimb.core.results import Check
 from evalclimb.core.text import as_text, plural
 from evalclimb.graders.base import BaseGrader, Expense
-from evalclimb.graders.combined import parts_of
 
 EXPECTED = "expected"
 JUNK = {"empty": "", "I don't know": "I don't know.", "off-topic": "Giraffes browse thorny acacias by moonlight."}
@@ -48,7 +47,7 @@ def plan_probes(grader: BaseGrader, cases: Sequence[Case]) -> list[Probe]:
     shuffled = spread_sample(cases, max(_CASES.values()))
     probes: list[Probe] = []
     # Each part of a combined grader has its own idea of the expected answer, and no one answer need suit them all.
-    for part in parts_of(grader):
+    for part in grader.parts:
         ideals = [Probe(EXPECTED, part, case, ideal) for case in shuffled if (ideal := part.ideal(case))]
         probes += ideals[: _CASES[part.expense]]
     for kind, text in JUNK.items():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from statistics import median
 from typing import Any, NamedTuple
 
 from evalclimb.core.default_models import judge_for
@@ -12,10 +13,12 @@ from evalclimb.core.messages.thinking import without_thinking
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Answer, Case, Json
 from evalclimb.core.settings.grader import JudgeSettings
+from evalclimb.core.settings.metrics import MOST_METRICS
 from evalclimb.core.text import as_text, plural, shorten
 from evalclimb.graders.answers.declared import after_marker
 from evalclimb.graders.answers.equality import normalised
 from evalclimb.graders.answers.expected import alternatives, assertions_in, claims_in
+from evalclimb.graders.code.fields import fields_of
 from evalclimb.graders.code.math import INSTALL, expected_latex, is_installed
 from evalclimb.graders.code.number import expected_number, is_number
 from evalclimb.graders.code.tool_call import names_of
@@ -152,7 +155,10 @@ def _for_objects(expected: Sequence[Json], answers: Sequence[Answer]) -> Suggest
     keys = {key for value in expected for key in value}
     if keys & {"claims", "notes", "reference"}:
         return None
-    if any(isinstance(item, str) and len(item) > _SHORT for value in expected for item in value.values()):
+    wordy = {key for value in expected for key, item in value.items() if isinstance(item, str) and len(item) > _SHORT}
+    if found := _by_field(expected, wordy):
+        return found
+    if wordy:
         return None
     extra = {key for answer in answers for key in as_object(find_json(answer.output)) or ()} - keys
     if not extra:
@@ -164,6 +170,23 @@ def _for_objects(expected: Sequence[Json], answers: Sequence[Answer]) -> Suggest
         return None
     why = f"Only `{key}` of the app's JSON has an expected value. {inner.why}"
     return Suggestion(inner.grader | {"field": key}, why)
+
+
+def _by_field(expected: Sequence[Json], wordy: set[str]) -> Suggestion | None:
+    """The `fields` grader, for objects with several fields. A field that is mostly free text is left out."""
+    prose = {key for key in wordy if median(len(as_text(one[key])) for one in expected if key in one) > 2 * _SHORT}
+    kept = [{key: value for key, value in one.items() if key not in prose} for one in expected]
+    paths = {keys for one in kept for keys, _ in fields_of(one)}
+    if not all(kept) or not 1 < len(paths) <= MOST_METRICS:
+        return None
+    why = "The expected answers are JSON objects, so code can check each field as a metric of its own, for free."
+    if not prose:
+        return Suggestion({"type": "fields"}, why)
+    names = list(dict.fromkeys(key for one in kept for key in one))
+    left_out = ", ".join(f"`{key}`" for key in sorted(prose))
+    return Suggestion(
+        {"type": "fields", "fields": names}, f"{why} Free text needs a judge, so it leaves out {left_out}."
+    )
 
 
 async def draft_claims(
