@@ -9,6 +9,8 @@ from pydantic import ValidationError
 
 from evalclimb.climb.proposers.briefing import FIELD_CHARS
 from evalclimb.climb.proposers.triage import Diagnosis
+from evalclimb.climb.search.design import Rules
+from evalclimb.climb.targets import with_targets
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.files import write_whole
@@ -134,13 +136,13 @@ def _texts(parent: Any, key: Any, wording: bool = False) -> Iterator[tuple[Any, 
             yield from _texts(value, index, wording)
     elif isinstance(value, dict):
         for name in cast("Json", value):
-            yield from _texts(value, name, True) if name in _WORDING else ()
+            yield from _texts(value, name, True) if name in _WORDING or key == "claims" else ()
     elif isinstance(value, str) and wording:
         yield parent, key
 
 
 def _reworded(eval: Eval, diagnosis: Diagnosis) -> _Reworded | None:
-    """None unless the text occurs just once, and the grader still works with the change."""
+    """None unless the text occurs just once, and the changed grader still works and gives the climb's metrics."""
     path, (old, new) = eval.path, _wording(diagnosis)
     found: list[tuple[str, str]] = []
 
@@ -155,7 +157,8 @@ def _reworded(eval: Eval, diagnosis: Diagnosis) -> _Reworded | None:
     try:
         parse_settings(text := settings_text(path), path.name)  # The user may be in the middle of an edit.
         text = edit_settings(text, change)
-        build_grader(eval.changed(settings=parse_settings(text, path.name)))
+        grader = build_grader(eval.changed(settings=parse_settings(text, path.name)))
+        with_targets(Rules(), eval.settings.hillclimb, grader)  # A claim with no name is named after its wording.
     except BadInput:
         return None
     return _Reworded(text, *found[0]) if len(found) == 1 else None
