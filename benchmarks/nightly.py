@@ -1,6 +1,6 @@
 """How often the nightly rule and the gate cry wolf, and how soon they catch a real drop. Every app here is simulated.
 
-python benchmarks/nightly.py [RUNS]
+python benchmarks/nightly.py [RUNS] [--metrics]
 """
 
 import sys
@@ -13,10 +13,13 @@ import numpy as np
 
 from evalclimb.core.settings.nightly import NightlySettings
 from evalclimb.stats.alarms.level import GATE_ALPHA, first_known, stand
+from evalclimb.stats.alarms.metrics import judge_each, shares
 from evalclimb.stats.alarms.regression import Conditions, Night, Tonight, judge
 from evalclimb.stats.arrays import Floats, Ints
+from evalclimb.stats.health import case_means
 
 SAME = Conditions(cases="c", grader="g", variant="v", setup="s", served_models=["m"])
+MIN_DROP = NightlySettings().min_drop
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ def nights(world: World, lost: Callable[[int], float], rng: np.random.Generator)
     history, scores, clusters = list[Night](), dict[str, Floats](), world.clusters
     for tonight in world.runs(lost, rng):
         scores[run := str(len(history))] = tonight
-        history.append(judge(Tonight(run, SAME, scores.__getitem__, clusters, NightlySettings().min_drop), history))
+        history.append(judge(Tonight(run, SAME, scores.__getitem__, clusters, MIN_DROP), history))
         yield history[-1]
 
 
@@ -112,12 +115,40 @@ def drift(world: World, runs: int, rng: np.random.Generator) -> float:
     return median(map(lost, found))
 
 
+def metric_nights(
+    world: World, metrics: int, lost: Callable[[int], float], rng: np.random.Generator
+) -> Iterator[Night]:
+    """An app whose score is the mean of so many independent metrics. Only the first is `lost(n)` lower on night n."""
+    history, clusters, names = list[Night](), world.clusters, [f"m{n}" for n in range(metrics)]
+    scores = {name: dict[str, Floats]() for name in (None, *names)}
+    for values in zip(world.runs(lost, rng), *(world.runs(lambda _: 0, rng) for _ in names[1:]), strict=True):
+        run, tonight = str(len(history)), dict[str | None, Tonight]()
+        each = dict(zip(names, values, strict=True)) | {None: case_means(np.array(values).T)}
+        for name, share in shares(names, same_as_score=len(names) == 1).items():
+            scores[name][run] = each[name]
+            tonight[name] = Tonight(run, SAME, scores[name].__getitem__, clusters, MIN_DROP, metric=name, share=share)
+        history.append(judge_each(tonight, history))
+        yield history[-1]
+
+
+def metric_row(world: World, metrics: int, runs: int, rng: np.random.Generator) -> list[str]:
+    """False alarms in histories of 25 nights, then 15 points lost by the first metric alone after 1 and 7 nights."""
+
+    def falling(at: float) -> Iterator[Night]:
+        return metric_nights(world, metrics, lambda n: 0.15 * (n >= at), rng)
+
+    low = [bool(night.low) for _ in range(runs // 5) for night in islice(falling(np.inf), 1, 26)]
+    ends = [[next(islice(falling(at), at, None)) for _ in range(runs // 5)] for at in (1, 7)]
+    named = [np.mean([night.alarm and "m0" in night.low_metrics for night in nights]) for nights in ends]
+    return [f"{100 * np.mean(low):.2f}", *(f"{share:.0%}" for share in named)]
+
+
 def gate_failures(world: World, lost: Sequence[float], rng: np.random.Generator) -> list[bool]:
     """Whether `--no-regression` fails on each commit to the default branch, with the true score `lost` lower."""
     runs, clusters = world.runs(lost.__getitem__, rng), world.clusters
     level, failed = next(runs), list[bool]()
     for scores in islice(runs, len(lost) - 1):
-        standing = stand(level, scores, clusters, NightlySettings().min_drop, GATE_ALPHA, app_changed=True)
+        standing = stand(level, scores, clusters, MIN_DROP, GATE_ALPHA, app_changed=True)
         failed.append(standing.fell)
         if not standing.fell:
             level = first_known([scores, level] if standing.rose else [level, scores], len(level))
@@ -132,6 +163,15 @@ def gate_row(world: World, runs: int, rng: np.random.Generator) -> list[str]:
     ]
     stuck = np.mean(unchanged[:, -20:].mean(axis=1) > 0.25)
     return [f"{100 * unchanged.mean():.1f}", f"{stuck:.1%}", f"{np.mean(drop):.0%}", f"{median(slides):.0f}"]
+
+
+def metric_table(runs: int) -> None:
+    print("| Simulated app | Metrics | False alarms in 100 nights | Caught and named after 1 night | 7 nights |")
+    print("|---" * 5 + "|")
+    for seed in (1, 3, 4, 5):
+        for metrics in (1, 5):
+            cells = metric_row(WORLDS[seed], metrics, runs, np.random.default_rng(seed))
+            print(f"| {WORLDS[seed].name} | {metrics} | {' | '.join(cells)} |", flush=True)
 
 
 def main(runs: int) -> None:
@@ -153,4 +193,5 @@ def main(runs: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 500)
+    table = metric_table if "--metrics" in sys.argv else main
+    table(next((int(word) for word in sys.argv[1:] if word.isdigit()), 500))

@@ -24,6 +24,7 @@ def baseline(
     common: Common = COMMON,
 ) -> None:
     """Score the app, with an interval, health checks, a noise estimate and a report."""
+    gates.check_names(eval)
     if (limit, case, tag) == (None, None, None):
         with common.flows() as flows:
             result = flows.baseline(eval, fresh, accept)

@@ -27,6 +27,7 @@ def nightly(
     common: Common = COMMON,
 ) -> None:
     """Run fresh trials against the history, and alert on a real regression."""
+    gates.check_names(eval)
     with common.flows() as flows:
         result = flows.nightly(eval, accept)
     show_gated(eval, result, gates, common, _show_night)

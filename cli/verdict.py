@@ -27,8 +27,10 @@ def verdict(
     common: Common = COMMON,
 ) -> None:
     """Run the working tree and a git ref afresh on held-out cases, and say whether to merge."""
+    gates.check_names(eval)
+    always_score = gates.min_score is not None or bool(gates.min_metric)
     with common.flows() as flows:
-        result = flows.verdict(eval, against, no_worse, goal, always_score=gates.min_score is not None)
+        result = flows.verdict(eval, against, no_worse, goal, always_score=always_score)
     show_gated(eval, result, gates, common, _for_people)
 
 

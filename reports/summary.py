@@ -7,14 +7,23 @@ renderer leaves HTML, links, `@mentions` and `#references` inert: backslash esca
 import re
 from collections.abc import Iterable, Sequence
 
-from evalclimb.core.results import BaselineResult, Check, ClimbResult, Finding, Round, RunResult, VerdictResult
+from evalclimb.core.results import (
+    BaselineResult,
+    Check,
+    ClimbResult,
+    Finding,
+    MetricChange,
+    Round,
+    RunResult,
+    VerdictResult,
+)
 from evalclimb.core.text import clean, plural, shorten
 from evalclimb.stats.alarms.regression import NightlyResult
 
 from .formats import count, dollars, duration, percent, points, preview, words
 from .views import headlines
 from .views.charts import Figure, figure
-from .views.metrics import reliability
+from .views.metrics import mean, reliability
 
 _BLOCK_LIMIT = 6_000
 _DIFFS_LIMIT = 30_000
@@ -118,13 +127,24 @@ def baseline_markdown(result: BaselineResult) -> str:
     )
 
 
+def _metric_changes(result: headlines.Judged) -> str:
+    def row(name: str, one: MetricChange) -> list[str]:
+        gain = figure(name, one.gain, points)
+        return [code(name), mean(one.baseline), mean(one.final), f"**{gain.value}**", gain.interval, one.standing]
+
+    rows = result.details.by_name if headlines.has_patch(result) else {}
+    head = ["Metric", *headlines.side_names(result), "Gain in points", "95% interval", "Role"]
+    return table(head, (row(name, one) for name, one in rows.items()))
+
+
 def _verdict_parts(result: headlines.Judged) -> list[str]:
     verdict = result.details
     scores = [figure(name, score) for name, score in headlines.verdict_scores(result)]
     return [
         f"## {'Merge' if verdict.merge else 'Do not merge'}: {code(result.provenance.eval)}",
         prose(verdict.summary),
-        _figures(headlines.verdict_scope(result), [*scores, *headlines.verdict_changes(result)]),
+        _figures(prose(headlines.verdict_scope(result)), [*scores, *headlines.verdict_changes(result)]),
+        _metric_changes(result),
         prose(verdict.method),
         checks_table("Guardrail", verdict.guardrails),
         checks_table("Health check", result.checks),
@@ -180,13 +200,14 @@ def round_markdown(round: Round) -> str:
 
 def nightly_markdown(result: NightlyResult, gates: Sequence[Check] = ()) -> str:
     flips = ([code(flip.case_id), percent(flip.before, 0), percent(flip.now, 0)] for flip in result.flipped)
+    flipped_in = f" in {code(result.night.metric)}" if result.night.metric else ""
     return document(
         f"## Nightly run of {code(result.provenance.eval)}",
         f"**{prose(result.night.summary)}**",
         headlines.baseline_sentence(result),
         checks_table("Gate", gates),
         *_estimates(result),
-        table(["Flipped case", "Before", "Tonight"], flips),
+        table([f"Flipped case{flipped_in}", "Before", "Tonight"], flips),
         checks_table("Health check", headlines.health_checks(result)),
         f"Run {code(result.run_id)} · {dollars(result.cost_usd)} spent · {duration(result.provenance.seconds)}",
     )

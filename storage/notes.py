@@ -46,6 +46,8 @@ class LevelMove(BaseModel, frozen=True):
     accept: bool = False
     shared: bool = False
     """Whether the eval had a remote then. An `--accept` from before that does not overrule the remote's level."""
+    metrics: "list[LevelMove]" = []
+    """What the run made of each metric's level. The `name` of such a move is the metric's."""
 
 
 class Use(BaseModel, frozen=True):
@@ -143,7 +145,7 @@ class Notes:
         return Note(self, f"pipeline-before-{inputs}", tuple[Json, str], None)
 
     def level_moves(self) -> Facts[LevelMove]:
-        """`load_level` folds them."""
+        """`load_levels` folds them."""
         return Facts(self.log, "level", LevelMove)
 
     def missed_sync(self, run_id: str) -> Note[str]:
@@ -154,12 +156,16 @@ class Notes:
         """How a finished baseline or nightly run stood against the accepted level."""
         return Note(self, f"{run_id}-gate", Check, None)
 
+    def metric_gates(self, run_id: str) -> Note[dict[str, Check]]:
+        """As `gate`, for each metric."""
+        return Note(self, f"{run_id}-metric-gates", dict[str, Check], {})
+
     def regressed(self, run_id: str) -> Note[object]:
         """Set by format 1 for a run that failed its gate."""
         return Note(self, f"{run_id}-regressed", Any, None)
 
     def rescored(self, run_id: str, grader: str) -> Note[dict[str, float] | None]:
-        """The scores that a later code grader gives a run's trials."""
+        """The scores and metrics that a later code grader gives a run's trials."""
         return Note(self, f"{run_id}-rescored-{grader}", dict[str, float], None)
 
     def request_changes(self, variant: str) -> Note[list[str]]:

@@ -16,6 +16,7 @@ from evalclimb.core.text import plural
 from evalclimb.graders.base import RULES
 from evalclimb.stats import health
 from evalclimb.stats.alarms import regression
+from evalclimb.stats.alarms.metrics import judge_each, own_history
 from evalclimb.stats.alarms.regression import NIGHTLY_CHECK, Conditions, Flip, Night, NightlyResult, Tonight
 
 from ..storage.runs import Run, list_runs, save_results, save_run
@@ -78,27 +79,50 @@ def compare_with_history(
         rules=RULES,
         branch=branch,
     )
-    tonight = Tonight(
-        run.id,
-        conditions,
-        scores=lambda other: past.of(other).same,
-        clusters=past.clusters,
-        min_drop=settings.nightly.min_drop,
-        accept=accept,
-        grading=past.grading,
-        finished=lambda other: past.of(other).finished,
-    )
-    night = regression.judge(tonight, history)
-    moved = night.alarm or night.outcome in ("model_changed", "recovered", "improved")
-    if moved and (night.outcome == "drift" or history[-1].conditions.variant == conditions.variant):
-        mark_stale(store)  # The same app answers differently now, so a climb must not trust its stored trials.
+
+    def tonight(metric: str | None) -> Tonight:
+        grader = run.subject.grader.metric_fingerprint(metric) if metric else conditions.grader
+        return Tonight(
+            run.id,
+            conditions.model_copy(update={"grader": grader}),
+            scores=lambda other: past.of(other, metric).same,
+            clusters=past.clusters,
+            min_drop=settings.nightly.min_drop,
+            accept=accept,
+            grading=lambda other: past.grading(other, metric),
+            finished=lambda other: past.of(other).finished,
+            metric=metric,
+            share=past.shares[metric],
+        )
+
+    night = judge_each({metric: tonight(metric) for metric in past.shares}, history)
+    if any(_answers_changed(night.of(metric), own_history(history, metric)) for metric in past.shares):
+        mark_stale(store)  # A climb must not trust the app's stored trials.
+    more = [f"Nothing was compared for `{name}`, which has no data." for name in _absent(run, past, history)]
     if night.low and (lost := sum(trial.lost for trial in trials)):
-        crashes = f" {plural(lost, 'trial')} crashed, hung or ran over `max_tokens`, which counts as failing."
-        night = night.model_copy(update={"summary": night.summary + crashes})
+        more.append(f"{plural(lost, 'trial')} crashed, hung or ran over `max_tokens`, which counts as failing.")
+    night = night.model_copy(update={"summary": " ".join([night.summary, *more])})
     if not night.reference:
         return run.ref((night, []))
-    reference, scores = np.array([tonight.scores(other) for other in night.reference]), tonight.scores(run.id)
-    return run.ref((night, regression.flips([case.id for case in run.eval.cases], reference, scores)[:_MOST_FLIPS]))
+    *reference, scores = (past.of(other, night.metric).same for other in (*night.reference, run.id))
+    flipped = regression.flips([case.id for case in run.eval.cases], np.array(reference), scores)
+    return run.ref((night, flipped[:_MOST_FLIPS]))
+
+
+def _answers_changed(night: Night | None, history: Sequence[Night]) -> bool:
+    """Whether the finding says that the same app answers differently now."""
+    if not night or not (night.alarm or night.outcome in ("model_changed", "recovered", "improved")):
+        return False
+    return night.outcome == "drift" or history[-1].conditions.variant == night.conditions.variant
+
+
+def _absent(run: OpenRun, past: PastScores, history: Sequence[Night]) -> list[str]:
+    """The metrics that have no data tonight, though they are declared or the same grader gave them before."""
+    alike = [night for night in history if (night.score or night).conditions.grader == run.record.grader]
+    earlier = [
+        name for name in dict.fromkeys(name for one in alike for name in one.metrics) if own_history(history, name)
+    ]
+    return [name for name in run.eval.settings.nightly.watched([*past.absent, *earlier]) if name not in past.metrics]
 
 
 def _history(store: Store, eval_file: str, runs: Sequence[Run], branch: str | None) -> list[Night]:
@@ -108,11 +132,20 @@ def _history(store: Store, eval_file: str, runs: Sequence[Run], branch: str | No
         if result := nightly_result(run):
             nights.append(result.night)
         elif run.result and level and run.run_id == level.accepted:
-            made = BaselineResult.model_validate_json(run.result).provenance
-            then = Conditions.model_validate(dict(made) | {"rules": made.grading_rules})
-            nights.append(Night(run_id=run.run_id, conditions=then, outcome="accepted", summary="", restarts=True))
+            nights.append(_accepted_night(BaselineResult.model_validate_json(run.result)))
     # A checkout that is never on the default branch, as when each release has its own, has only the other nights.
     return [night for night in nights if night.conditions.branch in (None, branch)] or (nights if branch else [])
+
+
+def _accepted_night(baseline: BaselineResult) -> Night:
+    made = baseline.provenance
+
+    def night(grader: str) -> Night:
+        then = Conditions.model_validate(dict(made) | {"rules": made.grading_rules, "grader": grader})
+        return Night(run_id=baseline.run_id, conditions=then, outcome="accepted", summary="", restarts=True)
+
+    metrics = {name: night(grader) for name, grader in made.metric_graders.items()}
+    return night(made.grader).model_copy(update={"metrics": metrics})
 
 
 @step("nightly report")
@@ -143,5 +176,6 @@ def announce_night(run_id: str, report: Ref[NightlyResult]) -> None:
     write_trend_page(run.store, run.record.eval)
     night, terms = result.night, run.eval.settings.triggered_climb
     details = {"run_id": run_id, "score": result.score.mean, "drop": night.drop, "trend": result.trend}
+    details |= {"metric": night.metric, "low_metrics": night.low_metrics} if night.metrics else {}
     climb = night.alarm and terms is not None and night.outcome in terms.after
     alert(run.eval, night.outcome, night.summary, details, climb)

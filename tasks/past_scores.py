@@ -5,22 +5,23 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
-from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
 from evalclimb.core.fingerprint import fingerprint
-from evalclimb.core.records import Case, Transcript, Trial
+from evalclimb.core.records import Json, Transcript, Trial
 from evalclimb.core.settings.grader import ProgramSettings, each_grader
 from evalclimb.graders.base import RULES, Expense
+from evalclimb.stats.alarms.metrics import shares
 from evalclimb.stats.alarms.regression import Grading
 from evalclimb.stats.arrays import Floats
 from evalclimb.stats.health import groups_of
 from evalclimb.stats.intervals import cluster_numbers
+from evalclimb.stats.metrics import metric_names
 
 from ..storage.notes import Note
-from ..storage.runs import Run, case_keys, load_results
+from ..storage.runs import CaseKeys, Run, case_keys, load_results
 from ..storage.trials import transcripts
 from .offline.rescoring import rescore
 from .runtime.run import OpenRun
@@ -46,7 +47,7 @@ def grading_rules(run: Run) -> int:
 
 
 class PastScores:
-    """Gives any run's scores as today's grader would have, wherever that can be worked out for free."""
+    """Gives any run's scores and metrics as today's grader would have, wherever that can be worked out for free."""
 
     def __init__(self, current: OpenRun, runs: Sequence[Run], repeats: int | None = None) -> None:
         """The current run's own results must be stored. With `repeats`, a run's later repeats are left out."""
@@ -57,61 +58,122 @@ class PastScores:
         self._by_input = {case.input_key: case for case in self._cases}
         self.clusters = cluster_numbers(groups_of(self._cases), len(self._cases))
         self.keys = cache(partial(case_keys, self._store))
-        self.of, self.grading = cache(self._scores), cache(self._grading)
+        self._of, self.grading, self._result = cache(self._scores), cache(self._grading), cache(self._read_result)
 
-    def _grading(self, run_id: str) -> Grading:
+        trials = list(current.executor.used.values())
+        given = metric_names(trials)
+        watched = current.eval.settings.nightly.watched([*self._grader.metric_names, *given])
+        self.metrics = [name for name in watched if name in given]
+        """The watched metrics that today's run has data for."""
+        self.absent = [name for name in watched if name not in given]
+        same = all(trial.counted_for(name) == trial.counted for trial in trials for name in self.metrics)
+        self.shares = shares(self.metrics, same and len(self.metrics) == 1)
+
+    def of(self, run_id: str, metric: str | None = None) -> Scores:
+        return self._of(run_id)[metric]
+
+    def metric_cases(self, run_id: str, metric: str) -> int | None:
+        """On how many cases a finished run had a metric, if its own grader gave it."""
+        return self._result(run_id).get("metrics", {}).get(metric, {}).get("cases")
+
+    def _read_result(self, run_id: str) -> Json:
+        return json.loads(self._runs[run_id].result or "{}")
+
+    def _grading(self, run_id: str, metric: str | None = None) -> Grading:
         run = self._runs[run_id]
-        if self._graded_alike(run):
+        if self._graded_alike(run, metric):
             return "same"
-        if self._grader.expense == Expense.CODE:
+        if self._free_to_grade(run):
             saved = self._rescored(run).read()
-            again = self._new_grades(run, self._trials(run)) if saved is None else saved
+            grades = self._new_grades(run, self._trials(run)) if saved is None else saved
+            again = any(name.partition(" ")[2] == metric for name in grades) if metric else grades
         else:
-            again = self._regrades.get(run_id)
-        return "same" if again else "old_rules" if run.grader == self._current.grader else "other_grader"
+            again = [one for one in self._regrades.get(run_id, ()) if self.same_grader(one, metric)]
+        return "same" if again else "old_rules" if self.same_grader(run, metric) else "other_grader"
 
-    def _graded_alike(self, run: Run) -> bool:
+    def _free_to_grade(self, run: Run) -> bool:
+        """Whether today's grades need only code, or that and what the run's own judges and programs have said."""
+        paid = {part.fingerprint for part in self._grader.parts if part.expense > Expense.CODE}
+        edited = run.grader != self._current.grader and run.run_id not in self._regrades
+        return not paid or (edited and grading_rules(run) == RULES and paid <= set(self._metric_graders(run).values()))
+
+    def _metric_graders(self, run: Run) -> dict[str, str]:
+        return self._result(run.run_id).get("provenance", {}).get("metric_graders", {})
+
+    def same_grader(self, run: Run, metric: str | None) -> bool:
+        """A metric goes by its own part of the grader, so that an edit of another part leaves its history whole."""
+        if metric is None or run.run_id == self._current.run_id:
+            return run.grader == self._current.grader
+        return self._metric_graders(run).get(metric) == self._grader.metric_fingerprint(metric)
+
+    def _graded_alike(self, run: Run, metric: str | None = None) -> bool:
         """Whether the run was graded as today's is. The built-in rules have no part in the user's own programs."""
-        return run.grader == self._current.grader and (self._programs or grading_rules(run) == RULES)
+        return self.same_grader(run, metric) and (self._programs or grading_rules(run) == RULES)
 
-    def _scores(self, run_id: str) -> Scores:
+    def _scores(self, run_id: str) -> dict[str | None, Scores]:
+        """The score and every metric at once, so that a run's trials are read once and not kept."""
         run, keys = self._runs[run_id], self.keys(self._runs[run_id].cases)
-        trials = self._trials(run)
-        new, by_id = self._new_grades(run, trials), defaultdict[str, list[Trial]](list)
-        for trial in self._blame_timeouts(run, trials):
-            if self._repeats is None or trial.repeat < self._repeats:
-                by_id[trial.case_id].append(trial)
+        stored = self._trials(run)
+        new, place = self._new_grades(run, stored), self._places(keys)
+        trials = [
+            trial
+            for trial in self._blame_timeouts(run, stored)
+            if trial.case_id in place and trial.counted is not None
+            if self._repeats is None or trial.repeat < self._repeats
+        ]
+        rows, size = np.array([place[trial.case_id] for trial in trials], np.intp), len(self._cases)
+
+        def means(values: Iterable[float | None]) -> Floats:
+            """Each case's mean, given a value or None for each trial."""
+            column = np.array(list(values), np.float64)
+            with np.errstate(invalid="ignore"):
+                return np.bincount(rows, np.nan_to_num(column), size) / np.bincount(rows, ~np.isnan(column), size)
+
+        pairs = [(keys[trial.case_id], self._cases[place[trial.case_id]]) for trial in trials]
+        names = [_grade_name(trial, case.key) for trial, (_, case) in zip(trials, pairs, strict=True)]
+        same_input = means(then.input_key == case.input_key for then, case in pairs) == 1
+        unedited = means(then.key == case.key for then, case in pairs) == 1
+        regraded = same_input & (means(t.lost or name in new for t, name in zip(trials, names, strict=True)) == 1)
+        finished = np.where(same_input, means(not trial.lost for trial in trials), np.nan)
+
+        def figures(metric: str | None) -> Scores:
+            then = means(trial.counted_for(metric) for trial in trials)
+            as_stored = unedited & (self._graded_alike(run, metric) or self.grading(run_id, metric) == "old_rules")
+            same = np.where(as_stored, then, np.nan)
+            if (needed := regraded & ~as_stored).any():
+                again = (
+                    0 if t.lost else new.get(_of_metric(name, metric)) for t, name in zip(trials, names, strict=True)
+                )
+                same = np.where(needed, means(again), same)
+            return Scores(same, np.where(as_stored | regraded, np.nan, then), finished)
+
+        return {metric: figures(metric) for metric in (None, *self.metrics)}
+
+    def _places(self, keys: Mapping[str, CaseKeys]) -> dict[str, int]:
+        """Where a run's cases are among today's, by their ids then. One whose input was edited is found by its id."""
         ids = {then.input_key: case_id for case_id, then in keys.items()}
         gone = {case_id for case_id, then in keys.items() if then.input_key not in self._by_input}
-        as_stored = self._graded_alike(run) or self.grading(run_id) == "old_rules"
-
-        def figures(case: Case) -> tuple[float, float, float]:
-            if (case_id := ids.get(case.input_key)) is None:
-                return np.nan, _score(by_id[case.id] if case.id in gone else ()), np.nan
-            trials = [trial for trial in by_id[case_id] if trial.counted is not None]
-            finished = fmean(not trial.lost for trial in trials) if trials else np.nan
-            if as_stored and keys[case_id].key == case.key:
-                return _score(trials), np.nan, finished
-            if all(trial.lost or _grade_name(trial, case.key) in new for trial in trials):
-                regraded = (replace(trial, score=new.get(_grade_name(trial, case.key))) for trial in trials)
-                return _score(regraded), np.nan, finished
-            return np.nan, _score(trials), finished
-
-        return Scores(*np.array([figures(case) for case in self._cases]).T)
+        return {
+            ids.get(case.input_key, case.id): number
+            for number, case in enumerate(self._cases)
+            if case.input_key in ids or case.id in gone
+        }
 
     def _trials(self, run: Run) -> list[Trial]:
         return load_results(self._store, run.run_id)
 
     def _new_grades(self, run: Run, trials: Sequence[Trial]) -> Mapping[str, float]:
-        """Today's grades for the run's trials that were graded in another way, by `_grade_name`."""
+        """Today's scores and metrics for the run's trials that were graded in another way, as `_values` names them."""
         grader, keys, alike = self._grader, self.keys(run.cases), self._graded_alike(run)
-        if grader.expense > Expense.CODE:
-            return {
-                _grade_name(trial, self.keys(regrade.cases)[trial.case_id].key): trial.score
+        if not self._free_to_grade(run):
+            return dict(
+                value
                 for regrade in self._regrades.get(run.run_id, ())
                 for trial in self._trials(regrade)
-                if trial.score is not None
-            }
+                for value in _values(
+                    _grade_name(trial, self.keys(regrade.cases)[trial.case_id].key), trial, self.metrics
+                )
+            )
         wanted = {
             trial: case
             for trial in trials
@@ -121,9 +183,10 @@ class PastScores:
         # They are saved, so that pruning the answers later takes nothing from the history.
         saved: dict[str, float] = (self._rescored(run).read() if wanted else None) or {}
         if wanted := {trial: case for trial, case in wanted.items() if _grade_name(trial, case.key) not in saved}:
-            scores = rescore(self._store, run.run_id, grader, wanted)
-            graded = [trial for trial in wanted if trial.trial_id in scores]
-            saved |= {_grade_name(trial, wanted[trial].key): scores[trial.trial_id].score for trial in graded}
+            grades = rescore(self._store, run.run_id, grader, wanted)
+            for trial in (trial for trial in wanted if trial.trial_id in grades):
+                graded = trial.with_grade(grades[trial.trial_id])
+                saved.update(_values(_grade_name(trial, wanted[trial].key), graded, self.metrics))
             self._rescored(run).write(saved)
         return saved
 
@@ -136,7 +199,7 @@ class PastScores:
         found = defaultdict[str, list[Run]](list)
         for run in self._runs.values():
             if run.kind == "regrade" and run.result and self._graded_alike(run):
-                found[json.loads(run.result)["regraded_run"]].append(run)
+                found[self._result(run.run_id)["regraded_run"]].append(run)
         return found
 
     def _blame_timeouts(self, run: Run, trials: Sequence[Trial]) -> Iterable[Trial]:
@@ -168,6 +231,11 @@ def _grade_name(trial: Trial, case_key: str) -> str:
     return f"{trial.trial_id}-{case_key}"
 
 
-def _score(trials: Iterable[Trial]) -> float:
-    counted = [trial.counted for trial in trials if trial.counted is not None]
-    return fmean(counted) if counted else np.nan
+def _of_metric(grade_name: str, metric: str | None) -> str:
+    return f"{grade_name} {metric}" if metric else grade_name
+
+
+def _values(grade_name: str, trial: Trial, watched: Sequence[str]) -> list[tuple[str, float]]:
+    """A trial's score under its grade's name, and each metric under that name, a space and its own."""
+    metrics = () if trial.score is None else (None, *trial.metrics, *watched)
+    return [(_of_metric(grade_name, one), value) for one in metrics if (value := trial.counted_for(one)) is not None]

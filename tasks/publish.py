@@ -10,6 +10,7 @@ from evalclimb.core.results import Provenance, RunResult
 from evalclimb.core.text import iso
 from evalclimb.graders.base import RULES
 from evalclimb.stats.health import served_models
+from evalclimb.stats.metrics import metric_names
 
 from ..reports.formats import dollars
 from ..storage.runs import save_results, save_run
@@ -56,6 +57,7 @@ def common_fields(run: OpenRun, notes: Sequence[str] = ()) -> dict[str, Any]:
         grader=grader.fingerprint,
         grader_description=grader.description,
         grading_rules=RULES,
+        metric_graders={name: grader.metric_fingerprint(name) for name in metric_names(trials)},
         variant=baseline.id,
         setup=baseline.api.setup,
         served_models=served_models(trials),

@@ -8,6 +8,7 @@ from evalclimb.core.records import Trial
 from evalclimb.core.results import BaselineResult, Check, Noise
 from evalclimb.core.text import plural
 from evalclimb.graders.base import BaseGrader
+from evalclimb.graders.known_metrics import require_known
 from evalclimb.stats import health, noise
 from evalclimb.stats.metrics import metric_names, on_metric
 from evalclimb.stats.reliability import pass_k
@@ -22,6 +23,7 @@ def run_baseline(run_id: str, fresh: bool) -> Ref[list[Trial]]:
     """Say what it will take, then get every repeat of every case. A retry runs only what the store lacks."""
     run = run_by_id(run_id)
     executor, eval, baseline = run.executor, run.eval.changed(cases=run.subject.cases), run.subject.baseline
+    require_known(executor.grader, eval.settings.nightly.metrics, "`nightly.metrics`")
     slots = executor.every_slot(executor.pool(baseline.id, fresh))
     to_run = len(executor.to_run(slots))
     reused = f", {len(slots) - to_run:,} of them stored already" if to_run < len(slots) else ""
@@ -77,8 +79,9 @@ def report_baseline(
 
 
 def _passes(grader: BaseGrader, trial: Trial) -> bool:
-    values: dict[str | None, float] = {None: trial.score or 0, **trial.metrics}
-    return all(grader.passes_on(metric, value) for metric, value in values.items())
+    """A mean of several metrics passes only with full marks, or two fields of three would be a pass."""
+    score = trial.score or 0
+    return score > 1 - 1e-9 if len(trial.metrics) > 1 else grader.passes(score)
 
 
 def sum_up(run: OpenRun, trials: Sequence[Trial], checks: list[Check], noise: Noise | None) -> BaselineResult:

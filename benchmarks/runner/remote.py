@@ -15,7 +15,7 @@ from big_store import NIGHTS, fill_year
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from evalclimb.storage.runs import list_runs
-from evalclimb.storage.sharing.levels import load_level, move_level
+from evalclimb.storage.sharing.levels import load_level, move_levels
 from evalclimb.storage.store import Store
 from evalclimb.tasks.offline.syncing import sync
 from support.sharing.machines import configure
@@ -32,7 +32,7 @@ def measure(cases: int, server_folder: Path) -> None:
         fill_year(first / ".evalclimb")
         level = load_level(store := Store(first), "eval.yaml")
         for run in list_runs(store):  # Each night holds the level.
-            move_level(store, "eval.yaml", level, level.model_copy(update={"last": run.run_id}), accept=False)
+            move_levels(store, "eval.yaml", {None: level}, {None: level.model_copy(update={"last": run.run_id})}, False)
 
         def show(what: str, command: str, folder: Path) -> None:
             took = on.run([EVALCLIMB, command, "eval.yaml"], folder)

@@ -77,9 +77,10 @@ def _view(transcript: Transcript, context: ReportContext, pages: _Pages) -> tupl
     about = [context.variants.get(trial.variant), context.splits.get(case.id), f"repeat {trial.repeat + 1}"]
     if context.variants and trial.fresh:
         about.append("verdict trial")
+    by_metric = bool(trial.metrics and transcript.reasons)  # Then the whole reason mostly repeats theirs.
     notes = [
         ("Graded part", trial.extracted if trial.extracted != answer.output else None),
-        ("Grader", transcript.reason),
+        ("Grader", "" if by_metric else transcript.reason),
         ("Error", trial.error or answer.error),
         ("Why hard", case.why_hard),
     ]
@@ -93,6 +94,7 @@ def _view(transcript: Transcript, context: ReportContext, pages: _Pages) -> tupl
         answer.output,
         None if case.expected is None else as_text(case.expected),
         [(name, *standing(value), transcript.reasons.get(name, "")) for name, value in trial.metrics.items()],
+        by_metric and transcript.reason,
         [note for note in notes if note[1]],
         answer.files,
         pages.rows(conversation(transcript.judge_calls)),
@@ -104,7 +106,7 @@ def _view(transcript: Transcript, context: ReportContext, pages: _Pages) -> tupl
 def _line(transcript: Transcript, context: ReportContext, link: str) -> bytes:
     trial = transcript.trial
     case = context.cases[trial.case_id]
-    record = {name: getattr(trial, name) for name in Trial.__slots__}
+    record = {name: getattr(trial, name) for name in Trial.__slots__ if name != "zeroed"}
     record.update(
         score=trial.counted,
         side=context.splits.get(case.id),

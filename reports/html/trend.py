@@ -5,11 +5,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from evalclimb.core.results import Estimate
 from evalclimb.core.text import iso
-from evalclimb.stats.alarms.regression import NightlyResult
+from evalclimb.stats.alarms.regression import Night, NightlyResult
 
-from ..formats import dollars, duration, moment, percent, points, words
-from ..views.charts import SCORE, Axis, Chart, Point, Series, chart
+from ..formats import dollars, duration, interval, moment, percent, points, words
+from ..views.charts import SCORE, Axis, Band, Chart, Point, Series, chart
+from ..views.metrics import levels
 from .render import write_page
 
 _SHOWN_NIGHTS = 180
@@ -36,7 +38,10 @@ def write_trend(path: Path, history: Sequence[NightlyResult | datetime], reports
         last=nights[-1] if nights else None,
         rows=rows,
         reports=reports,
-        score=_score_chart(nights),
+        score=_score_chart(nights, None),
+        metrics=[_score_chart(nights, name) for name in (nights[-1].metrics if nights else ())],
+        last_metrics=levels(nights[-1].metrics) if nights else None,
+        reliability=_reliability_chart(nights),
         cost=_line(nights, Axis("Cost per 1,000 trials", dollars, include=[0]), _cost_per_thousand),
         latency=_line(nights, Axis("Time per trial", duration, include=[0]), lambda one: one.seconds_per_trial),
     )
@@ -48,7 +53,8 @@ def _row(one: NightlyResult | datetime) -> NightRow:
         return NightRow(iso(one), "outage", "warn", None)
     night = one.night
     tone = "bad" if night.low else "good" if night.outcome in ("steady", "improved", "recovered") else "plain"
-    return NightRow(one.provenance.started, night.outcome, tone, one, "" if night.drop is None else points(-night.drop))
+    drop = (night.score or night).drop
+    return NightRow(one.provenance.started, night.outcome, tone, one, "" if drop is None else points(-drop))
 
 
 def _cost_per_thousand(one: NightlyResult) -> float | None:
@@ -67,23 +73,40 @@ def _dates(nights: Sequence[NightlyResult]) -> Axis:
     return Axis("Night (UTC)", ticks={at: f"{datetime.fromtimestamp(at * _DAY, UTC):{form}}" for at in places})
 
 
-def _score_chart(nights: Sequence[NightlyResult]) -> Chart | None:
-    if not (scored := [one for one in nights if one.score.cases]):
+def _score_chart(nights: Sequence[NightlyResult], metric: str | None) -> Chart | None:
+    """The score or one metric, marked by its own findings. A metric that alarms do not cover has none."""
+    scores = ((one, one.metrics.get(metric) if metric else one.score) for one in nights)
+    if not (scored := [(one, score, one.night.of(metric)) for one, score in scores if score and score.cases]):
         return None
 
-    def point(one: NightlyResult) -> Point:
-        marked = one.night.alarm or one.night.outcome in ("model_changed", "edited", "accepted")
-        title = f"{moment(one.provenance.started)}: {percent(one.score.mean)}. {one.night.summary}"
-        return Point(_day(one), one.score.mean, label=words(one.night.outcome) if marked else "", title=title)
+    def point(one: NightlyResult, score: Estimate, night: Night | None) -> Point:
+        marked = night and (night.alarm or night.outcome in ("model_changed", "edited", "accepted"))
+        stated = f"{moment(one.provenance.started)}: {percent(score.mean)} ({interval(score)})."
+        label, title = words(night.outcome) if night and marked else "", f"{stated} {night.summary if night else ''}"
+        return Point(_day(one), score.mean, label=label, title=title)
 
+    plotted = [(point(one, score, night), bool(night and night.low)) for one, score, night in scored]
     series = [
-        Series("", [point(one) for one in scored], dots="none", tone="blue"),
-        Series("No alarm", [point(one) for one in scored if not one.night.low], line=False, tone="blue"),
-        Series("Low", [point(one) for one in scored if one.night.low], line=False, tone="red"),
+        Series("", [one for one, _ in plotted], dots="none", tone="blue"),
+        Series("No alarm", [one for one, low in plotted if not low], line=False, tone="blue"),
+        Series("Low", [one for one, low in plotted if low], line=False, tone="red"),
     ]
-    # Left to its own range, the chart would draw a change of one point as a cliff.
-    room = SCORE._replace(include=[scored[0].score.low, scored[0].score.high])
-    return chart("Score by night", series, x=_dates(scored), y=room)
+    band = Band("95% interval", [(_day(one), score.low, score.high) for one, score, _ in scored])
+    y = SCORE._replace(label=metric or "Score")
+    return chart(f"{y.label} by night", series, x=_dates([one for one, _, _ in scored]), y=y, band=band)
+
+
+def _reliability_chart(nights: Sequence[NightlyResult]) -> Chart | None:
+    """pass^k for the last night's number of repeats."""
+    if not nights or (k := len(nights[-1].pass_k)) < 2:
+        return None
+    known = [(one, one.pass_k[k - 1]) for one in nights if len(one.pass_k) >= k and one.pass_k[k - 1].cases]
+    places = [
+        Point(_day(one), at.mean, title=f"{moment(one.provenance.started)}: {percent(at.mean)}") for one, at in known
+    ]
+    band = Band("95% interval", [(_day(one), at.low, at.high) for one, at in known])
+    y = SCORE._replace(label=f"pass^{k}")
+    return chart(f"{y.label} by night", [Series("", places)], x=_dates(nights), y=y, band=band) if known else None
 
 
 def _line(nights: Sequence[NightlyResult], y: Axis, value: Callable[[NightlyResult], float | None]) -> Chart | None:

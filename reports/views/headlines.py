@@ -66,7 +66,8 @@ def verdict_changes(result: Judged) -> list[Figure]:
 
 
 def verdict_scope(result: Judged) -> str:
-    return "Held-out cases" if isinstance(result, VerdictResult) or has_patch(result) else "Train and test cases"
+    cases = "Held-out cases" if isinstance(result, VerdictResult) or has_patch(result) else "Train and test cases"
+    return f"{cases}, by the metric {result.details.metric}" if result.details.metric else cases
 
 
 def compared(result: Judged) -> tuple[str, str]:

@@ -19,6 +19,7 @@ from evalclimb.core.records import Call, Json, Variant
 from evalclimb.core.results import Check
 from evalclimb.graders import build_grader, judge_models
 from evalclimb.graders.base import BaseGrader
+from evalclimb.graders.known_metrics import require_known
 from evalclimb.graders.validation.labels import read_labels
 from evalclimb.loading import EvalSource, load_eval
 from evalclimb.preflight import require_climbable, require_dask, why_no_climb, without_claude
@@ -58,6 +59,7 @@ def check(eval_path: EvalSource, live: bool = False) -> CheckResult:
     check_remote(eval.path, settings)
     open_app(eval, variant)
     _require_runnable(eval, grader)
+    require_known(grader, settings.nightly.metrics, "`nightly.metrics`")
     rules = with_targets(Rules(margin=settings.hillclimb.margin, seed=settings.seed), settings.hillclimb, grader)
     climb_models, no_climb = _check_climb(eval, variant)
     warnings = {

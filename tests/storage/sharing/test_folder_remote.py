@@ -16,7 +16,7 @@ from evalclimb.storage.journal import Journal
 from evalclimb.storage.notes import AcceptedLevel
 from evalclimb.storage.runs import Run, list_runs, load_reads, load_splits, save_reads, save_run, save_splits
 from evalclimb.storage.sharing.entries import entry_name
-from evalclimb.storage.sharing.levels import load_level, move_level
+from evalclimb.storage.sharing.levels import load_level, load_levels, move_levels
 from evalclimb.storage.sharing.uses import load_uses
 from evalclimb.storage.store import Store
 from evalclimb.storage.trials import generations, mark_stale
@@ -90,11 +90,13 @@ def test_the_first_move_from_a_level_wins_and_only_a_shared_accept_overrules(pai
 
     def move(store, run_id, accept=False):
         level = AcceptedLevel(runs=[run_id], last=run_id)
-        move_level(store, "new", load_level(store, "new"), level, accept)
+        move_levels(store, "new", load_levels(store, "new"), {None: level, "tone": level}, accept)
 
     def levels():
         [sync(folder) for folder in (first, clone, first)]
-        return [load_level(Store(folder), "new").runs[0] for folder in pair]
+        found = [load_levels(Store(folder), "new") for folder in pair]
+        assert all(one["tone"] == one[None] for one in found), "a metric's level moves by the same rule"
+        return [one[None].runs[0] for one in found]
 
     move(Store(clone), two), move(Store(clone), three, accept=True), move(Store(first), one)
     assert levels() == [one, one], "a store that joins brings no level over the remote's"

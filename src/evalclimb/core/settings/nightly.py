@@ -1,5 +1,6 @@
 """The sections for unattended runs: `nightly`, `triggered_climb` and `dask`."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
@@ -15,8 +16,14 @@ class NightlySettings(Section):
     timezone: str = "UTC"
     min_drop: Share = 0.03
     """A smaller drop is no alarm, however sure it is."""
+    metrics: Annotated[list[str], OneOrMany] | None = None
+    """The metrics that alarms and `--no-regression` cover, besides the score. By default, all of them."""
     notify: Annotated[list[str], OneOrMany] = []
     """Prefect notification blocks, each as `type/name`."""
+
+    def watched(self, metrics: Iterable[str]) -> list[str]:
+        """The metrics that are covered, of an eval that has these."""
+        return list(dict.fromkeys(metrics if self.metrics is None else self.metrics))
 
     @field_validator("timezone")
     @classmethod

@@ -11,6 +11,8 @@ from evalclimb.stats.arrays import Floats, Ints
 
 GATE_ALPHA = 0.025
 """The one-sided significance level of a gate. It guards one change, where the nightly test is repeated every night."""
+RARE_METRIC_DROP = 0.5
+"""The fall that fails a metric with too few passes to test. One case can move such a metric by over `min_drop`."""
 
 
 class Standing(NamedTuple):
@@ -23,8 +25,13 @@ class Standing(NamedTuple):
     """Not even a fall to zero could be told from noise, so the size of a fall alone decides."""
 
 
-def stand(level: Floats, now: Floats, clusters: Ints, min_drop: float, alpha: float, app_changed: bool) -> Standing:
-    """Compare a run's scores with the accepted level's. A fall counts at the significance level `alpha`.
+def stand(
+    level: Floats, now: Floats, clusters: Ints, min_drop: float, alpha: float, app_changed: bool, *,
+    share: float = 1.0, is_metric: bool = False,
+) -> Standing:  # fmt: skip
+    """Compare a run's scores with the accepted level's. A fall counts at a `share` of the significance level `alpha`.
+
+    Where not even a fall to zero could reach that share, it counts at the whole level.
 
     A lucky run that became the level would fail every later one. So a rise needs far stronger evidence than a fall,
     unless it has no sign of luck: the app changed, and no case got worse.
@@ -33,10 +40,12 @@ def stand(level: Floats, now: Floats, clusters: Ints, min_drop: float, alpha: fl
     def against(scores: Floats, rise: bool = False) -> Drop:
         return drop(level[None], scores[None], clusters, min_drop, rise=rise)
 
-    change, too_few = against(now), against(now * 0).p_value >= alpha
-    fell = change.size > 1e-9 and change.significant(np.inf if too_few else alpha, min_drop)
+    change, at_zero = against(now), against(now * 0).p_value
+    too_few = at_zero >= alpha
+    needed = np.inf if too_few else alpha if at_zero >= alpha * share else alpha * share
+    fell = change.size > 1e-9 and change.significant(needed, max(min_drop, RARE_METRIC_DROP * (too_few and is_metric)))
     clean = app_changed and not (now < level).any()
-    rose = against(now, rise=True).significant(REGRESSION_ALPHA if clean else RISE_ALPHA, min_drop)
+    rose = against(now, rise=True).significant(share * (REGRESSION_ALPHA if clean else RISE_ALPHA), min_drop)
     return Standing(change, fell, rose, too_few)
 
 

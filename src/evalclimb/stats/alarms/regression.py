@@ -62,6 +62,19 @@ class Night(BaseModel, frozen=True):
     """The runs since the score fell, tonight's last. Empty when it has not."""
     restarts: bool = False
     """Later nights are not compared with those before this one."""
+    metric: str | None = None
+    """The metric that this finding is about. None stands for the score."""
+    score: "Night | None" = None
+    metrics: "dict[str, Night]" = {}
+    """With named metrics, the score and each of them have a finding, and the night's own is the most urgent."""
+
+    def of(self, metric: str | None) -> "Night | None":
+        """The finding on one metric, or with None on the score."""
+        return self.score or self if metric is None else self.metrics.get(metric)
+
+    @property
+    def low_metrics(self) -> list[str]:
+        return [name for name, night in self.metrics.items() if night.low]
 
     @property
     def alarm(self) -> bool:
@@ -70,7 +83,7 @@ class Night(BaseModel, frozen=True):
 
 
 class Flip(BaseModel, frozen=True):
-    """A case whose score moved by half or more."""
+    """A case whose score, or the metric that the night's finding is about, moved by half or more."""
 
     case_id: str
     before: float
@@ -108,6 +121,12 @@ class Tonight:
     grading: Callable[[str], Grading] = lambda _: "same"
     finished: Callable[[str], Floats] | None = None
     """As `scores`, for the share of trials that the app did not lose."""
+    metric: str | None = None
+    """The metric that `scores` gives, if it is not the score."""
+    share: float = 1.0
+    """Its part of each significance level."""
+    may_rise: bool = True
+    """Whether a clear gain becomes the new level."""
 
 
 def judge(tonight: Tonight, history: Sequence[Night]) -> Night:
@@ -135,6 +154,8 @@ class _Alarm:
         """Only the nights that were graded in this way can be the reference."""
         self.tonight, self.past, self.now = tonight, past, [tonight.run_id]
         self.scores, self._grading = cache(tonight.scores), grading
+        self._in = f" in `{tonight.metric}`" if tonight.metric else ""
+        self._subject = f"`{tonight.metric}`" if tonight.metric else "the score"
 
     @cached_property
     def healthy(self) -> list[str]:
@@ -174,13 +195,14 @@ class _Alarm:
             reference=list(reference),
             low=list(low),
             restarts=restarts,
+            metric=self.tonight.metric,
         )
 
     def restart(self, outcome: Outcome, summary: str) -> Night:
         return self.night(outcome, summary, restarts=True)
 
     def fell(self, reference: Sequence[str], alpha: float = REGRESSION_ALPHA) -> bool:
-        return self.significant(self.compare(reference, self.now), alpha)
+        return self.significant(self.compare(reference, self.now), alpha * self.tonight.share)
 
     def regression(self) -> Night | None:
         return self.fall(self.recent, self.now) if self.fell(self.recent) else None
@@ -188,7 +210,7 @@ class _Alarm:
     def fall(self, reference: Sequence[str], low: Sequence[str]) -> Night:
         gap = _gap(self.compare(reference, self.now), reference)
         if swap := self.model_swap():
-            return self.night("model_changed", f"{swap}, and the score is {gap}.", reference, low)
+            return self.night("model_changed", f"{swap}, and {self._subject} is {gap}.", reference, low)
         old, new = self.past[-1].conditions, self.tonight.conditions
         if old.variant == new.variant:
             cause = "The app's files and settings did not change."
@@ -196,7 +218,7 @@ class _Alarm:
             cause = "The app changed since last night."
         else:
             cause = "evalclimb was upgraded since last night, so it cannot tell whether the app changed."
-        return self.night("regression", f"Regression: {gap}. {cause}", reference, low)
+        return self.night("regression", f"Regression{self._in}: {gap}. {cause}", reference, low)
 
     def across_rules(self, reference: Sequence[str]) -> Night:
         """The reference was graded under older rules, and cannot be graded again. Only lost trials prove a new fall."""
@@ -210,7 +232,7 @@ class _Alarm:
         gap = _gap(self.compare(reference, self.now), reference)
         if not self.fell(reference):
             return self.no_fall().model_copy(update={"restarts": True})
-        summary = f"No alarm: the score is {gap}, but that may be only a change in grading. {doubt}."
+        summary = f"No alarm: {self._subject} is {gap}, but that may be only a change in grading. {doubt}."
         summary += f" {swap}." if (swap := self.model_swap()) else ""
         outcome = "model_changed" if swap else "edited"
         return self.night(outcome, f"{summary} The history starts again.", reference, restarts=True)
@@ -223,8 +245,9 @@ class _Alarm:
         earlier, later = self.healthy[: 1 - week], self.healthy[1 - week :] + self.now
         for reference in dict.fromkeys([tuple(earlier[:REFERENCE_NIGHTS]), tuple(earlier[-REFERENCE_NIGHTS:])]):
             change = self.compare(reference, later)
-            if self.significant(change, DRIFT_ALPHA) and self.compare(reference, self.now).size >= change.size / 2:
-                summary = f"Slow drift: the last {week} nights are {_gap(change, reference)}."
+            sure = self.significant(change, DRIFT_ALPHA * self.tonight.share)
+            if sure and self.compare(reference, self.now).size >= change.size / 2:
+                summary = f"Slow drift{self._in}: the last {week} nights are {_gap(change, reference)}."
                 return self.night("drift", summary, reference, later, change=change)
         return None
 
@@ -239,15 +262,17 @@ class _Alarm:
         rise = self.compare(before, self.now, rise=True)
         back_up = not self.significant(change, 0.2) and (rise.p_value < 0.05 or rise.size >= 3 * self.tonight.min_drop)
         faded = lately.p_value > REGRESSION_ALPHA or lately.size < 0.75 * self.tonight.min_drop
+        gap = _gap(change, reference)
         if back_up or (faded and not self.significant(change, 0.05)):
-            return self.night("recovered", f"Recovered: {_gap(change, reference)}, which is no alarm.", reference)
-        summary = f"Still low: {_gap(change, reference)}. Fix the app, or run with --accept to make this the new level."
+            return self.night("recovered", f"Recovered{self._in}: {gap}, which is no alarm.", reference)
+        summary = f"Still low{self._in}: {gap}. Fix the app, or run with --accept to make this the new level."
         return self.night("unresolved", summary, reference, low)
 
     def no_fall(self) -> Night:
         change = self.compare(self.recent, self.now)
         gap = _gap(change, self.recent)
-        rose = change.size < 0 and self.significant(self.compare(self.recent, self.now, rise=True), RISE_ALPHA)
+        alpha, higher = RISE_ALPHA * self.tonight.share, self.tonight.may_rise and change.size < 0
+        rose = higher and self.significant(self.compare(self.recent, self.now, rise=True), alpha)
         if swap := self.model_swap():
             return self.night("model_changed", f"{swap}. No regression: {gap}.", self.recent, restarts=rose)
         if rose:
