@@ -43,6 +43,8 @@ class InterviewFlags:
         Text, Parameter(help="FILE:function, a prompt file, a skill, a command, a URL, a file of outputs, or `logged`.")
     ] = None
     model: Annotated[Text, Parameter(help="The model that runs the app.")] = None
+    simulated_user: Annotated[Text, Parameter(help="The model that plays cases with a scenario, or `none`.")] = None
+    tools: Annotated[Text, Parameter(help="The file of tools for an app that is a prompt, or `none`.")] = None
     synthesize: Annotated[int | None, Parameter(help="How many cases a model should write.")] = None
     review: Review = None
     logged_answers: Annotated[

@@ -7,6 +7,7 @@ from evalclimb.loading import load_eval
 
 from ..tasks.interview.app_choice import choose_app
 from ..tasks.interview.case_review import review_cases, settle_answers
+from ..tasks.interview.conversations import choose_tools, choose_user
 from ..tasks.interview.eval_files import write_eval
 from ..tasks.interview.finish import BuildResult, finish_interview, wants_baseline
 from ..tasks.interview.grade_review import check_grades
@@ -32,6 +33,8 @@ def build_eval(
             add_synthetic(interview)
             review_cases(interview)
             settle_answers(interview)
+            choose_user(interview)
+            choose_tools(interview)
             choose_grader(interview)
             check_grades(interview)
             note_sample(interview)

@@ -32,7 +32,7 @@ SCHEMAS: dict[Table, pa.Schema] = {
         trial_id=_TEXT, replaces=_TEXT, run_id=_TEXT, variant=_TEXT, case_id=_TEXT, input_key=_TEXT, repeat=_INT,
         fresh=_FLAG, status=_TEXT, fault=_TEXT, error=_TEXT, output=_JSON, tool_calls=_JSON, files=_JSON,
         served_model=_TEXT, input_tokens=_INT, output_tokens=_INT, cost_usd=_REAL, seconds=_REAL, created=_TIME,
-        calls=_JSON, reuse_key=_TEXT, is_json=_FLAG,
+        calls=_JSON, reuse_key=_TEXT, is_json=_FLAG, conversation=_JSON, ended=_TEXT, user_usd=_REAL, user_model=_TEXT,
     ),
     "grades": _columns(
         grade_id=_TEXT, replaces=_TEXT, trial_id=_TEXT, run_id=_TEXT, grader=_TEXT, case_id=_TEXT, case_key=_TEXT,
@@ -40,12 +40,14 @@ SCHEMAS: dict[Table, pa.Schema] = {
         answered=_FLAG, reuse_key=_TEXT, metrics=_TEXT, reasons=_JSON, zeroed=_TEXTS, parts=_JSON, reuses=_TEXTS,
         reused_usd=_REAL,
     ),
-    "calls": _columns(run_id=_TEXT, role=_TEXT, label=_TEXT, cost_usd=_REAL, created=_TIME, calls=_JSON),
+    "calls": _columns(
+        run_id=_TEXT, role=_TEXT, label=_TEXT, cost_usd=_REAL, created=_TIME, calls=_JSON, trial_id=_TEXT,
+    ),
     "results": _columns(
         run_id=_TEXT, trial_id=_TEXT, grade_id=_TEXT, case_id=_TEXT, variant=_TEXT, repeat=_INT, fresh=_FLAG,
         status=_TEXT, fault=_TEXT, score=_REAL, extracted=_TEXT, cost_usd=_REAL, seconds=_REAL, input_tokens=_INT,
         output_tokens=_INT, served_model=_TEXT, error=_TEXT, judge_usd=_REAL, answered=_FLAG,
-        metrics=_TEXT, zeroed=_TEXTS,
+        metrics=_TEXT, zeroed=_TEXTS, ended=_TEXT, user_usd=_REAL,
     ),
     "runs": _columns(
         run_id=_TEXT, kind=_TEXT, eval=_TEXT, identity=_TEXT, status=_TEXT, started=_TIME, cases=_TEXT, grader=_TEXT,

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from evalclimb.core.records import Answer, Call, Case, Grade, Role, Transcript, Trial, served_by
+from evalclimb.core.records import Answer, Call, Case, Conversation, Grade, Role, Transcript, Trial, served_by
 from evalclimb.core.text import clean, to_json
 
 from .calls import pack_calls, unpack_calls
@@ -78,7 +78,15 @@ def trial_columns(pool: Pool, case: Case, answer: Answer, calls: Sequence[Call])
             c.usage.input_tokens + c.usage.cache_read_tokens + c.usage.cache_write_tokens for c in calls
         ),
         "output_tokens": sum(c.usage.output_tokens for c in calls),
+        **_conversation_columns(answer.conversation),
     }
+
+
+def _conversation_columns(held: Conversation | None) -> dict[str, object]:
+    if held is None:
+        return {}
+    user = {"user_usd": held.user_usd, "user_model": held.user_model}
+    return {"conversation": to_json(held.messages), "ended": held.ended, **user}
 
 
 def grade_columns(case: Case, grade: Grade | str) -> dict[str, object]:
@@ -124,7 +132,8 @@ SELECT w.number,
     -- Where no call of a variant was seen, its cost is unknown, and not zero.
     if((SELECT bool_or(input_tokens > 0 OR served_model IS NOT NULL) FROM t), t.cost_usd, NULL),
     t.seconds, t.input_tokens, t.output_tokens, t.served_model, coalesce(g.error, t.error),
-    coalesce(g.cost_usd, 0) + coalesce(g.reused_usd, 0), coalesce(g.answered, true), g.metrics, g.zeroed,
+    coalesce(g.cost_usd, 0) + coalesce(g.reused_usd, 0), coalesce(g.answered, true), t.ended, t.user_usd,
+    g.metrics, g.zeroed,
     t.finished OR t.lost, (g.score IS NOT NULL AND (g.metrics IS NOT NULL OR NOT $needs_metrics)) OR t.lost
 FROM t JOIN wanted w USING (input_key)
 LEFT JOIN g ON g.trial_id = t.trial_id AND g.case_key = w.case_key
@@ -180,6 +189,12 @@ def served_models(store: Store, pool: Pool, usable: Usable) -> set[str | None]:
     return {model for (model,) in store.rows(query, [usable.trial_key], pool.name)}
 
 
+def user_models(store: Store, pool: Pool, usable: Usable) -> set[str]:
+    """The models that played the simulated user in a pool's usable trials."""
+    query = "SELECT DISTINCT user_model FROM {trials} WHERE reuse_key = ? AND user_model IS NOT NULL"
+    return {model for (model,) in store.rows(query, [usable.trial_key], pool.name)}
+
+
 def judged_inputs(store: Store) -> set[str]:
     """The `Case.input_key` of every case that a verdict has run."""
     return {key for (key,) in store.rows("SELECT DISTINCT input_key FROM {trials} WHERE fresh")}
@@ -232,7 +247,8 @@ def _transcripts(store: Store, owner: str, trials: Sequence[Trial]) -> Iterator[
             grades = store.parts.source("grades", pool)
             db.execute(f"""
                 SELECT t.trial_id, t.output, t.status, t.error, t.fault, t.tool_calls, t.files, t.calls,
-                    t.is_json, g.reason, g.calls, g.reasons, if(r.paid IS NULL, NULL, g.parts), r.paid
+                    t.is_json, t.conversation, t.ended,
+                    g.reason, g.calls, g.reasons, if(r.paid IS NULL, NULL, g.parts), r.paid
                 FROM {store.parts.source("trials", pool)} t JOIN wanted w USING (trial_id)
                 LEFT JOIN (FROM {grades} SEMI JOIN wanted USING (grade_id)) g ON g.grade_id = w.grade_id
                 LEFT JOIN (
@@ -242,14 +258,15 @@ def _transcripts(store: Store, owner: str, trials: Sequence[Trial]) -> Iterator[
                 ) r ON r.trial_id = t.trial_id
             """)
             while rows := sorted(db.fetchmany(512), key=lambda row: place[row[0]]):
-                for trial_id, output, status, error, fault, tools, files, packed, is_json, *graded in rows:
+                for trial_id, output, status, error, fault, tools, files, packed, is_json, said, ended, *graded in rows:
                     reason, judged, reasons, parts, paid = graded
                     tool_calls, workspace = tuple(json.loads(tools or "[]")), json.loads(files or "{}")
                     calls, judge_calls = unpack_calls(store.root, packed), unpack_calls(store.root, judged)
                     if parts:
                         earlier = {grade_id: unpack_calls(store.root, text) for grade_id, text in paid}
                         judge_calls = (*reused_calls(parts, earlier), *judge_calls)
-                    answer = Answer(output or "", status, error, fault, tool_calls, workspace, calls, is_json)
+                    held = Conversation(tuple(json.loads(said)), ended) if ended else None
+                    answer = Answer(output or "", status, error, fault, tool_calls, workspace, calls, is_json, held)
                     why: dict[str, str] = json.loads(reasons) if reasons else {}
                     yield Transcript(waiting.pop(trial_id), answer, reason or "", calls, judge_calls, why)
     for trial in waiting.values():
@@ -258,7 +275,8 @@ def _transcripts(store: Store, owner: str, trials: Sequence[Trial]) -> Iterator[
 
 def other_calls(store: Store, run_id: str) -> list[tuple[Role, str, Call]]:
     """A run's calls outside its trials and grades, each with its role and label."""
-    rows = store.rows("SELECT role, label, calls FROM {calls} ORDER BY created", name=run_id)
+    query = "SELECT role, label, calls FROM {calls} WHERE role != 'simulated_user' ORDER BY created"
+    rows = store.rows(query, name=run_id)
     return [(role, label, call) for role, label, calls in rows for call in unpack_calls(store.root, calls)]
 
 
@@ -279,13 +297,16 @@ class Measured(NamedTuple):
     """Sent and received, which is about what a judge has to read."""
     grading_usd: float | None
     """None when this grader has graded none of them."""
+    user_usd: float | None = None
+    """What the simulated user cost in one of those that were conversations. None when that is not known."""
 
 
 def measure(store: Store, pools: Iterable[str], grader: str) -> Measured | None:
     """Measure the first of these pools that has trials."""
     query = """
         SELECT avg(cost_usd), avg(seconds), avg(input_tokens + output_tokens),
-            (SELECT avg(cost_usd + coalesce(reused_usd, 0)) FROM {grades} WHERE grader = ? AND score IS NOT NULL)
+            (SELECT avg(cost_usd + coalesce(reused_usd, 0)) FROM {grades} WHERE grader = ? AND score IS NOT NULL),
+            avg(user_usd)
         FROM {trials} WHERE status IN ('ok', 'refused', 'truncated') HAVING count(*) > 0
     """
     return next((Measured(*row) for pool in pools for row in store.rows(query, [grader], pool)), None)

@@ -70,7 +70,7 @@ FROM (
         FROM (
             SELECT run_id, 'app' AS role, case_id AS label, trial_id, created, calls FROM stored_trials
             UNION ALL SELECT run_id, 'judge', case_id, trial_id, created, calls FROM stored_grades
-            UNION ALL SELECT run_id, role, label, NULL, created, calls FROM stored_calls
+            UNION ALL SELECT run_id, role, label, trial_id, created, calls FROM stored_calls
         )
     )
 );

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from evalclimb.apps.conversation.endings import endings_check
 from evalclimb.core.records import Grade, Trial
 from evalclimb.core.results import Check, Noise
 from evalclimb.core.text import plural
@@ -34,6 +35,7 @@ def health_checks(executor: Executor, trials: Sequence[Trial]) -> list[Check]:
         *(_grader_checks(executor, trials) if whole else ()),
         *fit_checks(executor.grader, trials, outputs),
         health.plumbing(trials),
+        *endings_check(trials),
         *([health.headroom(health.score_of(executor.eval.cases, trials))] if whole else ()),
         *health.must_pass(executor.subject.cases, trials),
     ]

@@ -12,7 +12,7 @@ from evalclimb.core.text import as_text, clean, plural
 
 from ..formats import duration, preview, words
 from ..views.trials import ReportContext, outcome, standing
-from ..views.turns import Turn, conversation, input_turns, tool_call, usage
+from ..views.turns import Turn, conversation, input_turns, played_turns, tool_call, usage
 from .render import write_page
 
 PAGE_ENTRIES = 100
@@ -74,6 +74,11 @@ def _view(transcript: Transcript, context: ReportContext, pages: _Pages) -> tupl
     asked = input_turns(case.input)
     folded = len(turns) > _FEW_TURNS
     stated = not folded and {turn.text for turn in asked} <= {turn.text for turn in turns}
+    fold = folded and f"The conversation: {plural(len(turns), 'turn')}"
+    if answer.conversation:
+        asked, stated = played_turns(case.input, answer.conversation), False
+        turns = turns if transcript.calls else []
+        fold = turns and "What the app sent to its model"
     about = [context.variants.get(trial.variant), context.splits.get(case.id), f"repeat {trial.repeat + 1}"]
     if context.variants and trial.fresh:
         about.append("verdict trial")
@@ -90,7 +95,7 @@ def _view(transcript: Transcript, context: ReportContext, pages: _Pages) -> tupl
         " · ".join(filter(None, [*about, *case.tags])),
         [] if stated else pages.rows(asked),
         pages.rows(turns),
-        folded and plural(len(turns), "turn"),
+        fold,
         answer.output,
         None if case.expected is None else as_text(case.expected),
         [(name, *standing(value), transcript.reasons.get(name, "")) for name, value in trial.metrics.items()],

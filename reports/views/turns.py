@@ -4,14 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple, cast
 
 from evalclimb.core.messages.content import listed, plain
+from evalclimb.core.messages.scenarios import ENDINGS, app_fields, scenario_of
 from evalclimb.core.messages.transcript import exchanges
-from evalclimb.core.records import Call, Input, Json
+from evalclimb.core.records import Call, Conversation, Input, Json
 from evalclimb.core.text import as_text, plural
 
 from ..formats import dollars, duration
 
-TurnKind = Literal["shared", "user", "reply", "thinking", "tool", "error"]
-"""`shared` is text that many trials have in common: a system prompt, the tools or the settings."""
+TurnKind = Literal["shared", "user", "reply", "thinking", "tool", "error", "aside"]
+"""`shared` is text that many trials have in common: a system prompt, the tools or the settings.
+
+`aside` is what neither side of a conversation said.
+"""
 
 _NOT_SETTINGS = frozenset(("messages", "system", "tools", "model", "stream"))
 
@@ -46,7 +50,24 @@ def input_turns(value: Input) -> list[Turn]:
     """A case's input as one turn or, when it is a list of messages, as several."""
     if isinstance(value, list) and all(isinstance(one, dict) and "role" in one for one in value):
         return _message_turns(value) or [Turn("user", "Input", "")]
+    if isinstance(scenario := scenario_of(value), str) and not app_fields(value):
+        return [Turn("user", "Scenario", plain(scenario))]
     return [Turn("user", "Input", plain(as_text(value)))]
+
+
+def played_turns(given: Input, held: Conversation) -> list[Turn]:
+    """A simulated user's conversation: the scenario, each turn with its tool calls, and how it ended."""
+    turns = [Turn("aside", "Scenario", plain(as_text(scenario_of(given))))]
+    if fields := app_fields(given):
+        turns.append(Turn("aside", "Told to the app", plain(as_text(fields))))
+    for place, one in enumerate(held.messages):
+        number, text = place // 2 + 1, plain(one["content"])
+        turns += map(tool_call, one.get("tool_calls", ()))
+        turns.append(
+            Turn("user", f"User {number}", text) if one["role"] == "user" else Turn("reply", f"App {number}", text)
+        )
+    failed = held.ended.endswith("_failed")
+    return [*turns, Turn("error" if failed else "aside", "Ended", f"{ENDINGS[held.ended].capitalize()}.")]
 
 
 def _message_turns(messages: Any) -> list[Turn]:

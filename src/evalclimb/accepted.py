@@ -53,6 +53,8 @@ def _roles(settings: EvalSettings, climbing: bool) -> Iterator[tuple[str, ApiSet
     for one in each_grader(settings.grader):
         if isinstance(one, JudgeSettings):
             yield "In `grader`", ApiSettings(model=one.model, effort=one.effort, max_tokens=one.max_tokens)
+    if settings.simulated_user:
+        yield "In `simulated_user`", settings.simulated_user.api
     if climbing:
         yield from (("In `hillclimb.models`", ApiSettings(model=model)) for model in settings.hillclimb.models)
         proposer = settings.hillclimb.proposer

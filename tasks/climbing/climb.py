@@ -134,7 +134,9 @@ class Climb:
     def keep_back(self, *candidates: str) -> None:
         """Hold back what the verdict would cost for the dearest of these variants. With none, hold back nothing."""
         if budget := self.run.context.budget:
-            costs = self.source.mean_by_variant(lambda trial: (trial.cost_usd or 0) + trial.judge_usd)
+            costs = self.source.mean_by_variant(
+                lambda trial: (trial.cost_usd or 0) + trial.judge_usd + (trial.user_usd or 0)
+            )
             final = max((costs.get(variant, 0) for variant in candidates), default=0)
             each = (costs.get(self.run.subject.baseline.id, 0) + final) / 2
             budget.keep_back = self.search.verdict_trials * each * _VERDICT_HEADROOM if candidates else 0

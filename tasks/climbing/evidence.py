@@ -27,6 +27,10 @@ _MOST_CASE_FILES, _MOST_CHANGED_FILES = 1000, 100
 """In the library: of train cases, and of the cases that one patch fixed or broke."""
 _RESULT_CHARS = 1000
 _MOST_NAMED = 5
+_PLAYED = (
+    "\n\nA case with a `scenario` is played by a simulated user, who cannot be changed. The app never sees the "
+    "scenario: it knows only what that user says in the `conversation`, and its `output` is only its last reply."
+)
 
 
 def with_hint(eval: Eval, hint: str | None) -> Eval:
@@ -82,7 +86,7 @@ def gather_evidence(climb: Climb, state: ClimbState, for_triage: bool = False) -
         references=climb.references,
         context={name: text for name, text in best.files.items() if name not in editable},
         protected=settings.protected,
-        grader=executor.grader.description,
+        grader=executor.grader.description + _PLAYED * bool(executor.eval.settings.simulated_user),
         train_cases=len(train.cases),
         train_score=float(np.nanmean(climb.search_at(state).train_scores())),
         metrics=_metric_levels(climb, state),
@@ -171,6 +175,7 @@ def _other_files(run: OpenRun) -> dict[str, str]:
 
 def _attempt(transcript: Transcript, target: str | None) -> Attempt:
     trial, answer = transcript.trial, transcript.answer
+    said = answer.conversation.messages if answer.conversation else ()
     return Attempt(
         output=answer.output,
         status=trial.status,
@@ -178,6 +183,8 @@ def _attempt(transcript: Transcript, target: str | None) -> Attempt:
         reason=trial.error or own_reason(transcript) or _weakest_reason(transcript, target),
         extracted=trial.extracted,
         tool_calls=_with_results(transcript),
+        conversation=[{"role": one["role"], "content": one["content"]} for one in said],
+        ended=trial.ended,
         metrics={
             name: MetricGrade(score=value, reason=transcript.reasons.get(name, ""))
             for name, value in trial.metrics.items()

@@ -18,6 +18,7 @@ from evalclimb.providers.prices import Prices
 from evalclimb.settings_file import parse_settings
 
 from .app_choice import needed_root
+from .conversations import user_section
 from .progress import Interview
 
 
@@ -36,6 +37,7 @@ def _settings_text(interview: Interview, grader: Json, cases: str, outputs: str)
     data: Json = {"name": interview.given.name or interview.folder.name}
     data |= {"root": root} if (root := needed_root(interview)) else {}
     data |= {"cases": cases, "app": app, "grader": both}
+    data |= user_section(interview)
     if progress.sample:
         sample = progress.sample.model_dump(mode="json", exclude_defaults=True)
         sample["sources"] = [one["path"] if len(one) == 1 else one for one in sample["sources"]]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from evalclimb.core.errors import BadInput
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.json_values import as_object
+from evalclimb.core.messages.scenarios import scenario_of
 from evalclimb.core.text import as_text
 from evalclimb.datasets.draft import expecting
 from evalclimb.datasets.review_commands import Word, commands, numbers, text_of, unknown
@@ -70,7 +71,8 @@ class _GradeReview:
                 answer += f" (expected {preview(as_text(one.case.expected), 24)})"
             if one.yours is not None:
                 answer += f" (you: {self.grader.verdict(one.yours)})"
-            lines.append(f"  {number}. {shown:<5} {preview(as_text(one.case.input), 40)}  ->  {answer}")
+            asked = preview(as_text(scenario_of(one.case.input) or one.case.input), 40)
+            lines.append(f"  {number}. {shown:<5} {asked}  ->  {answer}")
         self.interview.console.say("\n".join(["", *lines, f"In full, with the grader's reasons: {self.page.as_uri()}"]))
 
     def _write_page(self) -> None:

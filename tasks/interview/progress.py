@@ -27,7 +27,7 @@ LOGGED = "logged"
 _NO_FILE_YET = (
     "Until the eval is written, --budget sets the limit. For a model with no price, give --restart without --budget."
 )
-_UNASKED = ("budget", "size", "model", "input_column", "expected_column", "claim")
+_UNASKED = ("budget", "size", "model", "input_column", "expected_column", "claim", "simulated_user", "tools")
 """Flags that no question may bring up, so they are saved at once: a sitting can end before it comes to them."""
 
 

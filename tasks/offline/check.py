@@ -62,10 +62,11 @@ def check(eval_path: EvalSource, live: bool = False) -> CheckResult:
     require_known(grader, settings.nightly.metrics, "`nightly.metrics`")
     rules = with_targets(Rules(margin=settings.hillclimb.margin, seed=settings.seed), settings.hillclimb, grader)
     climb_models, no_climb = _check_climb(eval, variant)
+    called = (variant.api.model, settings.user_model)
     warnings = {
         "app": [*app_notes(eval), *_check_code(eval, variant)],
         "hillclimb": no_climb,
-        "key": _check_models(eval, [*filter(None, [variant.api.model]), *judge_models(settings.grader)], climb_models),
+        "key": _check_models(eval, [*filter(None, called), *judge_models(settings.grader)], climb_models),
     }
     tried = try_roles(eval, variant, climbs=not no_climb) if live else Live([], 0.0)
     trials = len(eval.cases) * settings.repeats

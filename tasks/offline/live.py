@@ -76,6 +76,8 @@ def _probes(eval: Eval, variant: Variant, climbs: bool) -> Iterator[_Probe]:
         yield _Probe("app", _app_request(eval, variant))
     for api in {(x.model, x.effort): ApiSettings(model=x.model, effort=x.effort) for x in judges}.values():
         yield _Probe("judge", _json_request(api))
+    if settings.simulated_user and settings.user_model:
+        yield _Probe("simulated user", _json_request(settings.simulated_user.api))
     if not climbs:
         return
     # An eval that asks for no climb has named no provider for one but those of its app and its judges.
@@ -121,7 +123,7 @@ def _tiny(api: ApiSettings) -> ApiSettings:
 def _judge(probe: _Probe, call: Call) -> Check:
     request, name, stop_reason = probe.request, f"live {probe.role}", call.response["stop_reason"]
     answered = f"{request['model']} answered in {call.seconds:.1f} s"
-    wants_json = probe.role in ("judge", "triage")
+    wants_json = probe.role in ("judge", "triage", "simulated user")
     if stop_reason == "refusal":
         return Check(name=name, status="warn", message=f"{answered}, with a refusal.")
     if wants_json and not isinstance(pick(find_json(call.text), "ready"), bool):

@@ -82,7 +82,7 @@ def _forecasting(runner: Runner, pool: Pool, advance: Callable[[], None]) -> Cal
         if typical is None or done.bit_count() == 1:
             typical = measure(runner.context.store, [pool.name], runner.grader.fingerprint)
         if typical:
-            runner.context.outlook.finished((typical.usd or 0) + (typical.grading_usd or 0))
+            runner.context.outlook.finished((typical.usd or 0) + (typical.grading_usd or 0) + (typical.user_usd or 0))
 
     return counted
 

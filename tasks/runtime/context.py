@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable, Coroutine, Generator
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, InvalidStateError
 from concurrent.futures import wait as wait_for_futures
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from anyio.from_thread import start_blocking_portal
 
 from evalclimb.core.errors import BudgetSpent, CallFailed, Outage, Problem
-from evalclimb.core.records import Role
+from evalclimb.core.records import Call, Role
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.providers.budget import Budget
 from evalclimb.providers.gateway import Gateway
@@ -131,8 +131,14 @@ class RunContext:
 
     def keep_calls(self, run_id: str, role: Role, label: str, recorder: Recorder) -> None:
         """Store calls that belong to no trial or grade."""
-        if recorder.calls:
-            self.journal.add("calls", run_id, calls_row(run_id, recorder.calls, role=role, label=label))
+        self.keep_calls_of(run_id, role, label, recorder.calls)
+
+    def keep_calls_of(
+        self, run_id: str, role: Role, label: str, calls: Sequence[Call], trial_id: str | None = None
+    ) -> None:
+        """Store a role's calls apart from any trial's own. A simulated user's name the trial that they were for."""
+        if calls:
+            self.journal.add("calls", run_id, calls_row(run_id, calls, role=role, label=label, trial_id=trial_id))
 
     def spent(self) -> float:
         """The dollars that count against the limit, with those from before a resume."""

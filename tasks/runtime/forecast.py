@@ -6,9 +6,12 @@ from statistics import fmean
 from typing import NamedTuple
 
 from evalclimb.apps import runs_code
+from evalclimb.apps.conversation.cases import played
+from evalclimb.apps.conversation.user import user_request
 from evalclimb.apps.function import AppFunction
 from evalclimb.core.eval import Eval
 from evalclimb.core.messages.content import without_base64
+from evalclimb.core.messages.scenarios import scenario_of
 from evalclimb.core.records import Usage, Variant
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.settings.grader import JudgeSettings, ProgramSettings, each_grader
@@ -31,6 +34,9 @@ _LOCAL_FRAME_TOKENS = 26
 _LOCAL_PROPOSAL_TOKENS = 1500
 """A glossary for eight labels takes twice as many, and later changes to it fewer."""
 _RECENT_RUNS = 20
+_TURNS = 5
+"""The user's messages in a conversation, until stored ones tell."""
+_USER_REPLY_TOKENS = 150
 
 
 class Forecast(NamedTuple):
@@ -42,6 +48,8 @@ class Forecast(NamedTuple):
     """Whether it rests on stored trials. Otherwise it is a guess from the length of the prompts."""
     longest_usd: float | None = None
     """The cost if every reply of the app ran to `max_tokens`."""
+    user_usd: float | None = 0.0
+    """The simulated user's part of `usd`."""
 
 
 def _stored(eval: Eval, variant: Variant, grader: str) -> Measured | None:
@@ -75,16 +83,41 @@ def _seconds(model: str, tokens: float, elsewhere: float) -> float:
     return tokens * (provider.seconds_per_token(name) or math.nan) if provider.local else elsewhere
 
 
+def _played_share(eval: Eval) -> float:
+    return len(played(eval)) / len(eval.cases) if eval.settings.simulated_user else 0.0
+
+
+def _turns(eval: Eval) -> int:
+    return min(_TURNS, user.max_turns) if (user := eval.settings.simulated_user) else 0
+
+
+def _user_part(eval: Eval, stored: Measured | None, at_once: int) -> tuple[float | None, float]:
+    """What the simulated user adds to the mean trial, in dollars and in seconds of the run."""
+    settings = eval.settings
+    if not (settings.simulated_user and (model := settings.user_model)):
+        return 0.0, 0.0
+    share, turns = _played_share(eval), _turns(eval)
+    opening = user_request(settings.simulated_user, scenario_of(played(eval)[0].input), [])
+    calls = min(turns + 1, settings.simulated_user.max_turns)  # The last is the one in which it leaves.
+    read = len(as_text(opening)) / _CHARS_PER_TOKEN + (calls - 1) / 2 * _REPLY_TOKENS
+    usage = Usage(round(calls * read), calls * _USER_REPLY_TOKENS)
+    usd = stored.user_usd if stored and stored.user_usd else Prices(settings.prices).cost(model, usage)
+    seconds = _seconds(model, usage.input_tokens + usage.output_tokens, calls * _CALL_SECONDS / at_once)
+    return usd and share * usd, share * seconds
+
+
 def _guess(eval: Eval, variant: Variant) -> tuple[Measured, float | None]:
-    """One trial of a single call with a short reply, and what the longest reply would add to its cost."""
+    """One trial of one call a turn with a short reply, and what the longest reply would add to its cost."""
     api, prices = variant.api, Prices(eval.settings.prices)
     asked = round(_case_tokens(eval) + sum(map(len, variant.files.values())) / _CHARS_PER_TOKEN)
     if not api.model:
         return Measured(0.0, 0.0, asked + _REPLY_TOKENS, None), 0.0
     longest = api.max_tokens or default_max_tokens(api)
-    usage, batch = Usage(asked, min(_REPLY_TOKENS, longest)), eval.settings.batch
-    usual = Measured(prices.cost(api.model, usage, batch=batch), _CALL_SECONDS, asked + usage.output_tokens, None)
-    return usual, prices.cost(api.model, Usage(0, longest - usage.output_tokens), batch=batch)
+    reply, batch = min(_REPLY_TOKENS, longest), eval.settings.batch
+    calls = 1 + _played_share(eval) * (_turns(eval) - 1)
+    usage = Usage(round(calls * (asked + (calls - 1) / 2 * reply)), round(calls * reply))
+    usual = Measured(prices.cost(api.model, usage, batch=batch), calls * _CALL_SECONDS, asked + calls * reply, None)
+    return usual, prices.cost(api.model, Usage(0, round(calls * (longest - reply))), batch=batch)
 
 
 def forecast(
@@ -97,16 +130,17 @@ def forecast(
     trial, longer = (stored, None) if stored else _guess(eval, variant)
     judged = Usage(round(trial.tokens) + _JUDGE_PROMPT_TOKENS, _REPLY_TOKENS)
     grading = total_cost(prices.cost(judge, judged) for judge in judges)
-    each = total_cost([trial.usd, grading if trial.grading_usd is None else trial.grading_usd])
+    at_once = min(settings.concurrency, max(trials, 1))
+    user_usd, user_seconds = _user_part(eval, stored, at_once)
+    each = total_cost([trial.usd, user_usd, grading if trial.grading_usd is None else trial.grading_usd])
     costs = [(trials, each), *((count, prices.cost(model, usage)) for model, (count, usage) in others.items())]
     usd = total_cost(None if cost is None else count * cost for count, cost in costs)
 
-    at_once = min(settings.concurrency, max(trials, 1))
     model = variant.api.model or ""
     seconds = _seconds(
         model, _local_trial_tokens(eval, variant, trial) if is_local(model) else 0, trial.seconds / at_once
     )
-    seconds += sum(
+    seconds += user_seconds + sum(
         _seconds(judge, judged.input_tokens + judged.output_tokens, _CALL_SECONDS / at_once) for judge in judges
     )
     # Proposals are long, and go one at a time.
@@ -116,8 +150,11 @@ def forecast(
     seconds = (trials and trials * seconds) + sum(proposing)
     grader_spends = judges or any(isinstance(one, ProgramSettings) for one in each_grader(settings.grader))
     measured = bool(stored) and (trial.grading_usd is not None or not grader_spends)
+    measured &= bool(trial.user_usd or not user_usd)
     longest = usd + trials * longer if usd and longer else None
-    return Forecast(usd, 3600 if settings.batch and not others else seconds, measured, longest)
+    return Forecast(
+        usd, 3600 if settings.batch and not others else seconds, measured, longest, user_usd and trials * user_usd
+    )
 
 
 def in_words(usd: float) -> str:
@@ -142,6 +179,14 @@ def _why_unknown(eval: Eval, variant: Variant) -> str:
 
 
 def describe(eval: Eval, variant: Variant, expected: Forecast) -> str:
+    whole = _describe(eval, variant, expected)
+    if not expected.user_usd:
+        return whole
+    basis = "" if expected.measured else f", if a conversation takes {plural(_turns(eval), 'turn')}"
+    return f"{whole} The simulated user's part is roughly {in_words(expected.user_usd)}{basis}."
+
+
+def _describe(eval: Eval, variant: Variant, expected: Forecast) -> str:
     settings, usd, seconds = eval.settings, expected.usd, expected.seconds
     limit = f" The limit is ${settings.budget_usd:g}." if settings.budget_usd is not None else ""
     time = f"{max(seconds, 1):.0f} s" if seconds < 90 else f"{seconds / 60:.0f} min"

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
+from evalclimb.apps.conversation.cases import played
+from evalclimb.apps.conversation.user import SimulatedUser, UserFailed
 from evalclimb.core.errors import Outage
 from evalclimb.core.records import Answer, Call, Case, Grade, Trial, served_by
 from evalclimb.graders import judge_models
 from evalclimb.providers import is_local
 from evalclimb.providers.recorder import Recorder
 
-from ...storage.trials import Pool, mark_stale, measure, served_models
+from ...storage.trials import Pool, mark_stale, measure, served_models, user_models
 from .reuse import JUDGE
 from .runner import GATED, Runner, Slot
 from .shard import Shard
@@ -30,6 +33,7 @@ def check_stored(runner: Runner, pool: Pool, wanted: Sequence[Slot] = ()) -> Non
         _check_judge(runner, pool, [slot for slot in wanted if slot.pool == pool])
         reuse.current_grades.add(pool.name)
     if pool.name not in reuse.current_trials and not (runner.eval.settings.app.recorded or runner.subject.regrading):
+        _check_user(runner, pool)
         if served := served_models(runner.context.store, pool, runner.usable(pool)):
             _check_app(runner, pool, served - {None}, runner.to_run([slot for slot in wanted if slot.pool == pool]))
         reuse.current_trials.add(pool.name)
@@ -44,6 +48,27 @@ def _check_app(runner: Runner, pool: Pool, served: set[str | None], to_run: list
         return
     if change:
         _put_out_of_use(runner, stale, f"{change}, so the stored trials run again.")
+
+
+def _check_user(runner: Runner, pool: Pool) -> None:
+    """Have the simulated user open one conversation, and see which model answers."""
+    context, model = runner.context, runner.eval.settings.user_model
+    if not model or is_local(model) or not (before := user_models(context.store, pool, runner.usable(pool))):
+        return
+    known, name = context.reuse.served, f"{model} as the user"
+    if name not in known and (user := runner.user_for(played(runner.eval)[0])):
+        try:
+            context.afford(lambda: context.wait(partial(_open, user)))
+        finally:
+            context.keep_calls_of(runner.run_id, "simulated_user", _LABEL, user.calls)
+        known[name] = served_by(user.calls)
+    if (now := known[name]) and before != {now}:
+        _put_out_of_use(runner, [pool.name], f"The simulated user is now played by {now}, so the trials run again.")
+
+
+async def _open(user: SimulatedUser) -> None:
+    with suppress(UserFailed):
+        await user.move([])
 
 
 def _check_judge(runner: Runner, pool: Pool, wanted: Sequence[Slot]) -> None:
@@ -156,6 +181,9 @@ def _ask(runner: Runner, pool: Pool, case: Case) -> Answer:
     """Run a trial that counts in no score, since its case was chosen by its earlier results."""
     runner.prepare(runner.variant(pool.variant).api.model)
     answer = runner.consult("app", f"{case.id} ({_LABEL})", partial(runner.ask_app, pool.variant, case, 0))
+    if answer.conversation and answer.conversation.ended == "user_failed":
+        what = "The simulated user failed in the live trial that checks the stored ones."
+        raise Outage(f"{what} Check `simulated_user`, then run the same command again.", f"The error: {answer.error}")
     if answer.fault == "provider":
         raise Outage(
             "The provider failed on the live trial that checks the stored ones. Check that it is up and that "

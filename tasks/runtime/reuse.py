@@ -74,8 +74,10 @@ class Reuse:
     """The pools whose stored grades have had theirs. It holds `JUDGE` once a judge has answered for all pools."""
 
     def trial_key(self, eval: Eval, variant: Variant, pool: Pool, runs_code: bool) -> str:
-        models = [*filter(None, [variant.api.model]), *[_PROGRAMS] * runs_code]
-        run_id = self.run_id if runs_code and eval.settings.app.version is None else None
+        settings, user = eval.settings, eval.settings.simulated_user
+        models = [*filter(None, [variant.api.model, settings.user_model]), *[_PROGRAMS] * runs_code]
+        unseen_user = user is not None and user.function is not None and user.version is None
+        run_id = self.run_id if unseen_user or (runs_code and settings.app.version is None) else None
         stale = [self.generations.get(name, 0) for name in (pool.name, *([] if pool.run_id else [""]))]
         return fingerprint(self._identify(models), run_id, stale)
 

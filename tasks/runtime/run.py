@@ -119,7 +119,8 @@ def run_by_id(run_id: str) -> OpenRun:
 def _data_in_process(eval: Eval) -> list[str]:
     """Fingerprints of the user's functions with their data as it is now, which a resumed run must find unchanged."""
     graders = (vars(one)["function"] for one in each_grader(eval.settings.grader) if one.in_process)
-    return [identity(one, as_now=True) for one in (eval.settings.app.function, *graders) if one is not None]
+    user = eval.settings.simulated_user and eval.settings.simulated_user.function
+    return [identity(one, as_now=True) for one in (eval.settings.app.function, *graders, user) if one is not None]
 
 
 def _describe(store: Store, subject: Subject, options: object) -> Run:

@@ -2,13 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from evalclimb.accepted import require_accepted_requests
 from evalclimb.apps import freeze, open_app, read_variant, runs_code
+from evalclimb.apps.conversation.cases import played_scenario
+from evalclimb.apps.conversation.dialogue import Conversing, Dialogue
+from evalclimb.apps.conversation.user import SimulatedUser
 from evalclimb.core.errors import CallFailed, GraderFailed
 from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
+from evalclimb.core.messages.scenarios import app_fields
 from evalclimb.core.protocols import App
 from evalclimb.core.records import Answer, AppInput, Case, Grade, Role, Transcript, Trial, Variant
 from evalclimb.graders import build_grader, judge_models
@@ -127,20 +131,40 @@ class Runner:
     def consult(self, role: Role, label: str, work: Callable[[Recorder], Awaitable[T]]) -> T:
         return self.context.consult(self.run_id, role, label, work)
 
-    async def ask_app(self, variant: str, case: Case, repeat: int, recorder: Recorder) -> Answer:
-        """One trial under its time limit. One that did not finish is an answer too, which says whose fault it was."""
-        limit = self.eval.settings.timeout
+    async def ask_app(
+        self, variant: str, case: Case, repeat: int, recorder: Recorder, trial_id: str | None = None
+    ) -> Answer:
+        """One trial under its time limit. One that did not finish is an answer too, which says whose fault it was.
+
+        The calls of its simulated user are stored here, under `trial_id`, however it ends.
+        """
+        limit, user = self.eval.settings.timeout, self.user_for(case)
+        dialogue = user and Dialogue(user, recorder.waiting)
         try:
             async with recorder.within(limit):
-                given = AppInput(case.input, case.files, case.id, repeat, case.attachments)
-                answer = await self.app(variant).answer(given, recorder)
+                app, given = self.app(variant), AppInput(case.input, case.files, case.id, repeat, case.attachments)
+                if dialogue:
+                    given = replace(given, input=app_fields(case.input))
+                    answer = await cast("Conversing", app).converse(given, recorder, dialogue)
+                else:
+                    answer = await app.answer(given, recorder)
         except TimeoutError:
             answer = Answer("", "timeout", f"no answer within {limit:g} s", "app")
         except CallFailed as error:
             answer = Answer("", "error", str(error), error.fault)
+        finally:
+            if user:
+                self.context.keep_calls_of(self.run_id, "simulated_user", case.id, user.calls, trial_id)
         answer = blame(answer, recorder.calls, recorder.seconds, recorder.unanswered_seconds)
         self.context.provider_failed |= answer.fault == "provider"
-        return replace(answer, calls=tuple(recorder.calls))
+        return replace(answer, calls=tuple(recorder.calls), conversation=dialogue and dialogue.record(answer))
+
+    def user_for(self, case: Case) -> SimulatedUser | None:
+        """A new simulated user for one trial of the case, unless that goes to the app as it is."""
+        settings, scenario = self.eval.settings.simulated_user, played_scenario(self.eval, case)
+        if settings is None or scenario is None:
+            return None
+        return SimulatedUser(settings, scenario, lambda: Recorder(self.context.gateway))
 
     async def grade(
         self,

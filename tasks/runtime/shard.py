@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from evalclimb.apps.conversation.user import FAILED
 from evalclimb.core.errors import Outage, Problem
 from evalclimb.core.records import Answer, Call, Case
 from evalclimb.providers.recorder import Recorder
@@ -59,7 +60,7 @@ class Shard:
             return
         runner, variants = self._runner, {pool.variant for pool in self._keys}
         models = {runner.variant(job.pool.variant).api.model for job in self._queue if not job.answer}
-        runner.prepare(*models)
+        runner.prepare(*models, runner.eval.settings.user_model if models else None)
         if not (job := self._queue[0]).answer and (model := runner.variant(job.pool.variant).api.model):
             at_once = min(at_once, self._context.gateway.concurrency(model))
         self._context.outlook.begin(len(self._queue))
@@ -81,26 +82,29 @@ class Shard:
             judged = await self._grade(job, trial_id, answer, failed_grade)
             calls, failure = (*calls, *judged), judged[-1].error if judged else None
         if not failure:
-            self._context.outlook.finished(total_cost(call.cost_usd for call in calls))
+            user = [answer.conversation.user_usd] if answer.conversation and not job.answer else []
+            self._context.outlook.finished(total_cost([*user, *(call.cost_usd for call in calls)]))
         self._failures = self._failures + (job.earlier is None) if failure else 0
         if self._failures >= OUTAGE and self._queue:
+            what = "at the provider. Check that it is up and that its address (for Claude, ANTHROPIC_BASE_URL) is right"
+            if (failure or "").startswith(FAILED):
+                what = "because of the simulated user. Check `simulated_user`, and that its provider is up"
             raise Outage(
-                f"{self._failures} trials in a row failed at the provider. Check that it is up and that "
-                "its address (for Claude, ANTHROPIC_BASE_URL) is right, then run the same command again; "
+                f"{self._failures} trials in a row failed {what}, then run the same command again; "
                 "finished trials are kept.",
                 f"The last error: {failure}",
             )
 
     async def _trial(self, job: Job) -> tuple[str, Answer]:
-        recorder = self._recorder(job)
+        recorder, trial_id = self._recorder(job), new_id()
         try:
-            answer = await self._runner.ask_app(job.pool.variant, job.case, job.repeat, recorder)
+            answer = await self._runner.ask_app(job.pool.variant, job.case, job.repeat, recorder, trial_id)
         except (Problem, asyncio.CancelledError):
             self._abandon(job, recorder)
             raise
         if recorder.notes:
             self._keep_request_changes(job.pool.variant, recorder.notes)
-        trial_id, replaces = new_id(), job.earlier and job.earlier.trial.trial_id
+        replaces = job.earlier and job.earlier.trial.trial_id
         columns = trial_columns(job.pool, job.case, answer, recorder.calls)
         own = {"trial_id": trial_id, "replaces": replaces, "repeat": job.repeat, "seconds": self._seconds(recorder)}
         own["reuse_key"] = self._keys[job.pool].trial_key

@@ -3,6 +3,7 @@
 import pytest
 
 from evalclimb.apps.claude_code.agent import installed_program
+from evalclimb.apps.conversation.user import SimulatedUser
 from evalclimb.climb.proposers.briefing import api_for
 from evalclimb.climb.proposers.claude import ClaudeProposer
 from evalclimb.climb.proposers.glossary import GlossaryProposer
@@ -12,7 +13,9 @@ from evalclimb.core.errors import CallFailed
 from evalclimb.core.evidence import Attempt, Evidence, Example
 from evalclimb.core.records import Answer, Case
 from evalclimb.core.settings.climb import ProposerSettings
+from evalclimb.core.settings.simulated_user import SimulatedUserSettings
 from evalclimb.graders.validation.suggest import draft_claims
+from evalclimb.providers.recorder import Recorder
 from evalclimb.synthesis import synthesize
 from support.apps import make_eval
 from support.grading import grader_for
@@ -97,6 +100,20 @@ def test_the_glossary(live):
 def test_triage(live):
     (request,) = triage_requests(api(live), evidence(), {"type": "exact"})
     assert "app" in {finding.cause for finding in live.run(diagnose(request, live.client))}
+
+
+def test_the_simulated_user(live):
+    scenario = "You want to cancel order 4417, which you placed by mistake. You want nothing else."
+    user = SimulatedUser(SimulatedUserSettings(model=live.model), scenario, lambda: Recorder(live.gateway))
+
+    def after(*texts):
+        turns = [{"role": ("user", "assistant")[number % 2], "content": text} for number, text in enumerate(texts)]
+        return live.run(user.move(turns))
+
+    asked = ("Hi, I'd like to cancel an order.", "Of course. What is its number?")
+    assert after().status == "continue" and "4417" in after(*asked).message
+    assert after(*asked, "4417", "I can cancel that. Shall I go ahead?").status == "continue"
+    assert after(*asked, "4417", "Order 4417 is now cancelled. Anything else?").status == "satisfied"
 
 
 def test_synthesis(live):

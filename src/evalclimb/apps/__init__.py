@@ -1,6 +1,8 @@
 """The user's app, of any kind: reading it from disk, and running a variant of it."""
 
 from evalclimb.apps.claude_code.project import AgentProject
+from evalclimb.apps.conversation.cases import check_scenarios, missing_user, played, unplayed
+from evalclimb.apps.conversation.user import user_fingerprint
 from evalclimb.apps.entry import functions, snapshot_of, take_snapshot
 from evalclimb.apps.entry import starts_program as starts_program
 from evalclimb.apps.files import editable_files as editable_files
@@ -14,7 +16,7 @@ from evalclimb.apps.recorded import RecordedApp
 from evalclimb.apps.repository.other_evals import OtherEvals
 from evalclimb.apps.repository.overlay import Overlay
 from evalclimb.apps.service.request import RequestTemplate
-from evalclimb.core.errors import Unfinished
+from evalclimb.core.errors import BadInput, Unfinished
 from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.protocols import App, Model
@@ -43,7 +45,9 @@ def freeze(eval: Eval) -> Eval:
     snapshot = take_snapshot(eval.changed(snapshot=None)) if starts_programs else None
     if earlier and snapshot and earlier.state != snapshot.state:  # A shard, on a machine that has no copy yet.
         raise Unfinished(f"{snapshot.root} has changed since the run began. Run the command again.")
-    settings = settings.model_copy(update={"app": settings.app.for_new_run()})
+    user = settings.simulated_user and settings.simulated_user.for_new_run()
+    anew = {"app": settings.app.for_new_run()} | ({"simulated_user": user} if user else {})
+    settings = settings.model_copy(update=anew)
     return eval.changed(settings=settings, snapshot=snapshot)
 
 
@@ -59,14 +63,19 @@ def read_variant(eval: Eval) -> Variant:
     rest = app.model_dump(exclude_defaults=True, exclude={*ApiSettings.model_fields, "override", "ignore", "function"})
     if app.version is not None:
         rest["version"] = expand_version(app.version, "app.version")
+    if user := eval.settings.simulated_user:
+        check_scenarios(eval)
+        rest["simulated_user"] = user_fingerprint(user)
     if app.recorded:
         return Variant(files, app.api, fingerprint(rest, RecordedApp(eval).fingerprint()))
     if app.http:
-        (template := RequestTemplate(app.http)).check_cases(eval.cases)
+        (template := RequestTemplate(app.http)).check_cases(unplayed(eval), played(eval))
         return Variant(files, app.api, fingerprint(rest, template.address))
     if app.claude_code:
         from evalclimb.apps.claude_code import app as claude_code
 
+        if why := missing_user(eval):
+            raise BadInput(why)
         claude_code.check_cases(eval.cases)
         rest["agent"] = AgentProject(eval).digests(snapshot_of(eval))
     if app.kind == "function":
@@ -152,6 +161,8 @@ def app_notes(eval: Eval) -> list[str]:
             f"The outputs were recorded elsewhere, {count} for each case. Their cost and latency are not known."
         )
         return notes
+    if not app.model and (why := missing_user(eval)):  # Only its code can tell whether it reads them.
+        notes.append(why)
     if app.http:
         notes.append("What the service spends is not seen, priced or held to the budget.")
     if app.claude_code and not (project := AgentProject(eval)).entry_files() and not listed_files(eval):

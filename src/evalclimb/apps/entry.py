@@ -75,16 +75,15 @@ def entry_files(eval: Eval) -> list[Path]:
     if app.command:
         return command_files(eval, app.command, "app.command")
     setting = "app.tools" if app.tools else "app.python"
-    return list(filter(None, (function_file(eval, target, setting) for target in functions(eval))))
+    files = (function_file(eval, x, "app.end_state" if x == app.end_state else setting) for x in functions(eval))
+    return list(filter(None, files))
 
 
 def functions(eval: Eval) -> list[str]:
-    """The app's Python function, or those of a model app's tools."""
+    """The app's Python function or those of a model app's tools, and the one that reports its end state."""
     app = eval.settings.app
-    if app.tools:
-        tools = parse_tools(app.tools, read_text(eval, app.tools, "app.tools"))
-        return [tool.behaviour["python"] for tool in tools.values() if "python" in tool.behaviour]
-    return [app.python] if app.python else []
+    tools = parse_tools(app.tools, read_text(eval, app.tools, "app.tools")) if app.tools else {}
+    return list(filter(None, (app.python, *(tool.behaviour.get("python") for tool in tools.values()), app.end_state)))
 
 
 def function_file(eval: Eval, target: str, setting: str) -> Path | None:

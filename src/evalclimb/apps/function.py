@@ -9,6 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from evalclimb.apps.conversation.cases import played_scenario
+from evalclimb.apps.conversation.dialogue import Dialogue, program_input
+from evalclimb.apps.conversation.replies import state_file, turn_of_code
 from evalclimb.apps.files import listed_files
 from evalclimb.apps.isolation.file_kinds import is_code
 from evalclimb.apps.isolation.proxy.server import Proxy, ProxySession, new_token
@@ -19,13 +22,15 @@ from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.functions import call, crash_text, name_of
 from evalclimb.core.json_values import parse_json
+from evalclimb.core.messages.scenarios import app_fields
 from evalclimb.core.protocols import Model, SharedModel
 from evalclimb.core.records import Answer, AppInput, Call, Input, Json, Variant
 from evalclimb.core.settings.app import ApiSettings
-from evalclimb.core.text import clean
+from evalclimb.core.text import as_text, clean
 
 _ENOUGH_CASES = 30
 """When this many cases have passed without a use of `files` or of the model, the app does not use them."""
+_GETS_INPUT = "the input, and may also take"
 _open = Counter[int]()
 """For each of the user's objects, how many variants are running on it."""
 
@@ -42,6 +47,8 @@ class AppFunction:
         except ValueError:  # A built-in such as `str`.
             self._signature = inspect.signature(lambda given: None)  # pyright: ignore
         offered = ("files",) if self.is_object else ("files", "client", "attachments", "case_files")
+        if eval.settings.simulated_user and not any("state" in app_fields(case.input) for case in eval.cases):
+            offered += ("state",)
         later = list(self._signature.parameters.values())[1:]
         self.wants = [x.name for x in later if x.name in offered and (x.default is None or x.default is x.empty)]
         self.calls_models = self.is_object or "client" in self.wants
@@ -63,10 +70,13 @@ class AppFunction:
         if self.is_object and not self._takes_one:
             raise BadInput(f"`{self.name}.answer` must take `given` and `model`, and may take `files`.")
         for case in () if self.is_object else eval.cases:
-            if not (self._takes_one or self._takes(*self.arguments(case.input))):
+            is_played = played_scenario(eval, case) is not None
+            given = program_input(app_fields(case.input), []) if is_played else case.input
+            if not (self._takes_one or self._takes(*self.arguments(given))):
+                gets = "`messages` and never the scenario, and may also take `state`," if is_played else _GETS_INPUT
                 raise BadInput(
                     f"The app `{self.name}({', '.join(self._signature.parameters)})` cannot be called with case "
-                    f"`{case.id}`. It gets the input, and may also take `files`, `client`, `attachments` and "
+                    f"`{case.id}`. It gets {gets} `files`, `client`, `attachments` and "
                     "`case_files`. It never gets `expected`."
                 )
             for name, has in (("attachments", case.attachments), ("case_files", case.files)):
@@ -109,20 +119,30 @@ class FunctionApp:
         _open[id(self._target)] += 1
 
     async def answer(self, given: AppInput, model: Model) -> Answer:
-        token = new_token()
+        return await self.converse(given, model, None)
+
+    async def converse(self, given: AppInput, model: Model, dialogue: Dialogue | None) -> Answer:
+        """The function gets copies, so that it cannot change a case. Every turn of a trial gets the same ones."""
+        token, copy = new_token(), replace(given, input=deepcopy(given.input), files=dict(given.files), case_id="")
         async with self._proxy.open(token, model, lambda: None) as session:
             own = _TrialModel(session)
-            args, kwargs = await self._arguments(given, token, own)
+            offered = await self._offered(copy, token)
+
+            async def turn(said: list[Json]) -> Answer:
+                since = len(session.calls)
+                answer = await self._call(replace(copy, input=program_input(copy.input, said)), own, offered)
+                if session.problem:
+                    raise session.problem
+                return turn_of_code(answer, session, since)
+
             try:
-                answer = await _as_answer(await call(self._entry.function, *args, **kwargs))
-            except Exception as error:
-                answer = Answer("", "error", crash_text(error), "app")
+                answer = await (dialogue.run(turn) if dialogue else self._call(copy, own, offered))
             finally:
                 own.over = True
         self._called |= bool(session.calls or session.outages)
         if answer.status == "ok":
             self._check_use(given)
-        return with_calls(answer, session)
+        return _with_state(answer, copy.files, offered.get("state")) if dialogue else with_calls(answer, session)
 
     async def close(self) -> None:
         await self._proxy.close()
@@ -132,18 +152,25 @@ class FunctionApp:
         if self._entry.is_object and not _open[id(self._target)] and hasattr(self._target, "close"):
             await call(self._target.close)
 
-    async def _arguments(self, given: AppInput, token: str, model: Model) -> tuple[list[Any], Json]:
-        """All are copies, so that the function cannot change a case."""
+    async def _call(self, given: AppInput, model: Model, offered: Json) -> Answer:
         entry = self._entry
-        given = replace(given, input=deepcopy(given.input), files=dict(given.files), case_id="")
         args, kwargs = ([given, SharedModel(model)], {}) if entry.is_object else entry.arguments(given.input)
+        try:
+            return await _as_answer(await call(entry.function, *args, **kwargs | offered))
+        except Exception as error:
+            return Answer("", "error", crash_text(error), "app")
+
+    async def _offered(self, given: AppInput, token: str) -> Json:
+        """The arguments that the function takes beside its input."""
+        entry = self._entry
         offered: Json = {
             "files": self._files,
             "client": await self._client_for(token) if "client" in entry.wants else None,
             "attachments": [Path(one.path) for one in given.attachments],
             "case_files": given.files,
+            "state": {},
         }
-        return args, kwargs | {name: offered[name] for name in entry.wants}
+        return {name: offered[name] for name in entry.wants}
 
     async def _client_for(self, token: str) -> Any:
         """An Anthropic client whose calls reach this trial's model. All of a variant's clients share one pool."""
@@ -173,6 +200,18 @@ class FunctionApp:
                 f"The model and API settings of `{self._entry.name}` cannot be overridden, because none of its calls "
                 "reached evalclimb. Make them with the `client` or `model` that it is given, or remove `app.override`."
             )
+
+
+def _with_state(answer: Answer, case_files: Mapping[str, str], state: Json | None) -> Answer:
+    """A conversation's answer, with the case's files as the function left them, and what it keeps in `state`."""
+    public = {name: value for name, value in dict(state or {}).items() if not str(name).startswith("_")}
+    try:
+        reported = {} if state is None else state_file(public)
+    except (ValueError, RecursionError) as error:
+        why = f"`state` cannot be written as JSON ({error}). Start the names of such parts with `_`."
+        return replace(answer, status="error", error=why, fault=answer.fault or "app")
+    files = {name: clean(as_text(text)) for name, text in case_files.items()}
+    return replace(answer, files={**files, **reported, **answer.files})
 
 
 def _is_async(function: Any) -> bool:

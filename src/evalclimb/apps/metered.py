@@ -9,10 +9,14 @@ from evalclimb.core.records import Answer, Call
 _LABEL_TOKENS = 5
 
 
-def with_calls(answer: Answer, session: ProxySession) -> Answer:
-    """The answer with the tool calls that were made for it, and with the status that its model calls give it."""
-    tool_calls = answer.tool_calls or tuple(one for call in session.calls for one in tool_calls_of(call))
-    call = session.calls[-1] if session.calls else None
+def with_calls(answer: Answer, session: ProxySession, since: int = 0) -> Answer:
+    """The answer with the tool calls that were made for it, and with the status that its model calls give it.
+
+    Those are the session's calls from number `since` on.
+    """
+    calls = session.calls[since:]
+    tool_calls = answer.tool_calls or tuple(one for call in calls for one in tool_calls_of(call))
+    call = calls[-1] if calls else None
     if session.outages:  # Even if the app caught the error: its fallback answer says nothing about the variant.
         answer = Answer(answer.output, "error", str(next(iter(session.outages.values()))), "provider")
     elif call and not _wanted_a_label(call) and (answer.status == "ok" or call.status != "ok"):

@@ -3,6 +3,9 @@
 import time
 from dataclasses import replace
 
+from evalclimb.apps.conversation.dialogue import Dialogue, program_input
+from evalclimb.apps.conversation.replies import turn_of_code
+from evalclimb.apps.entry import functions
 from evalclimb.apps.isolation.hosting import AppHost, Lease
 from evalclimb.apps.isolation.proxy.endpoints import can_sign
 from evalclimb.apps.isolation.sandbox import supervised
@@ -11,7 +14,7 @@ from evalclimb.apps.metered import with_calls
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.protocols import Model
-from evalclimb.core.records import Answer, AppInput, Variant
+from evalclimb.core.records import Answer, AppInput, Input, Json, Variant
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.text import as_text
 
@@ -28,22 +31,31 @@ _OUTSIDE = (
 class ProgramApp:
     def __init__(self, eval: Eval, variant: Variant) -> None:
         self._eval, self._app = eval, eval.settings.app
-        self._host = AppHost(eval, variant, [self._app.python] if self._app.python else [])
+        self._host = AppHost(eval, variant, functions(eval))
         self._overrides = variant.api != ApiSettings()
         self._cases_without_calls: set[str] = set()
 
     async def answer(self, given: AppInput, model: Model) -> Answer:
+        return await self.converse(given, model, None)
+
+    async def converse(self, given: AppInput, model: Model, dialogue: Dialogue | None) -> Answer:
         """An app that turns out to need its real keys is run again with them, in a clean workspace."""
         session = None
         try:
             async with self._host.lease(given.files, model, given.attachments) as lease:
                 session, lease.worker.starts_over = lease.session, False
-                answer = await self._run(lease, given)
-                unseen = self._unseen(lease.worker.went_outside)
+                if dialogue:
+                    answer, went_outside = await self._run_dialogue(lease, given.input, dialogue)
+                else:  # A quick turn says nothing of how long a conversation holds its worker, so only these count.
+                    answer, seconds = await self._run(lease, given.input)
+                    went_outside = lease.worker.went_outside
+                    if seconds is not None:
+                        self._host.pool.note_call(seconds)
+                unseen = self._unseen(went_outside)
         except StartOver:
             assert session
             session.discard_calls()
-            return await self.answer(given, model)
+            return await self.converse(given, model, dialogue)
         except Crashed as crash:
             return Answer("", "error", str(crash), "app")
         if answer.status == "ok" and not (lease.session.calls or lease.session.outages):
@@ -51,28 +63,43 @@ class ProgramApp:
         if unseen:
             lease.session.note(unseen)
             lease.session.spent_unknown("the app may have called a model that evalclimb does not see")
-        answer = with_calls(answer, lease.session)
-        return replace(answer, files=lease.files) if lease.files else answer
+        answer = answer if dialogue else with_calls(answer, lease.session)
+        return replace(answer, files={**lease.files, **answer.files}) if lease.files else answer
 
     async def close(self) -> None:
         await self._host.close()
 
-    async def _run(self, lease: Lease, given: AppInput) -> Answer:
+    async def _run_dialogue(self, lease: Lease, fields: Input, dialogue: Dialogue) -> tuple[Answer, bool]:
+        """The answer, and whether any turn went past the proxy. All have one workspace, and a function one process."""
+        outside: list[bool] = []
+
+        async def turn(said: list[Json]) -> Answer:
+            since = len(lease.session.calls)
+            answer, _ = await self._run(lease, program_input(fields, said))
+            outside.append(lease.worker.went_outside)
+            return turn_of_code(answer, lease.session, since)
+
+        async def leased() -> Lease:
+            return lease
+
+        return await self._host.with_end_state(await dialogue.run(turn), leased), any(outside)
+
+    async def _run(self, lease: Lease, given: Input) -> tuple[Answer, float | None]:
+        """The program's answer, and the seconds that it took, if they are known."""
         began = time.perf_counter()
         if self._app.command:
-            finished = await self._host.run(lease, self._app.command, as_text(given.input))
-            self._host.pool.note_call(time.perf_counter() - began)
+            finished = await self._host.run(lease, self._app.command, as_text(given))
+            seconds = time.perf_counter() - began
             output = finished.stdout.removesuffix("\r\n" if finished.stdout.endswith("\r\n") else "\n")
             if finished.failure:
                 said = self._host.explain(f"The command {finished.failure}".replace(f"{lease.workspace.home}/", ""))
-                return Answer("" if finished.overflowed else output, "error", said, "app")
-            return Answer(output)
+                return Answer("" if finished.overflowed else output, "error", said, "app"), seconds
+            return Answer(output), seconds
         try:
-            output, seconds = await self._host.call(lease, self._app.python or "", given.input, "app")
+            output, seconds = await self._host.call(lease, self._app.python or "", given, "app")
         except Crashed as crash:  # Caught inside the lease, so that a warm process outlives an exception.
-            return Answer("", "error", self._host.explain(str(crash)), "app")
-        self._host.pool.note_call(seconds)
-        return Answer(output)
+            return Answer("", "error", self._host.explain(str(crash)), "app"), None
+        return Answer(output), seconds
 
     def _unseen(self, went_outside: bool) -> str | None:
         """Why a trial may have cost more than the calls that the proxy saw."""

@@ -37,6 +37,11 @@ class Prompt:
         names = self.user.names if self.user and len(self.user.names) == 1 else ()
         return dict.fromkeys(["input", *names], given)
 
+    def turn_values(self, fields: Json, message: str) -> Json:
+        """What the placeholders stand for when a simulated user sends this message."""
+        open_names = self.user.names - fields.keys() if self.user else frozenset[str]()
+        return dict.fromkeys(["input", *(open_names if len(open_names) == 1 else ())], message) | fields
+
     def conversation(self, given: Input) -> tuple[list[str], list[Json], list[str]]:
         """The case's own system messages, the messages to send first, and the user's later turns."""
         if isinstance(given, dict) and is_messages(given.get("messages")) and not self.user:

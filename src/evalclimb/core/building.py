@@ -17,6 +17,8 @@ class Answers(BaseModel, frozen=True, extra="forbid"):
     redact: YesNo | None = None
     app: str | None = None
     model: str | None = None
+    simulated_user: str | None = None
+    tools: str | None = None
     synthesize: int | None = Field(default=None, ge=0, le=500)
     review: str | None = None
     logged_answers: Literal["accept", "ignore"] | None = None

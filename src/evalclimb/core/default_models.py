@@ -10,6 +10,8 @@ APP = "claude-sonnet-5"
 """What `build-eval` offers for a prompt whose logs and code name no model."""
 TIERS = ("claude-opus-5-6", "claude-sonnet-5-6", "claude-haiku-5-5")
 """The models of a ladder, and those that a climb for cost tries, dearest first."""
+USER = "claude-haiku-5-5"
+"""The simulated user."""
 DEMO = "local:HuggingFaceTB/SmolLM2-360M-Instruct"
 
 _SERVICE = re.compile(r"^(bedrock|vertex|foundry|openai(-[a-z0-9_-]+)?):")

@@ -23,6 +23,7 @@ from evalclimb.core.settings.climb import ClimbSettings, ProposerSettings
 from evalclimb.core.settings.eval import EvalSettings, Price
 from evalclimb.core.settings.grader import GraderSettings
 from evalclimb.core.settings.nightly import DaskSettings, NightlySettings, TriggerSettings
+from evalclimb.core.settings.simulated_user import SimulatedUserSettings
 
 _Keys = Mapping[str, Any]
 _Grader = Callable[..., Any] | Grader | Section | _Keys | str
@@ -35,10 +36,15 @@ class _AppObject(Protocol):
     def answer(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
+class _UserObject(Protocol):
+    def speak(self, scenario: Any, messages: list[Json], /) -> Any: ...
+
+
 class OtherSettings(TypedDict, total=False):
     """The keys of `eval.yaml` that `Eval` takes beside its own arguments."""
 
     root: str | os.PathLike[str]
+    simulated_user: Callable[..., Any] | _UserObject | SimulatedUserSettings | _Keys | str | None
     repeats: int
     concurrency: int
     timeout: float

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 from pydantic import BaseModel, Field, InstanceOf
 from pydantic.json_schema import SkipJsonSchema
 
-from evalclimb.core.records import Input, Json, Status
+from evalclimb.core.records import Ending, Input, Json, Status
 from evalclimb.core.results import Decision, MetricRole
 from evalclimb.core.settings.climb import Goal
 
@@ -38,6 +38,9 @@ class Attempt(BaseModel, frozen=True):
     extracted: str | None = None
     tool_calls: list[Json] = []
     """Each has `name` and `input`, and `result` if it got one."""
+    conversation: list[Json] = Field(default=[], exclude_if=lambda messages: not messages)
+    """What a simulated user and the app said, as `role` and `content`. `output` is then the app's last reply."""
+    ended: Ending | None = Field(default=None, exclude_if=lambda ended: ended is None)
     metrics: dict[str, MetricGrade] = Field(default={}, exclude_if=lambda metrics: not metrics)
 
 

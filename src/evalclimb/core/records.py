@@ -15,7 +15,8 @@ Input = str | list[Any] | Json
 """Text, a list of messages, or an object."""
 Split = Literal["train", "test", "sealed"]
 Status = Literal["ok", "truncated", "refused", "timeout", "error", "grader_error"]
-Role = Literal["app", "judge", "proposer", "triage", "synthesis"]
+Role = Literal["app", "judge", "proposer", "triage", "synthesis", "simulated_user"]
+Ending = Literal["satisfied", "gave_up", "max_turns", "app_refused", "app_failed", "provider_failed", "user_failed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -172,6 +173,19 @@ class AppInput:
 
 
 @dataclass(frozen=True, slots=True)
+class Conversation:
+    """What a simulated user and the app said to each other in one trial."""
+
+    messages: tuple[Json, ...]
+    """Each has `role` and the text that was seen as `content`. The app's may have that turn's `tool_calls`."""
+    ended: Ending
+    user_usd: float | None = field(default=0.0, compare=False)
+    """The cost of the simulated user's calls. None when it is not known."""
+    user_model: str | None = field(default=None, compare=False)
+    """The model that answered them, as the provider names it."""
+
+
+@dataclass(frozen=True, slots=True)
 class Answer:
     """What the app did. It is stored whole, so that it can be graded again without the app."""
 
@@ -188,6 +202,8 @@ class Answer:
     """The app's calls to a model, in order. The runner adds them before grading."""
     is_json: bool | None = field(default=None, compare=False)
     """Whether `output` is the JSON of a value that was no text. Only a function app's trials say."""
+    conversation: Conversation | None = None
+    """Set when a simulated user played the case. `output` is then the app's last reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -246,6 +262,10 @@ class Trial:
     judge_usd: float = 0.0
     answered: bool = True
     """False when the grader could not find an answer in the output."""
+    ended: Ending | None = None
+    """How its conversation with a simulated user ended, if it had one."""
+    user_usd: float | None = None
+    """The cost of that user's calls."""
     metrics: Mapping[str, float] = field(default_factory=dict[str, float], hash=False)
     """The grade's named scores, in the order of the grader. Empty where `score` is None; see `counted_for`."""
     zeroed: tuple[str, ...] = ()

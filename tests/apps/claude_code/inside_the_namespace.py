@@ -13,6 +13,7 @@ from evalclimb.flows import hillclimb
 from support.apps import Scripted, answers, make_eval, tool_use, write_files
 from support.evals import MODEL, rows, tickets, write_eval
 from support.provider import Provider, reply, text_of
+from support.stories.conversations import Trials, says, scenarios, with_user
 
 SKILL = ".claude/skills/parcels/SKILL.md"
 PROPOSER = "claude-opus-5-5"
@@ -199,6 +200,20 @@ def test_turns_share_a_session_and_trials_do_not(tmp_path):
     assert [turn(request) for request in model.requests] == [0, 1, 0, 1]
     assert "WORD_B" in said(model.requests[1]) and "WORD_A" not in said(model.requests[3])
     assert [answer.status for answer in found] == ["ok", "ok"]
+
+
+def test_a_simulated_users_conversation_has_one_session_and_one_workspace(tmp_path, provider):
+    def behave(request):
+        write = call("Write", file_path=f"{folder_of(request)}/note.txt", content="kept")
+        return "Noted." if turn(request) else calls(write)
+
+    provider.behave = behave
+    eval = make_eval(tmp_path, {"claude_code": {}}, cases=scenarios(2), simulated_user={})
+    for answer in Trials(with_user(eval, says("WORD_A", "WORD_B"))).run():
+        assert (answer.conversation.ended, answer.files) == ("satisfied", {"note.txt": "kept"})
+        assert answer.tool_calls == ({"name": "Write", "input": {"file_path": "note.txt", "content": "kept"}},)
+    assert [turn(request) for request in provider.requests] == [0, 1, 2] * 2
+    assert "WORD_B" in said(provider.requests[2]) and "SECRET-" not in json.dumps(provider.requests)
 
 
 def test_whose_fault_each_failure_is(tmp_path):

@@ -17,4 +17,4 @@ def test_claude_code_as_the_app_and_the_proposer(tmp_path):
     env = {"PATH": f"{os.environ['PATH']}:/usr/sbin:/sbin", "HOME": str(tmp_path), "TMPDIR": str(tmp_path)}
     done = subprocess.run([*inside, *command], env=env, capture_output=True, text=True)
     print(done.stdout, done.stderr)
-    assert done.returncode == 0 and "6 passed" in done.stdout
+    assert done.returncode == 0 and "7 passed" in done.stdout

@@ -19,7 +19,7 @@ def live_suite(services, models, *options):
 def test_it_passes_on_services_that_work(services):
     services.behave = obliging
     output = live_suite(services, ["claude-sonnet-5", *MODELS.values()], "-m", "live")
-    assert "100 passed, 2 skipped" in output.splitlines()[-1], output
+    assert "106 passed, 2 skipped" in output.splitlines()[-1], output
 
 
 def test_it_fails_on_a_model_that_does_not(services):

@@ -5,6 +5,7 @@ import re
 
 from support.proposers import is_proposal, rewrite
 from support.provider import Error, reply, system_of
+from support.stories.conversations import is_user, move
 
 
 def obliging(request):
@@ -17,6 +18,8 @@ def obliging(request):
     if is_proposal(request):
         proposal = rewrite("Route the ticket.\nparcel -> shipping\n")
         return _use("propose", json.loads(proposal)) if tools else proposal
+    if is_user(request):
+        return move(status="satisfied") if "now cancelled" in asked else move("It is 4417.")
     if "tool_result" in asked:
         return f"It is {last[0]['content']}."
     if tools:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from evalclimb.apps.claude_code.agent import CONFIG, MEMORY_FILES, rule
 from evalclimb.apps.claude_code.project import AgentProject
+from evalclimb.apps.conversation.dialogue import Dialogue
 from evalclimb.apps.isolation.environment import joined
 from evalclimb.apps.isolation.hosting import AppHost, Lease
 from evalclimb.apps.isolation.processes import Launch
@@ -21,7 +22,7 @@ from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.messages.transcript import case_turns, message_of
 from evalclimb.core.protocols import Model
-from evalclimb.core.records import Answer, AppInput, Case, Input, Variant
+from evalclimb.core.records import Answer, AppInput, Case, Input, Json, Variant
 from evalclimb.core.text import as_text, to_json
 from evalclimb.providers import has_prefix
 
@@ -38,28 +39,39 @@ class ClaudeCodeApp:
 
     async def answer(self, given: AppInput, model: Model) -> Answer:
         turns = prompts_of(given.input) or []
-        if unnamed := [name for name in map(attached_at, given.attachments) if name not in turns[0]]:
-            turns[0] += f"\n\nAttached, in the working directory: {', '.join(unnamed)}"
+        turns[0] = _naming_attachments(turns[0], given)
         async with self._host.lease(given.files, model, given.attachments) as lease:
-            answer = await self._converse(lease, turns)
-        answer = with_calls(answer, lease.session)
-        # Its tools take absolute paths, which differ from one workspace to the next.
-        home = f"{lease.workspace.home}/"
-        calls = json.loads(to_json(answer.tool_calls).replace(to_json(home)[1:-1], ""))
-        return replace(answer, output=answer.output.replace(home, ""), tool_calls=tuple(calls), files=lease.files)
+            answer = await self._run_turns(lease, turns)
+        return replace(_with_relative_paths(with_calls(answer, lease.session), lease), files=lease.files)
+
+    async def converse(self, given: AppInput, model: Model, dialogue: Dialogue) -> Answer:
+        """Each turn continues the session that the first one began, in the same workspace."""
+        async with self._host.lease(given.files, model, given.attachments) as lease:
+
+            async def turn(said: list[Json]) -> Answer:
+                text, since, is_first = said[-1]["content"], len(lease.session.calls), len(said) == 1
+                if is_first:
+                    text = _naming_attachments(f"{as_text(given.input)}\n\n{text}" if given.input else text, given)
+                answer = await self._run(lease, text, [] if is_first else ["--continue"])
+                return _with_relative_paths(with_calls(answer, lease.session, since), lease)
+
+            answer = await dialogue.run(turn)
+        return replace(answer, files=lease.files)
 
     async def close(self) -> None:
         await self._host.close()
 
-    async def _converse(self, lease: Lease, turns: list[str]) -> Answer:
+    async def _run_turns(self, lease: Lease, turns: list[str]) -> Answer:
         answer, began = Answer(""), time.perf_counter()
         for number, text in enumerate(turns):
             session = ["--continue"] if number else [] if turns[1:] else ["--no-session-persistence"]
-            finished = await lease.worker.run(self._launch(lease.workspace, session), text)
-            if (answer := self._project.agent.answer_of(finished)).status != "ok":
+            if (answer := await self._run(lease, text, session)).status != "ok":
                 break
         self._host.pool.note_call(time.perf_counter() - began)
         return answer
+
+    async def _run(self, lease: Lease, text: str, options: list[str]) -> Answer:
+        return self._project.agent.answer_of(await lease.worker.run(self._launch(lease.workspace, options), text))
 
     def _launch(self, workspace: Workspace, options: list[str]) -> Launch:
         project, files = self._project, self._host.files
@@ -86,6 +98,18 @@ class ClaudeCodeApp:
             links[f"{CONFIG}/skills/{name.replace('/', '-').lstrip('.')}"] = Path("../..", files.name_of(folder))
         files.blueprint = replace(blueprint, home=files.name_of(self._project.start), links=links)
         return files
+
+
+def _naming_attachments(text: str, given: AppInput) -> str:
+    unnamed = [name for name in map(attached_at, given.attachments) if name not in text]
+    return f"{text}\n\nAttached, in the working directory: {', '.join(unnamed)}" if unnamed else text
+
+
+def _with_relative_paths(answer: Answer, lease: Lease) -> Answer:
+    """Its tools take absolute paths, which differ from one workspace to the next."""
+    home = f"{lease.workspace.home}/"
+    calls = json.loads(to_json(answer.tool_calls).replace(to_json(home)[1:-1], ""))
+    return replace(answer, output=answer.output.replace(home, ""), tool_calls=tuple(calls))
 
 
 def prompts_of(given: Input) -> list[str] | None:

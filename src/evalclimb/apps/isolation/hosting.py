@@ -4,11 +4,12 @@ import asyncio
 import re
 import sys
 import time
-from collections.abc import AsyncGenerator, Callable, Collection, Mapping, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from evalclimb.apps.conversation.replies import state_file
 from evalclimb.apps.entry import function_file, import_roots, snapshot_of
 from evalclimb.apps.files import name_in
 from evalclimb.apps.isolation.crowding import clock_pause, pause_while_crowded
@@ -24,8 +25,9 @@ from evalclimb.apps.isolation.workspaces.variant_files import VariantFiles
 from evalclimb.apps.isolation.workspaces.workspace import Workspace
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
+from evalclimb.core.json_values import structured
 from evalclimb.core.protocols import Model
-from evalclimb.core.records import Attachment, Variant
+from evalclimb.core.records import Answer, Attachment, Variant
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.text import clean
 
@@ -106,6 +108,17 @@ class AppHost:
         reply = await lease.worker.call(function, given, role)
         self._snapshot.loads_sdk |= reply["sdk"]
         return clean(reply["output"]), reply["seconds"]
+
+    async def with_end_state(self, answer: Answer, leased: Callable[[], Awaitable[Lease]]) -> Answer:
+        """The answer of a finished conversation, with what `app.end_state` says in the trial's own process."""
+        function = self._eval.settings.app.end_state
+        if not function or answer.status not in ("ok", "refused"):
+            return answer
+        try:
+            state, _ = await self.call(await leased(), function, {}, "tool")
+        except Crashed as crash:
+            return replace(answer, status="error", error=f"`app.end_state` crashed. {crash}", fault="app")
+        return replace(answer, files={**answer.files, **state_file(structured(state))})
 
     async def run(self, lease: Lease, command: list[str], stdin: str) -> Finished:
         workspace = lease.workspace
@@ -194,7 +207,8 @@ class AppHost:
         """Read what the trial left, and then make the worker and its workspace fit for the next trial."""
         changes = workspace.changes()
         files = workspace.read(changes, given) if changes else {}
-        warm = self._functions and self._eval.settings.app.warm and worker.running
+        settings = self._eval.settings  # A conversation's state may be anywhere in its process.
+        warm = self._functions and settings.app.warm and not settings.simulated_user and worker.running
         if not warm or worker.left_children or workspace.needs_restart(changes):
             await worker.stop()
             workspace.release_startup_files()

@@ -1,21 +1,26 @@
 """Runs trials against a service, and tells its own failures from those of the way to it."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
+from uuid import uuid4
 
 import aiohttp
 from yarl import URL
 
+from evalclimb.apps.conversation.dialogue import Dialogue
+from evalclimb.apps.conversation.replies import with_report
 from evalclimb.apps.isolation.crowding import clock_pause
 from evalclimb.apps.isolation.processes import MAX_OUTPUT
-from evalclimb.apps.service.reply import NoOutput, Reply, output_of
-from evalclimb.apps.service.request import Request, RequestTemplate
+from evalclimb.apps.service.reply import NoOutput, Reply, output_of, values_at
+from evalclimb.apps.service.request import Request, RequestTemplate, turn_input
 from evalclimb.core.errors import BadInput, CallFailed, Outage, TryAgain
 from evalclimb.core.eval import Eval
+from evalclimb.core.messages.scenarios import app_fields
 from evalclimb.core.protocols import Model
-from evalclimb.core.records import Answer, AppInput
-from evalclimb.core.text import clean, shorten
+from evalclimb.core.records import Answer, AppInput, Json
+from evalclimb.core.text import as_text, clean, shorten
 from evalclimb.providers.services.addresses import proxy_for
 from evalclimb.providers.throttle import Throttle
 
@@ -34,17 +39,58 @@ class HttpApp:
     def __init__(self, eval: Eval) -> None:
         assert eval.settings.app.http
         self._eval, self._output = eval, eval.settings.app.http.output
+        self._session_path = eval.settings.app.http.session
         self._template = RequestTemplate(eval.settings.app.http)
         self._service = f"The service at {self._template.origin}"
         self._throttle = Throttle(eval.settings.concurrency)
-        self._answered: Request | None = None
-        """The last request that the service answered. Sending it again shows whether the service is up."""
-        self._unavailable = 0
+        self._answered: Callable[[], Request] | None = None
+        """Makes a request like the last that the service answered, which shows whether the service is up."""
+        self._unavailable, self._names_sessions = 0, False
         self._without_output: set[str] | None = set()
         """The cases whose replies lacked the output. None once one has had it."""
 
     async def answer(self, given: AppInput, model: Model) -> Answer:
         request = self._template.request(given.input)
+        return self._answer_of(await self._send(request, model, lambda: request), given.case_id)
+
+    async def converse(self, given: AppInput, model: Model, dialogue: Dialogue) -> Answer:
+        """The conversation has a session id and cookies of its own."""
+        fields, cookies = app_fields(given.input), aiohttp.CookieJar(unsafe=True, quote_cookie=False)
+        session = self._new_session()
+
+        async def turn(said: list[Json]) -> Answer:
+            nonlocal session
+
+            def opening() -> Request:
+                """A new conversation, so that a test of the service adds no turn to this one."""
+                return self._template.request(turn_input(fields, said[:1], self._new_session()))
+
+            request = self._template.request(turn_input(fields, said, session))._replace(cookies=cookies)
+            reply = await self._send(request, model, opening)
+            answer = with_report(self._answer_of(reply, given.case_id), reply.text)
+            session = self._session_in(reply, session) if answer.status == "ok" else session
+            return answer
+
+        return await dialogue.run(turn)
+
+    def _new_session(self) -> object:
+        return self._template.no_session if self._session_path else str(uuid4())
+
+    def _session_in(self, reply: Reply, current: object) -> object:
+        """The session id for the next turn. A service that names it need do so only once."""
+        if not self._session_path:
+            return current
+        named = (x for x in values_at(reply, self._session_path) if x not in (None, "") and as_text(x).isprintable())
+        if (session := next(named, current)) in (None, ""):
+            fix = "Set `app.http.session` to the path of the session's id in its JSON."
+            if not self._names_sessions:
+                raise BadInput(f"The service's reply has no `{self._session_path}`. {fix}", self._said(reply))
+            raise CallFailed(f"The service's first reply has no `{self._session_path}`.", "app")
+        self._names_sessions = True
+        return session
+
+    async def _send(self, request: Request, model: Model, again: Callable[[], Request]) -> Reply:
+        """The service's reply, without our keys. If there is one, `again` will serve to test the service."""
         try:
             reply = await self._with_retries(request, model)
             if reply.status >= 300:
@@ -55,8 +101,11 @@ class HttpApp:
             if self._unavailable >= min(_ENOUGH_CASES, len(self._eval.cases)):
                 raise Outage(f"{self._service} is not available. Check it, {_RESUME}", str(failure)) from None
             raise
-        self._answered, self._unavailable = request, 0
-        answer = self._read(reply._replace(text=self._template.masked(reply.text)), given.case_id)
+        self._answered, self._unavailable = again, 0
+        return reply._replace(text=self._template.masked(reply.text))
+
+    def _answer_of(self, reply: Reply, case_id: str) -> Answer:
+        answer = self._read(reply, case_id)
         return replace(answer, output=self._template.masked(answer.output))  # The reply may have had it escaped.
 
     async def close(self) -> None:
@@ -99,7 +148,7 @@ class HttpApp:
             return False
         try:
             with clock_pause(model)():
-                return (await self._try(self._answered, [], self._eval.settings.timeout)).status < 300
+                return (await self._try(self._answered(), [], self._eval.settings.timeout)).status < 300
         except (TryAgain, CallFailed):
             return False
 
@@ -135,8 +184,12 @@ class HttpApp:
         """Redirects are followed within the service alone, so neither the headers nor the case go anywhere else."""
         url, method, body = URL(request.url, encoded=True), request.method, request.body
         for _ in range(_MOST_REDIRECTS + 1):
-            sending = self._session.request(method, url, headers=request.headers, data=body, allow_redirects=False)
-            async with sending as response:
+            headers = _with_cookies(request, url)
+            async with self._session.request(
+                method, url, headers=headers, data=body, allow_redirects=False
+            ) as response:
+                if request.cookies is not None:
+                    request.cookies.update_cookies(response.cookies, url)
                 reply = Reply(response.status, response.headers, await _text_of(response))
             if reply.status not in _REDIRECTS or "location" not in reply.headers:
                 return reply
@@ -172,6 +225,15 @@ class HttpApp:
             return Answer("", "error", error, "app")
         self._without_output = None
         return Answer(output)
+
+
+def _with_cookies(request: Request, url: URL) -> dict[str, str]:
+    """The request's headers, with its conversation's cookies after any that the user has set."""
+    if not request.cookies:
+        return request.headers
+    pairs = (f"{name}={one.value}" for name, one in request.cookies.filter_cookies(url).items())
+    cookie = "; ".join(filter(None, (request.headers.get("cookie"), *pairs)))
+    return request.headers | {"cookie": cookie} if cookie else request.headers
 
 
 async def _text_of(response: aiohttp.ClientResponse) -> str:

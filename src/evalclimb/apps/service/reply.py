@@ -41,14 +41,17 @@ def output_of(reply: Reply, path: str | None) -> str:
     if path is None:
         said = parse_json(reply.text) if "json" in reply.headers.get("content-type", "") else None
         return clean(said) if isinstance(said, str) else reply.text
-    steps = re.findall(r"[^.\[\]]+", path.removeprefix("$."))
-    if reply.headers.get("content-type", "").startswith("text/event-stream"):
-        found = [x for data in _EVENT_DATA.findall(reply.text) for x in _at(data, steps) if x is not None]
-    else:
-        found = _at(reply.text.removeprefix("\ufeff"), steps)
-    if not found:
+    if not (found := values_at(reply, path)):
         raise NoOutput(f"The reply has no `{path}`: {shorten(reply.text.strip(), 500) or 'it is empty'}")
     return clean("".join(map(as_text, found)))
+
+
+def values_at(reply: Reply, path: str) -> list[Any]:
+    """The value at a path in the reply's JSON, or that of each event in a stream. Empty if there is none."""
+    steps = re.findall(r"[^.\[\]]+", path.removeprefix("$."))
+    if reply.headers.get("content-type", "").startswith("text/event-stream"):
+        return [x for data in _EVENT_DATA.findall(reply.text) for x in _at(data, steps) if x is not None]
+    return _at(reply.text.removeprefix("\ufeff"), steps)
 
 
 def _at(document: str, steps: list[str]) -> list[Any]:

@@ -2,19 +2,26 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from string import Template as Variables
-from typing import Any, NamedTuple, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from urllib.parse import quote, urlencode, urlsplit
 
+from evalclimb.apps.conversation.cases import refuse_scenario_placeholder
+from evalclimb.apps.conversation.dialogue import program_input
 from evalclimb.apps.templates import PLACEHOLDER, Template
 from evalclimb.core.errors import BadInput
 from evalclimb.core.json_values import structured, texts_in
+from evalclimb.core.messages.scenarios import app_fields, scenario_of
 from evalclimb.core.privacy import SHORTEST_KEY, SHORTEST_QUOTED_KEY, without_keys
 from evalclimb.core.records import Case, Input, Json
 from evalclimb.core.settings.service import CREDENTIAL, HttpSettings
 from evalclimb.core.text import as_text, clean, to_json
 
+if TYPE_CHECKING:
+    from aiohttp import CookieJar
+
+SESSION = "session"
 _FORM = "application/x-www-form-urlencoded"
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _URL_SYNTAX = "%/:?#[]@!$&'()*+,;="
@@ -27,6 +34,8 @@ class Request(NamedTuple):
     """Already encoded."""
     headers: dict[str, str]
     body: bytes | None
+    cookies: "CookieJar | None" = None
+    """Those of the conversation that it is a turn of."""
 
 
 class RequestTemplate:
@@ -51,13 +60,30 @@ class RequestTemplate:
         if not self._names:
             raise BadInput("`app.http` would send every case the same request. Put {{input}} in its `body` or `url`.")
         self._check_body()
+        self._session_headers = [name for name, value in settings.headers.items() if PLACEHOLDER.search(value)]
+        in_text = any(SESSION in PLACEHOLDER.findall(x) and not PLACEHOLDER.fullmatch(x) for x in texts_in(self._body))
+        is_form = self._headers.get("content-type", "").startswith(_FORM)
+        self.no_session = "" if in_text or is_form or SESSION in self._url[1::2] else None
+        """What stands for a session that the service has yet to name: null, unless it must be written as text."""
+        if settings.session and SESSION not in self._names and not self._session_headers:
+            raise BadInput("`app.http.session` is never sent back. Put {{session}} in the `body`, `url` or `headers`.")
 
-    def check_cases(self, cases: Iterable[Case]) -> None:
-        """Refuse a case that would reach the service with a part missing."""
-        for case in cases:
-            if gap := min(self._names - self._values(case.input).keys(), default=None):
+    def check_cases(self, cases: Sequence[Case], played: Sequence[Case] = ()) -> None:
+        """Refuse a case that would reach the service with a part missing. A simulated user plays the `played` ones."""
+        if cases and self._session_headers:
+            raise BadInput(_header_placeholder(self._session_headers[0]))
+        if played:
+            refuse_scenario_placeholder(self._names, "`app.http`")
+            if self._names.isdisjoint(("input", "message", "messages")):
+                raise BadInput("`app.http` would not send what the user says. Put {{message}} or {{messages}} in it.")
+        opening = [{"role": "user", "content": ""}]
+        inputs = [(x, x.input) for x in cases] + [(x, turn_input(app_fields(x.input), opening, "")) for x in played]
+        for case, given in inputs:
+            if gap := min(self._names - self._values(given).keys(), default=None):
+                fix = " To have its scenario played, add `simulated_user: {}`." * (scenario_of(given) is not None)
                 raise BadInput(
-                    f"`app.http` has the placeholder {{{{{gap}}}}}, but the input of case `{case.id}` has no `{gap}`."
+                    f"`app.http` has the placeholder {{{{{gap}}}}}, but the input of case `{case.id}` has no "
+                    f"`{gap}`.{fix}"
                 )
             if case.files or case.attachments:
                 raise BadInput(
@@ -66,10 +92,13 @@ class RequestTemplate:
                 )
 
     def request(self, given: Input) -> Request:
-        values = self._values(given)
+        values, headers = self._values(given), self._headers
         url = "".join(_in_url(values[part]) if number % 2 else part for number, part in enumerate(self._url))
+        for name in map(str.lower, self._session_headers):
+            rest = {other: value for other, value in headers.items() if other != name}
+            headers = rest if values[SESSION] in (None, "") else rest | {name: Template(headers[name]).fill(values)}
         if self._body is None:
-            return Request(self._method, url, self._headers, None)
+            return Request(self._method, url, headers, None)
         body, kind = _filled(self._body, values), self._headers.get("content-type", "")
         if kind.startswith(_FORM):
             text = urlencode({name: clean(as_text(value)) for name, value in body.items()})
@@ -77,7 +106,7 @@ class RequestTemplate:
             text, kind = clean(body), kind or "text/plain; charset=utf-8"
         else:
             text, kind = to_json(body), kind or "application/json"
-        return Request(self._method, url, self._headers | {"content-type": kind}, text.encode())
+        return Request(self._method, url, headers | {"content-type": kind}, text.encode())
 
     def masked(self, text: str, is_error: bool = False) -> str:
         """The service's text without the headers' values. In an answer, a short value may be there by right."""
@@ -110,8 +139,8 @@ class RequestTemplate:
     def _header(self, name: str, written: str) -> str:
         if not _HEADER_NAME.fullmatch(name):
             raise BadInput("A name under `app.http.headers` is no header's. Write each as `name: $VARIABLE`.")
-        if PLACEHOLDER.search(written):
-            raise BadInput(f"`app.http.headers.{name}` has a placeholder. Put the case's text in `body` or `url`.")
+        if set(PLACEHOLDER.findall(written)) - {SESSION}:
+            raise BadInput(_header_placeholder(name))
         value = self._expand(written, f"headers.{name}").strip()
         if not value.isprintable():
             raise BadInput(f"`app.http.headers.{name}` holds a line break or a control character. Take it out.")
@@ -147,6 +176,16 @@ class RequestTemplate:
                 "`app.http.body` is one text, in which a case could break out of its place. Write it as a section, "
                 "as in `{text: '{{input}}'}`, or set the header `content-type: text/plain`."
             )
+
+
+def turn_input(fields: Json, messages: list[Json], session: object) -> Json:
+    """What the placeholders stand for in one turn of a conversation."""
+    said = {"input": program_input(fields, messages), "messages": messages, "message": messages[-1]["content"]}
+    return fields | said | {SESSION: session}
+
+
+def _header_placeholder(name: str) -> str:
+    return f"`app.http.headers.{name}` has a placeholder. Put the case's text in `body` or `url`."
 
 
 def _in_url(value: Any) -> str:

@@ -105,8 +105,8 @@ def example_line(example: Example, field_chars: int = FIELD_CHARS) -> str:
         return any(grade.reason == attempt.reason for grade in attempt.metrics.values())
 
     distinct = {
-        (attempt.output, attempt.extracted, attempt.score, *(one.score for one in attempt.metrics.values())): attempt
-        for attempt in example.attempts
+        (x.output, x.extracted, x.score, x.ended, *(one.score for one in x.metrics.values())): x
+        for x in example.attempts
     }
     shown = [*distinct.values()]
     attempts = [

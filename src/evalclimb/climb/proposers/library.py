@@ -10,6 +10,7 @@ from urllib.parse import quote
 from evalclimb.core.evidence import Library, LibraryEntry
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.messages.content import plain, without_base64
+from evalclimb.core.messages.scenarios import ENDINGS
 from evalclimb.core.messages.transcript import seen_messages
 from evalclimb.core.records import Case, Json, Transcript, Trial
 from evalclimb.core.text import as_text, plural
@@ -123,6 +124,11 @@ def _metric_lines(transcript: Transcript) -> str:
 def _steps(transcript: Transcript, one: CaseFile) -> Iterator[str]:
     answer, messages = transcript.answer, seen_messages(transcript.answer)
     calls = defaultdict[object, int](lambda: len(calls) + 1)
+    if held := answer.conversation:
+        for one_said in held.messages:
+            speaker = "the simulated user" if one_said["role"] == "user" else "the app"
+            yield f"### {speaker} says\n\n{_text(one_said['content'])}"
+        yield f"### the end\n\nIt ended because {ENDINGS[held.ended]}. What follows is what the app did meanwhile."
     for message in messages:
         for block in message.content:
             text = _pointing_to(one.files, plain([block])) if message.role == "system" else plain([block])

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, cast
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.json_values import as_object, texts_in
 from evalclimb.core.messages.content import is_encrypted, listed, pieces, plain
+from evalclimb.core.messages.scenarios import as_messages
 from evalclimb.core.messages.thinking import THINKING_BLOCKS, without_thinking
 from evalclimb.core.records import Answer, Call, Case, Input, Json
 from evalclimb.core.text import as_text
@@ -176,6 +177,9 @@ def seen_messages(answer: Answer) -> list[Message]:
 
 def stated_messages(case: Case, answer: Answer, attached: Sequence[Json]) -> list[Message]:
     """The transcript of a trial of which no call was seen: the case, with its attachments, and the answer."""
+    if answer.conversation:
+        said = with_attached(as_messages(answer.conversation)[:1], attached) + as_messages(answer.conversation)[1:]
+        return [message_of(one, reply=one["role"] == "assistant") for one in said]
     turns, rest = case_turns(case.input)
     first: list[Json] = [] if rest is None else [{"role": "user", "content": as_text(rest)}]
     given, later = (turns[:1], turns[1:]) if user_turns(case.input) else (turns, [])

@@ -1,11 +1,9 @@
 """The `app` section."""
 
-from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import PositiveInt, model_validator
+from pydantic import Field, PositiveInt, model_validator
 
-from evalclimb.core.functions import identity
 from evalclimb.core.settings.base import CommandLine, FileSection, OneOrMany, RoleSection, Section
 from evalclimb.core.settings.claude_code import ClaudeCodeSettings
 from evalclimb.core.settings.service import HttpSettings
@@ -42,8 +40,8 @@ class Recording(FileSection):
 
 _PROMPTING = ("system_prompt", "user_prompt", "instructions", "skills", "tools", "max_turns", "output_schema")
 _KEYS = {
-    "model": {*ApiSettings.model_fields, *_PROMPTING, "interpreter", "env", "version"},
-    "python": {"python", "interpreter", "warm", "override", "direct", "env", "ignore", "version"},
+    "model": {*ApiSettings.model_fields, *_PROMPTING, "end_state", "interpreter", "env", "version"},
+    "python": {"python", "end_state", "interpreter", "warm", "override", "direct", "env", "ignore", "version"},
     "command": {"command", "override", "direct", "env", "ignore", "version"},
     "http": {"http", "version"},
     "claude_code": {"claude_code", "override", "env", "ignore", "version"},
@@ -88,6 +86,8 @@ class AppSettings(ApiSettings, RoleSection):
     """The Python for the app or its tools. By default the project's `.venv`, the active one, or evalclimb's."""
     warm: bool = True
     """Whether one process may run trial after trial."""
+    end_state: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """A function that is called in the app's process when a conversation has ended. Graders get its value."""
     env: dict[str, str] = {}
     """Added to the app's environment."""
     ignore: Annotated[list[str], OneOrMany] = []
@@ -127,15 +127,6 @@ class AppSettings(ApiSettings, RoleSection):
     @property
     def kind(self) -> str:
         return self._kinds()[0]
-
-    @cached_property
-    def function_id(self) -> str:
-        """The fingerprint of `function`, as it was when this was first read."""
-        return identity(self.function)
-
-    def for_new_run(self) -> Self:
-        """A copy whose `function_id` is taken anew, since a notebook may have redefined the code in between."""
-        return self.model_construct(self.model_fields_set, **{x: getattr(self, x) for x in type(self).model_fields})
 
     @property
     def api(self) -> ApiSettings:

@@ -1,7 +1,8 @@
 """What every section of the settings shares."""
 
 from difflib import get_close_matches
-from typing import Annotated, Any, ClassVar, cast
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Self, cast
 
 from pydantic import (
     BaseModel,
@@ -78,6 +79,15 @@ class RoleSection(Section):
     def _as_text(self, given: Any) -> str | None:
         """A run is resumed only under the same dump, so this changes with the code."""
         return None if given is None else f"{name_of(given)} {identity(given)}"
+
+    @cached_property
+    def function_id(self) -> str:
+        """The fingerprint of `function`, as it was when this was first read."""
+        return identity(self.function)
+
+    def for_new_run(self) -> Self:
+        """A copy whose `function_id` is taken anew, since a notebook may have redefined the code in between."""
+        return self.model_construct(self.model_fields_set, **{x: getattr(self, x) for x in type(self).model_fields})
 
 
 def explain(error: ValidationError) -> str:

@@ -12,6 +12,7 @@ from evalclimb.core.settings.climb import ClimbSettings
 from evalclimb.core.settings.grader import GraderSettings, each_grader
 from evalclimb.core.settings.nightly import DaskSettings, NightlySettings, TriggerSettings
 from evalclimb.core.settings.remote import RemoteSetting
+from evalclimb.core.settings.simulated_user import SimulatedUserSettings
 from evalclimb.core.settings.unnamed import named_models, with_defaults
 
 
@@ -30,6 +31,8 @@ class EvalSettings(Section):
     cases: CaseSource
     app: AppSettings
     grader: GraderSettings
+    simulated_user: SimulatedUserSettings | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Plays the cases whose input has a `scenario`."""
     repeats: PositiveInt = 3
     concurrency: PositiveInt = 64
     timeout: PositiveFloat = 300
@@ -55,21 +58,27 @@ class EvalSettings(Section):
 
     @property
     def in_process(self) -> list[str]:
-        """Which of the app, the grader and the proposer are the user's own code, run in our process."""
+        """Which of the roles are the user's own code, run in our process."""
         own = {
             "app": self.app.function is not None,
             "grader": any(one.in_process for one in each_grader(self.grader)),
             "proposer": self.hillclimb.proposer.function is not None,
+            "simulated user": bool(self.simulated_user and self.simulated_user.function is not None),
         }
         return [role for role, is_own in own.items() if is_own]
 
     @property
     def named_models(self) -> list[str]:
-        return named_models(self.app, self.grader, self.hillclimb)
+        return named_models(self.app, self.grader, self.hillclimb, self.simulated_user)
+
+    @property
+    def user_model(self) -> str | None:
+        """The model that plays the simulated user, if one does."""
+        return self.simulated_user.called_model if self.simulated_user else None
 
     @model_validator(mode="after")
     def _defaults_at_named_providers(self) -> Self:
-        vars(self).update(with_defaults(self.app, self.grader, self.hillclimb))
+        vars(self).update(with_defaults(self.app, self.grader, self.hillclimb, self.simulated_user))
         return self
 
     @model_validator(mode="after")
@@ -78,6 +87,26 @@ class EvalSettings(Section):
             raise ValueError(
                 f"`dask` runs trials on other machines, but the {self.in_process[0]} is a function of this process. "
                 "Remove `dask`, or put the function in a file and name it as eval.yaml would."
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _conversations_need_both_sides(self) -> Self:
+        if not self.simulated_user:
+            for name, value in (
+                ("end_state", self.app.end_state),
+                ("http.session", self.app.http and self.app.http.session),
+            ):
+                if value:
+                    raise ValueError(f"`app.{name}` is for conversations. Add `simulated_user`, or remove it.")
+        elif self.app.recorded:
+            raise ValueError(
+                "A `recorded` app cannot answer a `simulated_user`. Remove that, or name an app that runs."
+            )
+        elif self.batch:
+            raise ValueError(
+                "`batch` does not combine with `simulated_user`, as every turn would wait up to a day for a batch of "
+                "its own. Remove `batch`."
             )
         return self
 

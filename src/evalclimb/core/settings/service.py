@@ -25,6 +25,8 @@ class HttpSettings(Section):
     """JSON whose texts may hold `{{name}}` placeholders. By default `{"input": "{{input}}"}`."""
     output: str | None = None
     """Where the answer is in the reply's JSON, such as `choices.0.text`. By default the whole reply."""
+    session: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Where the reply's JSON has the id of a conversation's session, if the service makes that id."""
 
     @model_validator(mode="before")
     @classmethod

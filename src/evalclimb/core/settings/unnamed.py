@@ -3,27 +3,33 @@
 from collections.abc import Collection
 from typing import TypeVar
 
-from evalclimb.core.default_models import PROPOSER, beside, is_elsewhere, judge_for
+from evalclimb.core.default_models import PROPOSER, USER, beside, is_elsewhere, judge_for
 from evalclimb.core.settings.app import AppSettings
 from evalclimb.core.settings.base import Section
 from evalclimb.core.settings.climb import ClimbSettings, ProposerSettings
 from evalclimb.core.settings.grader import BaseGraderSettings, GraderSettings, JudgeSettings, each_grader
+from evalclimb.core.settings.simulated_user import SimulatedUserSettings
 
 S = TypeVar("S", bound=Section)
 
 
-def named_models(app: AppSettings, grader: GraderSettings, climb: ClimbSettings) -> list[str]:
+def named_models(
+    app: AppSettings, grader: GraderSettings, climb: ClimbSettings, user: SimulatedUserSettings | None
+) -> list[str]:
     """The models that the user has named: the app's, the proposer's, the judges' and then the others."""
     judges = [x.model for x in each_grader(grader) if isinstance(x, JudgeSettings) and "model" in x.model_fields_set]
     agent = climb.proposer.claude_code
     is_named = "proposer" in climb.model_fields_set and (not agent or "model" in agent.model_fields_set)
     proposer = climb.proposer.called_model if is_named else None
-    return list(filter(None, (app.api.model, proposer, *judges, climb.triage, *climb.models)))
+    player = user.model if user and "model" in user.model_fields_set else None
+    return list(filter(None, (app.api.model, proposer, *judges, climb.triage, *climb.models, player)))
 
 
-def with_defaults(app: AppSettings, grader: GraderSettings, climb: ClimbSettings) -> dict[str, object]:
+def with_defaults(
+    app: AppSettings, grader: GraderSettings, climb: ClimbSettings, user: SimulatedUserSettings | None
+) -> dict[str, object]:
     """The sections whose default models would be at the Claude API, though the eval names another service."""
-    named = named_models(app, grader, climb)
+    named = named_models(app, grader, climb, user)
     if not any(map(is_elsewhere, named)):
         return {}
 
@@ -46,7 +52,9 @@ def with_defaults(app: AppSettings, grader: GraderSettings, climb: ClimbSettings
     elif (agent := climb.proposer.claude_code) and "model" not in agent.model_fields_set:
         proposer = _with_default(climb.proposer, claude_code=_with_default(agent, model=model))
         climb = _with_default(climb, proposer=proposer)
-    return {"grader": graders if isinstance(grader, list) else graders[0], "hillclimb": climb}
+    if user and "model" not in user.model_fields_set:
+        user = _with_default(user, model=(beside([USER], named) or named)[0])
+    return {"grader": graders if isinstance(grader, list) else graders[0], "hillclimb": climb, "simulated_user": user}
 
 
 def settings_at(models: Collection[str], grader: GraderSettings, climb: ClimbSettings) -> list[str]:

@@ -67,9 +67,11 @@ def table(row: Row, settings: Source) -> Candidate | Skipped:
     listed = {} if logged else option_columns(data)
     expected = expected or ("correct" if listed and "correct" in data else "")
     answer = data.get(output or (either if either != expected else ""))
-    if origin == "written" and (logged or output or not (expected or "input" in data or "attachments" in data)):
+    if origin == "written" and (
+        logged or output or not (expected or data.keys() & {"input", "scenario", "attachments"})
+    ):
         origin = "traffic"
-    elif origin == "written" and data.keys().isdisjoint(("input", "answer", "attachments", *_EXPECTED)):
+    elif origin == "written" and data.keys().isdisjoint(("input", "scenario", "answer", "attachments", *_EXPECTED)):
         origin = "ticket"  # Text beside a category is mostly an export of what customers wrote.
     if origin == "traffic" and message_list(structure(given)):
         found = from_request(structure(given), answer)
@@ -99,6 +101,8 @@ def unread(row: Row, settings: Source, origin: Origin) -> list[Skipped]:
     read = {*COLUMNS, *_CONTEXT, *OWN_FIELDS, *_NOTED, *map(column_key, settings.columns)}
     if listed := option_columns(map(column_key, row.data)):
         read |= {*listed.values(), "correct"}
+    if not any(column_key(name) in _INPUTS for name in row.data):
+        read.add("scenario")
     read -= set() if origin == "written" or settings.attachments else {"attachments"}
     names = [name for name in row.data if column_key(name) not in read]
     logged = any(column_key(name) in LOGGED for name in row.data)
@@ -118,6 +122,8 @@ def _input(row: Row, data: dict[str, Any], settings: Source) -> tuple[Any, Origi
     if title and body and "input" not in data:
         return ticket_text(data[title], data[body]), "ticket"
     name = next((name for name in _INPUTS if name in data and _is_input(name, data)), None)
+    if name is None and "scenario" in data:
+        return {"scenario": data["scenario"]} if data["scenario"] else None, "written"
     if name is None:
         raise NoInputColumn(row, None)
     if "expected" in data and name == "input":

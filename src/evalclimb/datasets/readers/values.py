@@ -62,13 +62,13 @@ def first(data: Json, *names: str) -> Any:
 
 def tool_calls_of(row: Row, strict: bool = True) -> tuple[Json, ...]:
     """Each call's `name` and `input`. If the row's `tool_calls` holds anything else, that is an error or no calls."""
-    calls = [_call(item) for item in as_list(structure(row.get("tool_calls")) or None)]
+    calls = [tool_call_of(item) for item in as_list(structure(row.get("tool_calls")) or None)]
     if None in calls and strict:
         raise row.error(f"`tool_calls` must be {TOOL_CALLS}.")
     return () if None in calls else tuple(filter(None, calls))
 
 
-def _call(item: Any) -> Json | None:
+def tool_call_of(item: Any) -> Json | None:
     """One call as Anthropic, OpenAI or LangChain write it."""
     call = as_object(item) or {}
     call = as_object(call.get("function")) or call

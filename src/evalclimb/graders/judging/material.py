@@ -9,13 +9,23 @@ from typing import Any, NamedTuple
 from evalclimb.apps.attachments import Unsendable, attachment_blocks, measure, why_unsendable
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.messages.content import Media, pieces, plain
+from evalclimb.core.messages.scenarios import ENDINGS, app_fields, scenario_of
 from evalclimb.core.messages.transcript import Message, case_turns, message_of
-from evalclimb.core.records import Case, Json
+from evalclimb.core.records import Case, Conversation, Json
 from evalclimb.core.text import as_text
 
 _ROLES = ("system", "user", "assistant", "tool")
 _LONG = 400
 """A passage of this many characters is given once, and pointed to after that."""
+_PLAYED = (
+    "The app did not see this scenario. A simulated user played it, and the app knew only what that user told it in "
+    "the blocks named `conversation`, which hold all that the two said to each other."
+)
+_WHOLE_CONVERSATION = (
+    "The conversation ended because {}. What the user thought of it proves nothing. The app's answer is all that it "
+    "said and did in the conversation, and the block `answer` is only its last reply."
+)
+_LAST_REPLY = "The answers below are two replies to the last of these messages."
 
 
 class _Note(NamedTuple):
@@ -53,6 +63,21 @@ class Material:
         else:
             for number, one in enumerate(messages, 1):
                 self.add(f"input-turn-{number}-{one.role if one.role in _ROLES else 'other'}", one.content)
+        self._add_attachments(case, judge)
+
+    def add_conversation(self, case: Case, judge: str, held: Conversation, to_compare: bool = False) -> None:
+        """In place of the input, for a case that was played. The last reply is left out if it is `to_compare`."""
+        self.add("scenario", as_text(scenario_of(case.input)))
+        self._blocks.append(("about-the-scenario", [_Note(_PLAYED)]))
+        if fields := app_fields(case.input):
+            self.add("input", as_text(fields))
+        self._add_attachments(case, judge)
+        for number, one in enumerate(held.messages[:-1] if to_compare else held.messages, 1):
+            self.add(f"conversation-{number}-{'user' if one['role'] == 'user' else 'app'}", one["content"])
+        ending = _LAST_REPLY if to_compare else _WHOLE_CONVERSATION.format(ENDINGS[held.ended])
+        self._blocks.append(("end-of-the-conversation", [_Note(ending)]))
+
+    def _add_attachments(self, case: Case, judge: str) -> None:
         if case.attachments:
             self.missing = why_unsendable(case, judge)
             self.add("input-attachments", attachment_blocks(case.input, case.attachments, judge))

@@ -97,7 +97,10 @@ class PairwiseGrader(ComparisonJudge):
             return Grade(0.5, "The answer is the same as the reference.", "tie")
         position, transcript, material = self.position(case, answer), seen_messages(answer), Material()
         shown = background(case, transcript, answer)
-        material.add_input(case, self._settings.model, shown)
+        if answer.conversation:
+            material.add_conversation(case, self._settings.model, answer.conversation, to_compare=True)
+        else:
+            material.add_input(case, self._settings.model, shown)
         material.add_transcript(shown)
         for name, text in zip("AB", (output, reference) if position == "A" else (reference, output), strict=True):
             material.add(f"answer-{name}", text)

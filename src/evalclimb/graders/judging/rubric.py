@@ -81,16 +81,25 @@ def _notes(case: Case) -> Any:
     return {key: value for key, value in fields.items() if key not in checks} or None
 
 
+def _shows_calls(transcript: Sequence[Message], answer: Answer) -> bool:
+    """In a conversation, the app's code may report tool calls that no model made."""
+    shown = sum(str(block.get("type")).endswith("tool_use") for one in transcript for block in one.content)
+    return not answer.conversation or shown >= len(answer.tool_calls)
+
+
 def _material(case: Case, answer: Answer, transcript: Sequence[Message], judge: str) -> Material:
     changed = {path: text for path, text in answer.files.items() if case.files.get(path) != text}
     if sum(map(len, (*case.files.values(), *changed.values()))) > MOST_FILE_TEXT:
         raise GraderFailed(f"The trial's files are over {MOST_FILE_TEXT:,} characters, too much for a judge to read.")
     material, output = Material(), without_thinking(answer.output)
-    material.add_input(case, judge, transcript)
+    if answer.conversation:
+        material.add_conversation(case, judge, answer.conversation)
+    else:
+        material.add_input(case, judge, transcript)
     material.add_transcript(transcript, output.strip())
     if (notes := _notes(case)) is not None:
         material.add("expected", as_text(notes))
-    if answer.tool_calls and not transcript:
+    if answer.tool_calls and not (transcript and _shows_calls(transcript, answer)):
         material.add("tool-calls", "\n".join(map(as_text, answer.tool_calls)))
     for when, files in (("before", case.files), ("after", changed)):
         for number, (path, text) in enumerate(sorted(files.items()), 1):

@@ -16,7 +16,18 @@ from evalclimb.graders.base import BaseGrader, Expense
 if TYPE_CHECKING:
     from evalclimb.apps.isolation.proxy.server import ProxySession
 
-OFFERED = ("output", "expected", "input", "tool_calls", "files", "case", "transcript", "attachments")
+_OF_CONVERSATIONS = ("conversation", "ended")
+OFFERED = (
+    "output",
+    "expected",
+    "input",
+    "tool_calls",
+    "files",
+    "case",
+    "transcript",
+    "attachments",
+    *_OF_CONVERSATIONS,
+)
 """The names that a grading function's parameters may have."""
 _FOR_COMMANDS = ("input", "expected", "output", "tool_calls", "attachments", "transcript")
 _SILENCE = 0.5
@@ -41,15 +52,19 @@ class ProgramGrader(BaseGrader):
         return case.expected == ""
 
 
-def trial_data(case: Case, answer: Answer, wanted: Collection[str] = _FOR_COMMANDS) -> Json:
+def trial_data(case: Case, answer: Answer, wanted: Collection[str] | None = None) -> Json:
     """What a program is told of a trial: those of `OFFERED` that it wants.
 
     The case's id and tags are left out: a stored grade does not depend on them, so a grader must not either.
     """
+    held = answer.conversation
+    if wanted is None:
+        wanted = (*_FOR_COMMANDS, *(_OF_CONVERSATIONS if held else ()))
     fields = {"input": case.input, "expected": case.expected}
     data = fields | {"case": fields, "output": answer.output, "tool_calls": answer.tool_calls}
     data["files"] = dict(answer.files)
     data["attachments"] = [{"name": one.name, "path": one.path} for one in case.attachments]
+    data |= {"conversation": list(held.messages) if held else [], "ended": held and held.ended}
     if "transcript" in wanted:
         messages = seen_messages(answer) or stated_messages(
             case, answer, attachment_blocks(case.input, case.attachments)

@@ -29,7 +29,8 @@ class UserLabel(NamedTuple):
 
 def answer_key(answer: Answer) -> str:
     """A key that two answers share only if no grader can tell them apart."""
-    return fingerprint(outcome_key(answer), answer.status, calls_as_rows(answer.calls))
+    held = [answer.conversation.messages, answer.conversation.ended] if answer.conversation else []
+    return fingerprint(outcome_key(answer), answer.status, calls_as_rows(answer.calls), *held)
 
 
 def outcome_key(answer: Answer) -> str:

@@ -7,8 +7,10 @@ from pathlib import Path
 from evalclimb.core.errors import BadInput
 from evalclimb.core.files import LABELS_FILE, write_whole
 from evalclimb.core.json_values import as_list, as_object
+from evalclimb.core.messages.scenarios import ENDINGS
+from evalclimb.core.messages.transcript import is_messages
 from evalclimb.core.notices import notice
-from evalclimb.core.records import Answer, Case, Json
+from evalclimb.core.records import Answer, Case, Conversation, Json
 from evalclimb.core.text import as_text, plural, shorten
 from evalclimb.datasets.readers.base import Row, column_key, known_id, text_of, version_of
 from evalclimb.datasets.readers.rows import read_rows
@@ -38,7 +40,17 @@ def _answer(row: Row) -> Answer:
     except (LookupError, TypeError, ValueError):
         raise row.error("`calls` must be a list of objects, each with `request` and `response`.") from None
     status = "refused" if row.get("refused") is True else "ok"
-    return Answer(_output(row), status, tool_calls=tool_calls, files=files, calls=sent)
+    return Answer(_output(row), status, tool_calls=tool_calls, files=files, calls=sent, conversation=_conversation(row))
+
+
+def _conversation(row: Row) -> Conversation | None:
+    """A `conversation` with no `ended` beside it is some other column of the user's."""
+    said, ended = as_list(row.get("conversation")), as_text(row.get("ended"))
+    if not said or ended not in ENDINGS:
+        return None
+    if not is_messages(said):
+        raise row.error("`conversation` must be a list of messages, each with `role` and `content`.")
+    return Conversation(tuple(said), ended)
 
 
 def read_labels(
@@ -61,7 +73,7 @@ def read_labels(
             continue
         for metric, score in scores.items():
             alike = labels.setdefault((case.id, outcome_key(answer), metric), {})
-            if answer.calls or not alike:
+            if answer.calls or answer.conversation or not alike:
                 alike[answer_key(answer)] = UserLabel(case, answer, score, metric)
             else:  # A row that was typed by hand corrects those of a review, which keep their calls.
                 alike |= {name: label._replace(score=score) for name, label in alike.items()}
@@ -91,6 +103,8 @@ def _row(label: UserLabel) -> Json:
     case, answer = label.case, label.answer
     state: Json = {"tool_calls": answer.tool_calls, "files": dict(answer.files)}
     state |= {"refused": answer.status == "refused", "calls": calls_as_rows(answer.calls)}
+    if held := answer.conversation:
+        state |= {"conversation": held.messages, "ended": held.ended}
     score = {1.0: "pass", 0.5: "tie", 0.0: "fail"}.get(label.score, label.score)
     row: Json = {"id": case.id, "output": answer.output, "score": score}
     row |= {"metric": label.metric} if label.metric else {}

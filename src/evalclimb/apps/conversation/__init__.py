@@ -1,0 +1,1 @@
+"""A simulated user, and its conversation with an app of any kind."""
