@@ -57,6 +57,7 @@ def _show(failed: list[FailedCase]) -> None:
         texts = {
             "input": without_base64(one.input),
             "expected": one.expected,
+            "said": "\n".join(f"{turn['role']}: {turn['content']}" for turn in one.conversation) or None,
             "answer": one.answer or "(empty)",
             "tools": one.tool_calls or None,
             "failed": ", ".join(_with_mean(one, name) for name in one.failed_metrics) or None,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from evalclimb.core.errors import BadInput
 from evalclimb.core.git.branches import read_head
@@ -48,6 +48,8 @@ class FailedCase(BaseModel, frozen=True):
     """The mean of its trials on each metric that applies to it."""
     failed_metrics: dict[str, str] = {}
     """The metrics on which the worst trial scored under 1, each with its reason."""
+    conversation: list[Json] = Field(default=[], exclude_if=lambda messages: not messages)
+    """What a simulated user and the app said in the worst trial."""
 
 
 def failures(
@@ -148,6 +150,7 @@ def _failed(
         status=worst.trial.status,
         answer=worst.answer.output,
         tool_calls=list(worst.answer.tool_calls),
+        conversation=list(worst.answer.conversation.messages) if worst.answer.conversation else [],
         reason=worst.reason or worst.trial.error or "",
         metrics={name: fmean(own) for name, own in values.items() if own},
         failed_metrics={name: worst.reasons.get(name, "") for name in failed},

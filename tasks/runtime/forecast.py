@@ -183,7 +183,8 @@ def describe(eval: Eval, variant: Variant, expected: Forecast) -> str:
     if not expected.user_usd:
         return whole
     basis = "" if expected.measured else f", if a conversation takes {plural(_turns(eval), 'turn')}"
-    return f"{whole} The simulated user's part is roughly {in_words(expected.user_usd)}{basis}."
+    amount = "roughly " * (expected.user_usd >= 0.01) + in_words(expected.user_usd)
+    return f"{whole} The simulated user's part is {amount}{basis}."
 
 
 def _describe(eval: Eval, variant: Variant, expected: Forecast) -> str:

@@ -6,6 +6,7 @@ import yaml
 
 from evalclimb.core.building import Answers
 from evalclimb.flows import baseline, build_eval, check, hillclimb
+from evalclimb.flows import failures as failed_cases
 from support.evals import MODEL, rows
 from support.interview import lines
 from support.proposers import failures, is_proposal, is_triage
@@ -35,6 +36,8 @@ def test_a_support_agent_goes_through_the_interview_a_baseline_and_a_climb(tmp_p
     checks = {one.name: one for one in scored.checks}
     assert scored.score.mean == pytest.approx(10 / 36)
     assert [checks[name].status for name in ("labels", "probes", "conversations")] == ["pass"] * 3
+
+    assert "Which order is it" in failed_cases(path)[0].conversation[1]["content"]
 
     result = hillclimb(path)
     assert [one.decision for one in result.rounds if one.decision != "triage"] == ["kept"]

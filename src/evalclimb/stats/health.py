@@ -64,9 +64,15 @@ def metrics_of(cases: Sequence[Case], trials: Sequence[Trial], declared: Sequenc
     return {name: score_of(cases, trials, name) for name in dict.fromkeys([*declared, *metric_names(trials)])}
 
 
+def _way(trial: Trial) -> tuple[str, str]:
+    if trial.ended == "user_failed":
+        return "could not be played by the simulated user", "Check `simulated_user`, and that its provider is up"
+    return (_APP_FAILURES if trial.lost else _OTHER_FAILURES)[trial.status]
+
+
 def _causes(failed: Sequence[Trial]) -> tuple[str, str]:
     """How many of these trials failed in each way, and the fix for the most common way."""
-    ways = Counter((_APP_FAILURES if trial.lost else _OTHER_FAILURES)[trial.status] for trial in failed).most_common()
+    ways = Counter(map(_way, failed)).most_common()
     return ", ".join(f"{count:,} {cause}" for (cause, _), count in ways), ways[0][0][1]
 
 

@@ -41,6 +41,7 @@ def in_process(folder, app, cases=None, **settings):
     return Trials(load_eval(Eval(cases=cases or scenarios(2), app=app, grader="exact", folder=folder, **settings)))
 
 
+@pytest.mark.slow
 def test_a_prompt_keeps_its_tools_process_and_results(tmp_path, provider):
     def agent(request):
         last = request["messages"][-1]["content"]

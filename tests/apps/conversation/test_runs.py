@@ -41,6 +41,7 @@ def test_the_users_calls_are_the_runs_and_not_the_apps(tmp_path, provider):
     ((apps, users),) = rows(path, "SELECT sum(cost_usd), sum(user_usd) FROM trials")
     assert paid == pytest.approx({"app": apps, "simulated_user": users})
     assert result.cost_usd == pytest.approx(apps + users)
+    assert "1 could not be played" in next(one.message for one in result.checks if one.name == "plumbing")
     page = (Path(result.report).parent / "transcripts" / "1.html").read_text()
     assert all(text in page for text in ("SECRET-1", "User 2", "&lt;b&gt;Which?", "The user was satisfied."))
 

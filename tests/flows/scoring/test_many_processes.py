@@ -14,6 +14,7 @@ from evalclimb.flows import baseline, hillclimb
 from support.evals import COMMAND, MODEL, cli_json, router, rows, tickets, write_eval
 from support.prefect_server import wait_for
 from support.proposers import append, scripted
+from support.stories.conversations import is_user, move, scenarios
 
 pytestmark = pytest.mark.slow
 
@@ -47,6 +48,16 @@ def cluster(provider, tmp_path):
         with Client(address, timeout=90, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=90)
         yield address, workers
+
+
+def test_a_cluster_holds_conversations_and_stores_the_users_calls(tmp_path, provider, cluster):
+    provider.behave = lambda request: move("Hi") if is_user(request) else "GOLDEN"
+    path = write_eval(tmp_path / "eval", scenarios(4), simulated_user={"max_turns": 2}, dask={"address": cluster[0]})
+    assert baseline(path).score.mean == 1
+    assert rows(path, "SELECT role, count(trial_id) FROM calls GROUP BY 1 ORDER BY 1") == [
+        ("app", 8),
+        ("simulated_user", 8),
+    ]
 
 
 def test_a_cluster_keeps_one_budget_stops_with_its_run_and_outlives_a_worker(tmp_path, provider, cluster):

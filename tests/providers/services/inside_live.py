@@ -24,7 +24,7 @@ def test_it_passes_on_services_that_work(services):
 
 def test_it_fails_on_a_model_that_does_not(services):
     services.behave = lambda request: "No."
-    assert "16 failed, 1 passed" in live_suite(services, [MODELS["foundry"]], "-m", "live", "--tb=no")
+    assert "17 failed, 1 passed" in live_suite(services, [MODELS["foundry"]], "-m", "live", "--tb=no")
 
 
 def test_it_runs_only_when_it_is_asked_for(services):
