@@ -10,6 +10,12 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 QUEUES = {"invoice": "billing", "password": "account", "parcel": "shipping", "crash": "bugs", "refund": "returns"}
+FIELDS = ("queue", "team", "topic", "template", "owner")
+
+
+def as_fields(queue: str) -> dict[str, str]:
+    """The answer to a prompt that asks for JSON."""
+    return {name: f"{queue} {name}" for name in FIELDS}
 
 
 @dataclass
@@ -46,6 +52,8 @@ async def messages(http: web.Request) -> web.Response:
     queue = next((queue for word, queue in QUEUES.items() if word in ticket), "other")
     if "format" in request.get("output_config", {}):  # A judge's request.
         queue = json.dumps({"claim_1": {"reason": "It does.", "holds": True}})
+    elif "Reply in JSON" in str(request.get("system")):
+        queue = json.dumps(as_fields(queue))
     load.spans.append((began, time.monotonic()))
     usage = {"input_tokens": 60 + len(ticket) // 4, "output_tokens": 3 + len(load.spans) % 5}
     model = request.get("model", "claude-sonnet-5")  # Bedrock and Vertex have it in the path.

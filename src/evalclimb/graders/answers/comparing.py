@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import Field
@@ -17,6 +18,8 @@ from evalclimb.graders.base import CodeGrader, refuse_assertions, require
 
 Unset = Annotated[str | None, Field(exclude_if=lambda value: value is None)]
 """An option that stays out of the fingerprint until it is set, so that adding it to a grader ends no history."""
+_without_thinking = lru_cache(maxsize=1)(without_thinking)
+"""The graders of a list read the same output, one after another."""
 
 
 class TextSettings(BaseGraderSettings):
@@ -81,7 +84,7 @@ class TextGrader(CodeGrader):
         return as_text(value)
 
     def grade_sync(self, case: Case, answer: Answer) -> Grade:
-        text = without_thinking(answer.output)
+        text = _without_thinking(answer.output)
         if self.field and (text := in_field(text, self.field, self.show)) is None:
             return no_answer(f"the output has no valid JSON object with `{self.field}`.")
         if self.after and (text := after_marker(text, self.after)) is None:

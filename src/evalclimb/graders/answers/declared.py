@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 from evalclimb.core.json_values import json_objects, pick
@@ -55,9 +55,17 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n")
 _MOST_MARKERS = 20
 
 
+@lru_cache(maxsize=1)
+def _objects(text: str) -> list[tuple[dict[str, Any], tuple[int, int]]]:
+    """The graders of a list each read another field of the same text."""
+    return list(json_objects(text))
+
+
 def in_field(text: str, path: str, show: Callable[[Any], str] = as_text) -> str | None:
     """This key of the last JSON object that has it. Objects side by side are rivals, and give `a or b`."""
-    found = [(value, span) for whole, span in json_objects(text) if (value := pick(whole, path)) is not None]
+    found = [(value, span) for whole, span in _objects(text) if (value := pick(whole, path)) is not None]
+    if len(found) == 1:
+        return _with_latex(show(found[0][0]))
     return " or ".join(_last_run(text, [(_with_latex(show(value)), span) for value, span in found])) if found else None
 
 
