@@ -9,7 +9,7 @@ from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Case, Grade
 from evalclimb.core.settings.grader import BaseGraderSettings
 from evalclimb.core.settings.metrics import as_name
-from evalclimb.graders.base import BaseGrader, GradePart, GraderOfParts
+from evalclimb.graders.base import BaseGrader, Expense, GradePart, GraderOfParts
 
 
 def weighted_mean(values: Mapping[str, float], weights: Mapping[str, float]) -> float:
@@ -64,15 +64,18 @@ class Named(GraderOfParts):
     ) -> tuple[float, Grade]:
         """Add the metrics and their reasons under their full names. Returns the score, and the grade of the part."""
         try:
-            grade = await grade_part(self._part)
-            own = {self._renamed.get(name, name): value for name, value in grade.metrics.items()}
+            own = (grade := await grade_part(self._part)).metrics
+            if self._renamed:
+                own = {self._renamed.get(name, name): value for name, value in own.items()}
             score = self._weighed(grade, own) if own and self._weights else grade.score
         except (GraderFailed, CallFailed) as error:
             if self.name:
                 error.args = (f"{error} (metric `{self.name}`)",)
             raise
         if self.name:
-            metrics[self.name], reasons[self.name] = score, grade.reason
+            metrics[self.name] = score
+            if score < 1 or self.expense > Expense.CODE:  # Code's reason for a pass only repeats the expected answer.
+                reasons[self.name] = grade.reason
         if own:
             metrics.update((self._prefix + name, value) for name, value in own.items())
             reasons.update((self._prefix + self._renamed.get(name, name), why) for name, why in grade.reasons.items())
@@ -141,9 +144,9 @@ class Weighted(GraderOfParts):
             if one.applies_to(case):
                 scores[name], grade = await one.add_metrics(grade_part, metrics, reasons)
                 extracted, answered = grade.extracted if extracted is None else extracted, answered and grade.answered
-                zeroed += one.zeroed(grade)
-        shortfalls = [name for name, score in scores.items() if score < 1]
-        reason = "\n".join([f"{name}: {reasons[name]}" for name in shortfalls or scores])
+                zeroed += one.zeroed(grade) if grade.zeroed else ()
+        told = [name for name, score in scores.items() if score < 1] or [name for name in scores if name in reasons]
+        reason = "\n".join([f"{name}: {reasons[name]}" for name in told]) or "Every metric has full marks."
         return Grade(weighted_mean(scores, self.weights), reason, extracted, answered, metrics, reasons, tuple(zeroed))
 
     def applies_to(self, case: Case) -> bool:

@@ -45,8 +45,10 @@ class TextSettings(BaseGraderSettings):
         found = alternatives(case.expected)
         if not self.field:
             return found
-        picked = (one if (whole := as_object(one)) is None else pick(whole, self.field) for one in found)
-        return [one for value in picked for one in alternatives(value)]
+        picked: list[Any] = []
+        for one in found:
+            picked += alternatives(one if (whole := as_object(one)) is None else pick(whole, self.field))
+        return picked
 
     def require_readable(self, cases: Iterable[Case], fits: Callable[[Any], object], needs: str) -> None:
         """Refuse the cases with an expected answer that this grader cannot read."""

@@ -6,6 +6,8 @@ from evalclimb.core.json_values import as_object
 
 
 def _listed_under(expected: Any, key: str) -> list[Any] | None:
+    if isinstance(expected, str | dict) and key not in expected:  # Nearly always, for each grader and case.
+        return None
     items = (as_object(expected) or {}).get(key)
     return cast("list[Any]", items) if isinstance(items, list) else None
 

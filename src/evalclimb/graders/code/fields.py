@@ -11,7 +11,7 @@ from evalclimb.core.records import Answer, Case, Grade, Json
 from evalclimb.core.settings.grader import ManyMetrics, Texts
 from evalclimb.core.settings.metrics import MOST_METRICS, as_name
 from evalclimb.core.text import as_text
-from evalclimb.graders.answers.comparing import either, quoted
+from evalclimb.graders.answers.comparing import quoted
 from evalclimb.graders.answers.equality import normalised, same_json
 from evalclimb.graders.answers.expected import alternatives
 from evalclimb.graders.base import CodeGrader, refuse_assertions, require
@@ -70,7 +70,7 @@ class FieldsGrader(CodeGrader):
                 metrics.setdefault(name, 1.0)
             else:
                 metrics[name] = 0.0
-                reasons[name] = f"Expected {either(options)}, got {'nothing' if _is_blank(got) else quoted(got)}."
+                reasons[name] = f"Expected {' or '.join(map(_shown, options))}, got {_shown(got)}."
         reason = "\n".join(f"{name}: {why}" for name, why in reasons.items()) or "Every field is as expected."
         return Grade(sum(metrics.values()) / len(metrics), reason, metrics=metrics, reasons=reasons)
 
@@ -132,6 +132,10 @@ def _at(value: Any, keys: Keys) -> Any:
     for key in keys:
         value = cast("Json", value).get(key) if isinstance(value, dict) else None
     return value
+
+
+def _shown(value: Any) -> str:
+    return "nothing" if _is_blank(value) else quoted(value)
 
 
 def _is_blank(value: Any) -> bool:

@@ -24,11 +24,12 @@ class LabelGrader(TextGrader):
         given = [as_text(label) for label in settings.labels or ()]
         if not all(label.strip() for label in given):
             raise BadInput("The grader's `labels` has a blank entry. Remove it, or give that label a name.")
-        expected = (as_text(one) for case in eval.cases for one in settings.expected(case))
-        self.labels = Labels(given or list(set(expected)))
+        expected = {as_text(one) for case in eval.cases for one in settings.expected(case)}
+        self.labels = Labels(given or list(expected))
         names = self.labels.names
-        needs = f"an `expected` that is one of the grader's `labels` ({', '.join(names)})"
-        settings.require_readable(eval.cases, lambda expected: self.labels.whole(as_text(expected)), needs)
+        if not all(map(self.labels.whole, expected)):
+            needs = f"an `expected` that is one of the grader's `labels` ({', '.join(names)})"
+            settings.require_readable(eval.cases, lambda expected: self.labels.whole(as_text(expected)), needs)
         rule = f"must name the expected label, and only that one, out of: {', '.join(names)}."
         # A new label can turn a stored answer into a hedge, so the set is part of the fingerprint.
         super().__init__(settings, f"{settings.subject} {rule}", names)
