@@ -2,8 +2,9 @@
 
     python benchmarks/runner/many_metrics.py [CASES [TRIES]]
 
-A `model` app answers with the same five fields each time, so only the grader differs. Each figure is the least of
-several tries, taken in turns, of the flow in this process less the same on 100 cases.
+A `model` app answers with the same five fields each time, so only the grader differs. Each try is a partial run in this
+process, with its store and report, less the same on 30 cases. The graders take turns in short tries, and each is held
+against the try beside it, since a shared machine's speed drifts by more than the difference.
 """
 
 import json
@@ -12,6 +13,7 @@ import sys
 import time
 from contextlib import redirect_stderr
 from pathlib import Path
+from statistics import median, quantiles
 
 from bench import Bench, bench
 from provider import FIELDS, as_fields
@@ -21,7 +23,7 @@ GRADERS: dict[str, object] = {
     "Five: a `label` grader for each field": [{"name": name, "type": "label", "field": name} for name in FIELDS],
     "Five: the `fields` grader": {"type": "fields"},
 }
-SMALL = 100
+SMALL = 30
 
 
 def extraction(on: Bench, cases: int, grader: object) -> Path:
@@ -39,26 +41,25 @@ def cpu(on: Bench, cases: int, grader: object) -> float:
     folder = extraction(on, cases, grader)
     began = time.process_time()
     with (on.scratch / "notices").open("w") as notices, redirect_stderr(notices):
-        result = baseline(folder)
+        result = baseline(folder, limit=cases)
     spent = time.process_time() - began
     if not all(0.8 < one.mean < 1 for one in result.metrics.values()):
         sys.exit(f"The app should get nine in ten right, and got {result.metrics}.")
     return spent
 
 
-def main(cases: int = 10_000, tries: int = 5) -> None:
-    with bench() as on, on.serving():
-        os.environ.update(on.env, PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL="CRITICAL")
+def main(cases: int = 1000, tries: int = 20) -> None:
+    with bench() as on:
+        os.environ.update(on.env)
         cpu(on, SMALL, "fields")  # The imports.
-        runs = {(name, size): list[float]() for size in (SMALL, cases) for name in GRADERS}
+        runs = {name: list[float]() for name in GRADERS}
         for _ in range(tries):
-            for (name, size), seconds in runs.items():
-                seconds.append(cpu(on, size, GRADERS[name]))
-    each = {name: (min(runs[name, cases]) - min(runs[name, SMALL])) / (cases - SMALL) for name in GRADERS}
-    print(f"| Grader | CPU for each extra trial | Against one metric | CPU for {SMALL} trials |\n|---|---|---|---|")
-    for name, seconds in each.items():
-        more = seconds / next(iter(each.values())) - 1
-        print(f"| {name} | {1000 * seconds:.2f} ms | {more:+.0%} | {min(runs[name, SMALL]):.2f} s |")
+            for name, seconds in runs.items():
+                seconds.append((cpu(on, cases, GRADERS[name]) - cpu(on, SMALL, GRADERS[name])) / (cases - SMALL))
+    print("| Grader | CPU for each extra trial | Against one metric | Middle half of the tries |\n|---|---|---|---|")
+    for name, seconds in runs.items():
+        low, more, high = quantiles(own / one - 1 for own, one in zip(seconds, next(iter(runs.values())), strict=True))
+        print(f"| {name} | {1000 * median(seconds):.2f} ms | {more:+.0%} | {low:+.0%} to {high:+.0%} |")
 
 
 if __name__ == "__main__":

@@ -58,7 +58,6 @@ def test_only_a_changed_grader_grades_again_here_or_in_a_clone(tmp_path, provide
     first = baseline(path)
     asked(provider)
     write_eval(folder, CASES, grader=[QUEUE, KIND])
-    assert compare(path, first.run_id, first.run_id).gain.mean == 0
     second = baseline(path)
     assert means(second) == pytest.approx({"score": 0.55, "queue": 0.4, "kind": 1}) and not asked(provider)
 

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 
 from evalclimb.core.errors import BudgetSpent
-from evalclimb.flows import baseline, hillclimb
+from evalclimb.flows import baseline, hillclimb, regrade
 from support.evals import COMMAND, MODEL, cli_json, router, rows, tickets, write_eval
 from support.prefect_server import wait_for
 from support.proposers import append, scripted
@@ -58,6 +58,16 @@ def test_a_cluster_holds_conversations_and_stores_the_users_calls(tmp_path, prov
         ("app", 8),
         ("simulated_user", 8),
     ]
+
+
+def test_a_clusters_shards_reuse_the_grades_of_unchanged_graders(tmp_path, provider, cluster):
+    verdict = json.dumps({"claim_1": {"reason": "so I find", "holds": True}})
+    provider.behave = lambda request: router(request) if request["model"] == MODEL else verdict
+    judge, dask = {"name": "kind", "type": "rubric", "claims": "It is kind."}, {"address": cluster[0]}
+    assert baseline(write_eval(tmp_path, tickets(10), grader=judge, dask=dask)).metrics["kind"].mean == 1
+    provider.requests.clear()
+    result = regrade(write_eval(tmp_path, tickets(10), grader=[judge, {"type": "exact", "weight": 3}], dask=dask))
+    assert (result.score.mean, result.metrics["exact"].mean) == pytest.approx((0.55, 0.4)) and not provider.requests
 
 
 def test_a_cluster_keeps_one_budget_stops_with_its_run_and_outlives_a_worker(tmp_path, provider, cluster):
