@@ -92,13 +92,7 @@ def step(
 
         @wraps(function)
         def body(*args: P.args, **kwargs: P.kwargs) -> R:
-            # In the flow's own context, the step may pause the flow, and the tasks that it calls are cached apart.
-            call = _call.get()
-            call.ran = True
-            if call.run:
-                call.run.context.provider_failed = False
-            with call.run.context.reporter.redacting() if call.run else nullcontext(), withholding():
-                return call.caller.run(function, *args, **kwargs)
+            return _run(function, *args, **kwargs)
 
         caching: dict[str, Any] = {"cache_policy": NO_CACHE}
         if cached_by:
@@ -117,6 +111,17 @@ def step(
         return task
 
     return decorate
+
+
+def _run(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """A step's body. Dask sends a flow with the code of its steps, which therefore must not name `_call` itself."""
+    call = _call.get()
+    call.ran = True
+    if call.run:
+        call.run.context.provider_failed = False
+    # In the flow's own context, the step may pause the flow, and the tasks that it calls are cached apart.
+    with call.run.context.reporter.redacting() if call.run else nullcontext(), withholding():
+        return call.caller.run(function, *args, **kwargs)
 
 
 def _cache_key(task: str, names: Sequence[str], context: object, arguments: dict[str, Any]) -> str:

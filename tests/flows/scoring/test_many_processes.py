@@ -7,8 +7,11 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import cloudpickle
 import pytest
+from prefect import Flow
 
+from evalclimb import flows
 from evalclimb.core.errors import BudgetSpent
 from evalclimb.flows import baseline, hillclimb, regrade
 from support.evals import COMMAND, MODEL, cli_json, router, rows, tickets, write_eval
@@ -57,6 +60,14 @@ def test_a_cluster_holds_conversations_and_stores_the_users_calls(tmp_path, prov
     assert rows(path, "SELECT role, count(trial_id) FROM calls GROUP BY 1 ORDER BY 1") == [
         ("app", 8),
         ("simulated_user", 8),
+    ]
+
+
+def test_every_flow_can_be_sent_to_a_cluster():
+    """Prefect sends the running flow along with each shard."""
+    every = [one for name in flows.__all__ if isinstance(one := getattr(flows, name), Flow)]
+    assert len(every) > 8 and [cloudpickle.loads(cloudpickle.dumps(one)).name for one in every] == [
+        x.name for x in every
     ]
 
 
