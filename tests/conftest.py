@@ -37,6 +37,9 @@ def pytest_configure(config):
     _nobody.bind(("127.0.0.1", 0))
     dead_end = f"http://127.0.0.1:{_nobody.getsockname()[1]}"
     os.environ.update(ANTHROPIC_API_KEY=KEY, ANTHROPIC_BASE_URL=dead_end, PREFECT_HOME=str(home))
+    # A cloud SDK that finds no key must not ask the machine for its role.
+    os.environ.update(AWS_EC2_METADATA_DISABLED="true", AWS_METADATA_ENDPOINT=dead_end)
+    os.environ["GCE_METADATA_HOST"] = os.environ["GCE_METADATA_IP"] = dead_end.removeprefix("http://")
     os.environ["PREFECT_TASKS_DEFAULT_RETRIES"] = "0"  # A test of an outage must not wait through the backoff.
     server = temporary_server()
     set_variables(NO_TELEMETRY | server.address.variables())

@@ -16,6 +16,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.client.schemas.sorting import FlowRunSort
+from prefect.exceptions import TerminationSignal
 from prefect.states import Crashed
 
 from evalclimb.core.errors import Outage, Problem, Stopped
@@ -33,6 +34,7 @@ from .events import emit
 from .reporter import SERVER_ERRORS, deployed, deployment_id, flow_run_id
 
 UNFINISHED = ("PENDING", "RUNNING", "PAUSED", "CANCELLING")
+_SIGNALS = (KeyboardInterrupt, TerminationSignal)
 _ALERTED = "alerted"
 """The tag of a flow run that never started, once that has been reported."""
 
@@ -76,7 +78,8 @@ def _what_happened(kind: str, error: BaseException) -> str | None:
         return None  # Whoever pressed Ctrl-C knows.
     if isinstance(error, Stopped):
         return f"was cancelled: {error}"
-    if not isinstance(error, Exception):
+    # A signal that lands in an import or a clean-up may come out wrapped in another error.
+    if not isinstance(error, Exception) or isinstance(error.__context__ or error.__cause__, _SIGNALS):
         return "was cancelled: Prefect or the system told it to stop. Finished trials are kept."
     # Another kind of error is a fault of ours, and its message may hold anything.
     return f"failed: {error}" if isinstance(error, Problem) else f"failed: it crashed with {type(error).__name__}."

@@ -57,6 +57,7 @@ class Desk:
             await asyncio.sleep(600)
 
         self.provider.behave = hang
+        self.provider.requests.clear()
         run = self.start(api, flow)
         wait_for(lambda: f"{flow} 2" in api.get(f"/flow_runs/{run}")["name"] and self.provider.requests)
         return run

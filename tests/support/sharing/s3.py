@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
+from unittest.mock import patch
 
 BUCKET = "evals"
 VARIABLES = {
@@ -28,7 +29,16 @@ def run_isolated(command, home, **options):
 
 @contextmanager
 def s3_server(folder):
-    """Yields the server's process once it takes objects. It checks each request's signature."""
+    """Yields the server's process once it takes objects. It checks each request's signature.
+
+    Meanwhile the environment has its address and keys, whatever cleared them before.
+    """
+    with patch.dict(os.environ, VARIABLES), _running(folder) as server:
+        yield server
+
+
+@contextmanager
+def _running(folder):
     from obstore.exceptions import BaseError
     from obstore.store import S3Store
 
