@@ -1,4 +1,4 @@
-"""One try at a request to the Claude API, with the anthropic SDK's credentials and connections.
+"""One try at a request to the Claude API.
 
 Bodies stay bytes. The SDK's typed models would change what they do not know, and double the CPU for each call.
 """
@@ -6,17 +6,18 @@ Bodies stay bytes. The SDK's typed models would change what they do not know, an
 import asyncio
 import json
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 
-import anthropic
 import httpx2
+from httpx_aiohttp.httpx2 import Httpx2AiohttpClient
 
 from evalclimb.core.errors import BadInput, TryAgain
 from evalclimb.core.json_values import parse_json
 from evalclimb.core.privacy import keys_in_headers
 from evalclimb.core.records import Json
 from evalclimb.core.text import clean, shorten
+from evalclimb.providers.claude.access import find_access, renewing_token
 from evalclimb.providers.claude.failures import Failure, error_of, explain
 from evalclimb.providers.relay import Relay, Reply
 from evalclimb.providers.streams import MessageStream
@@ -30,26 +31,15 @@ class Client:
 
     def __init__(self) -> None:
         limits = httpx2.Limits(max_connections=10_000, max_keepalive_connections=10_000)
+        timeout = httpx2.Timeout(3600, connect=10)
         try:
-            self._http = anthropic.DefaultAioHttpClient(limits=limits, timeout=httpx2.Timeout(3600, connect=10))
-            self.sdk = client = anthropic.AsyncAnthropic(open_telemetry=False, http_client=self._http)
-        except (anthropic.AnthropicError, httpx2.InvalidURL) as error:
-            raise BadInput(f"The Anthropic client cannot start: {error}. Check the ANTHROPIC_* variables.") from None
-        url = client.base_url
-        if url.scheme not in ("http", "https") or not url.host:
-            raise BadInput("ANTHROPIC_BASE_URL is not an address. It must start with https:// or http://.")
-        if not (client.api_key or client.auth_token or client.custom_auth):
-            raise BadInput(
-                "There is no Claude key. Set ANTHROPIC_API_KEY, or give each role a model of another provider: "
-                "`bedrock:ID`, `vertex:ID`, `foundry:ID`, `openai:ID` or `local:ID`."
-            )
-        for name, key in ("ANTHROPIC_API_KEY", client.api_key or ""), ("ANTHROPIC_AUTH_TOKEN", client.auth_token or ""):
-            if not (key.isascii() and key.isprintable()):
-                raise BadInput(f"{name} has a line break or another stray character. Set it again.")
+            self._http = Httpx2AiohttpClient(limits=limits, timeout=timeout, follow_redirects=True)
+        except httpx2.InvalidURL as error:
+            raise BadInput(f"A proxy variable, such as HTTPS_PROXY, is not an address: {error}.") from None
+        url, self._headers, self._auth = find_access(self._http)
         self.host = url.netloc.decode()
         self._root = f"{str(url).rstrip('/').removesuffix('/v1')}/v1/"  # The Vercel AI SDK's users end it with /v1.
         self._messages_url = httpx2.URL(f"{self._root}messages")
-        self._headers = {name.lower(): x for name, x in client.default_headers.items() if isinstance(x, str)}
         self._for_apps = {name: x for name, x in self._headers.items() if not name.startswith("x-stainless-")}
 
     async def fetch(
@@ -76,7 +66,8 @@ class Client:
         response = None
         try:
             request = self._http.build_request(method, url, headers=raw, content=body or None)
-            response = await self._http.send(request, stream=True, auth=self.sdk.custom_auth)
+            with renewing_token() if self._auth else nullcontext():
+                response = await self._http.send(request, stream=True, auth=self._auth)
             if stream and response.is_success and "event-stream" in response.headers.get("content-type", ""):
                 return await self._follow(response, model, relay, stream)
             return await self._read(response, model, relay)
@@ -84,11 +75,12 @@ class Client:
             raise TryAgain(f"cannot connect to {self.host}", billed=response is not None) from None
         except (httpx2.HTTPError, OSError):
             raise TryAgain(f"lost the connection to {self.host}", billed=True) from None
-        except anthropic.AnthropicError as error:
-            raise BadInput(f"The Anthropic credentials do not work: {error}. Set ANTHROPIC_API_KEY.") from None
         finally:
             if response:
                 await response.aclose()
+
+    async def close(self) -> None:
+        await self._http.aclose()
 
     def failure(
         self, status: int, error: Json, model: str | None, headers: Mapping[str, str], relay: Relay | None = None

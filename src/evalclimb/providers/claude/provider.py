@@ -1,4 +1,4 @@
-"""The Claude API as a provider. The anthropic SDK is loaded only when a run connects."""
+"""The Claude API as a provider. Its client is loaded only when a run connects."""
 
 import os
 import re
@@ -36,7 +36,7 @@ class Claude(Provider):
         return read_message(await self.client.fetch("POST", "messages", request["model"], headers, body, relay, stream))
 
     async def close(self) -> None:
-        await self.client.sdk.close()
+        await self.client.close()
 
     @classmethod
     def identity(cls, model: str) -> str:
