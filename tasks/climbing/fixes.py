@@ -136,7 +136,10 @@ def _texts(parent: Any, key: Any, wording: bool = False) -> Iterator[tuple[Any, 
             yield from _texts(value, index, wording)
     elif isinstance(value, dict):
         for name in cast("Json", value):
-            yield from _texts(value, name, True) if name in _WORDING or key == "claims" else ()
+            if not (wording or isinstance(cast("Json", value).get("type"), str)):  # Graders under their names.
+                yield from _texts(value, name)
+            elif name in _WORDING or (wording and key == "claims"):
+                yield from _texts(value, name, True)
     elif isinstance(value, str) and wording:
         yield parent, key
 

@@ -77,7 +77,8 @@ def write_eval(interview: Interview) -> None:
     )
     names = [interview.free_name(role, f"{role}.jsonl") for role in texts]
     names += [name for name in (LABELS_FILE, CORRECTIONS) if not (interview.folder / name).exists()]
-    if progress.grader.get("claims") and not interview.given.claim:  # A model drafted them from the cases.
+    claims = progress.grader.get("type") == "rubric" and progress.grader.get("claims")
+    if claims and not interview.given.claim:  # A model drafted them from the cases.
         names.append(interview.path.name)
     interview.keep_local(*names)
     written = {role: interview.write(role, f"{role}.jsonl", text) for role, text in texts.items()}

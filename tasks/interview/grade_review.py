@@ -1,6 +1,7 @@
 """The pause in which the user checks a handful of grades. What they say of each is kept as a label."""
 
 from dataclasses import replace
+from typing import Any
 
 from evalclimb.core.errors import BadInput
 from evalclimb.core.fingerprint import fingerprint
@@ -45,7 +46,8 @@ class _GradeReview:
 
     @property
     def claims(self) -> list[str]:
-        claims = self.interview.progress.grader.get("claims", [])
+        grader = self.interview.progress.grader
+        claims: Any = grader.get("claims", []) if grader.get("type") == "rubric" else []
         return list(named.values()) if (named := as_object(claims)) else claims
 
     def _set_claims(self, claims: list[str]) -> None:

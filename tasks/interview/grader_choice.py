@@ -27,6 +27,7 @@ from .other_apps import is_about_triggers, skill_names
 from .progress import Interview
 
 _HANDFUL = 8
+_JUDGES = ("rubric", "pairwise")
 _ANY_ANSWER = {"type": "regex", "pattern": r"\S"}
 """The grader that stands in until one is chosen."""
 _FORMS = (
@@ -99,7 +100,7 @@ def _tested_model(interview: Interview, tried: Sequence[Graded]) -> str:
 
 def _proposer(interview: Interview, grader: Json, tried: Sequence[Graded]) -> str:
     """Without a Claude key, a model where the app's own code was seen to call one, unless the eval names a service."""
-    in_eval = (interview.run.subject.baseline.api.model, grader.get("model"))
+    in_eval = (interview.run.subject.baseline.api.model, *(one.get("model") for one in _each(grader)))
     if not interview.progress.editable or any(is_elsewhere(one or "") for one in in_eval) or interview.has_key():
         return ""
     named = list(filter(is_elsewhere, (*interview.named_models(), _tested_model(interview, tried))))
@@ -117,6 +118,11 @@ def _propose(interview: Interview, tried: Sequence[Graded]) -> Suggestion:
         return Suggestion({"type": "tool_call", "only": skill_names(interview)}, why)
     answers, strict = [one.transcript.answer for one in tried], all(one.exact for one in interview.progress.draft.kept)
     return suggest_grader(interview.run.eval.cases, answers, _tested_model(interview, tried), strict)
+
+
+def _each(grader: Json) -> list[Json]:
+    """The graders of a section, which is one grader or has several under their names."""
+    return [grader] if isinstance(grader.get("type"), str) else [as_object(one) or {} for one in grader.values()]
 
 
 def _by_name(listed: list[Any]) -> Json:
@@ -145,8 +151,12 @@ def grader_section(interview: Interview, answer: str, tried: Sequence[Graded]) -
     """The `grader` section for what the user typed. Raises `BadInput` if it cannot grade these cases."""
     proposal = _propose(interview, tried)
     grader = proposal.grader if answer == proposal.grader["type"] else _parse(answer)
-    if grader.get("type") in ("rubric", "pairwise"):
+    if grader.get("type") in _JUDGES:
         grader = grader | {"model": _choose_judge(interview, grader.get("model"), _tested_model(interview, tried))}
+    elif judges := [one for one in _each(grader) if one.get("type") in _JUDGES and "model" not in one]:
+        model = _choose_judge(interview, None, _tested_model(interview, tried))
+        for one in judges:
+            one["model"] = model
     claims = shlex.split(interview.stated("claim") or "")
     own_claims = proposal.grader["type"] == "rubric" and not proposal.needs_claims
     if grader.get("type") == "rubric" and not grader.get("claims") and (claims or not own_claims):

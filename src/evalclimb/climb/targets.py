@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from evalclimb.core.results import Check
 from evalclimb.core.settings.climb import ClimbSettings
 from evalclimb.core.text import plural
 from evalclimb.graders.base import BaseGrader
+from evalclimb.graders.known_metrics import about_names
 from evalclimb.stats.arrays import Floats
 from evalclimb.stats.bounds import p_value
 from evalclimb.stats.health import case_means
@@ -25,7 +25,6 @@ from evalclimb.stats.noise import POWER, rerun_variance, usual_breaks
 from evalclimb.stats.tries import FIRST_TRY, Try, candidates
 
 HOLD_CHECK = "cases for a hold"
-_MOST_LISTED = 20
 
 
 def _metric(name: str | None, grader: BaseGrader) -> str | None:
@@ -65,12 +64,8 @@ def require_metrics(rules: Rules, trials: Sequence[Trial]) -> None:
 
 def _require_among(rules: Rules, known: Sequence[str], problem: str) -> None:
     for key, name in ("metric", rules.metric), *(("hold", name) for name in rules.hold):
-        if name is None or name in known:
-            continue
-        listed = ", ".join(f"`{one}`" for one in known[:_MOST_LISTED]) + ", and more" * (len(known) > _MOST_LISTED)
-        fix = f"The metrics are {listed}." if known else "Give each grader in a list a `name`, or remove that setting."
-        near = "".join(f"Did you mean `{one}`? " for one in get_close_matches(name, known, n=1))
-        raise BadInput(f"`hillclimb.{key}` names `{name}`, but {problem}. {near}{fix}")
+        if name is not None and name not in known:
+            raise BadInput(f"`hillclimb.{key}` names `{name}`, but {problem}. {about_names(name, known)}")
 
 
 def too_few_to_hold(design: Design, attempt: Try = FIRST_TRY, chosen: bool = True) -> Check | None:

@@ -105,6 +105,19 @@ def test_agreeing_does_not_keep_a_grade_that_the_same_line_corrects(tmp_path, pr
     assert len(lines(tmp_path / "labels.jsonl")) == 3 and validate_grader(tmp_path / "eval.yaml").agreement.mean == 1
 
 
+@pytest.mark.slow
+def test_a_list_of_named_graders_gets_the_chosen_judge_and_a_baseline_by_metric(tmp_path, provider):
+    provider.behave, judge = two_claims_of_three, "claude-sonnet-5-6"
+    listed = json.dumps([{"name": "model", "type": "exact", "weight": 3}, RUBRIC | {"name": "claims"}])
+    answers = Answers(**project(tmp_path) | {"baseline": "yes"}, grader=listed, judge=judge, grades="agree")
+    built = build_eval(tmp_path, answers, yes=True)
+    assert {request["model"] for request in provider.requests} == {MODEL, judge}
+    metrics = {name: one.mean for name, one in built.baseline.metrics.items()}
+    assert metrics == pytest.approx(
+        {"model": 0.25, "claims": 2 / 3, "claims.right": 1, "claims.kind": 1, "claims.short": 0}
+    )
+
+
 def answer_after(document, turns=3, reply_id="msg_1"):
     messages, calls = [{"role": "user", "content": document}], []
     for turn in range(turns):

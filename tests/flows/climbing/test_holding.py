@@ -46,7 +46,7 @@ def holding(folder, size=160, grader=GRADERS, **settings):
 def test_check_refuses_an_unknown_name_and_warns_of_too_few_cases(tmp_path):
     with pytest.raises(BadInput, match="Did you mean `calm`"):
         check(holding(tmp_path, 60, hold=["clam"]))
-    with pytest.raises(BadInput, match="Give each grader in a list a `name`"):
+    with pytest.raises(BadInput, match="give each grader in a list a `name`"):
         check(holding(tmp_path, 60, grader={"type": "exact"}))
     warnings = [one.message for one in check(holding(tmp_path, 60)).checks if one.name == "cases for a hold"]
     assert len(warnings) == 1 and "about 74 held-out cases" in warnings[0]
@@ -61,6 +61,16 @@ def test_triage_may_reword_a_claim_unless_that_renames_a_held_metric(tmp_path):
     claims = ["It is right.", "It is calm."]
     assert reworded({"right": claims[0], "calm": claims[1]}, ["calm"]) == reworded(claims, ["right"]) == "It is kind."
     assert reworded(claims, ["calm"]) is None
+
+
+def test_triage_rewords_a_grader_that_is_written_under_its_name_but_not_its_type(tmp_path):
+    path = holding(tmp_path, 4, {"text": "exact", "calm": {"type": "rubric", "claims": ["It is calm."]}}, metric=None)
+
+    def reworded(old, new):
+        fix = Diagnosis(case_id="t0", reason="", cause="grader_error", grader_find=old, grader_replace=new)
+        return (found := _reworded(load_eval(path), fix)) and found.after
+
+    assert (reworded("is calm", "is kind"), reworded("exact", "contains")) == ("It is kind.", None)
 
 
 @pytest.mark.slow
