@@ -24,7 +24,7 @@ from .trials import spent
 
 _BY_EXPOSURE: tuple[Split, ...] = ("train", "test", "sealed")
 _CASE_FIELDS = [column.name for column in fields(Case) if column.init]
-_TRIAL_FIELDS = [column.name for column in fields(Trial) if column.name not in ("metrics", "zeroed")]
+_TRIAL_FIELDS = [column.name for column in fields(Trial) if column.name not in ("metrics", "zeroed", "not_for")]
 
 PARTIAL = "partial"
 """The kind of a baseline on a part of the cases. Nothing is ever held against such a run."""
@@ -150,15 +150,18 @@ def save_results(store: Store, run_id: str, trials: Iterable[Trial]) -> None:
 
     def row(trial: Trial) -> Row:
         named = {"run_id": run_id, "metrics": metrics_column(trial.metrics), "zeroed": trial.zeroed or None}
-        return named | {name: getattr(trial, name) for name in _TRIAL_FIELDS}
+        return named | {"not_for": trial.not_for or None} | {name: getattr(trial, name) for name in _TRIAL_FIELDS}
 
     store.parts.put("results", run_id, map(row, trials))
 
 
 def load_results(store: Store, run_id: str) -> list[Trial]:
     columns = ", ".join(_TRIAL_FIELDS).replace("answered", "coalesce(answered, true)")
-    rows = store.rows(f"SELECT {columns}, metrics, zeroed FROM {{results}}", name=run_id)
-    trials = [Trial(*row, metrics=read_metrics(metrics), zeroed=tuple(zeroed or ())) for *row, metrics, zeroed in rows]
+    rows = store.rows(f"SELECT {columns}, metrics, zeroed, not_for FROM {{results}}", name=run_id)
+    trials = [
+        Trial(*row, metrics=read_metrics(metrics), zeroed=tuple(zeroed or ()), not_for=tuple(not_for or ()))
+        for *row, metrics, zeroed, not_for in rows
+    ]
     # Format 1 wrote a cost of 0 for an app whose calls were not seen.
     metered = {trial.variant for trial in trials if trial.input_tokens or trial.served_model}
     return [trial if trial.variant in metered else replace(trial, cost_usd=None) for trial in trials]

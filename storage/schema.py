@@ -47,7 +47,7 @@ SCHEMAS: dict[Table, pa.Schema] = {
         run_id=_TEXT, trial_id=_TEXT, grade_id=_TEXT, case_id=_TEXT, variant=_TEXT, repeat=_INT, fresh=_FLAG,
         status=_TEXT, fault=_TEXT, score=_REAL, extracted=_TEXT, cost_usd=_REAL, seconds=_REAL, input_tokens=_INT,
         output_tokens=_INT, served_model=_TEXT, error=_TEXT, judge_usd=_REAL, answered=_FLAG,
-        metrics=_TEXT, zeroed=_TEXTS, ended=_TEXT, user_usd=_REAL,
+        metrics=_TEXT, zeroed=_TEXTS, ended=_TEXT, user_usd=_REAL, not_for=_TEXTS,
     ),
     "runs": _columns(
         run_id=_TEXT, kind=_TEXT, eval=_TEXT, identity=_TEXT, status=_TEXT, started=_TIME, cases=_TEXT, grader=_TEXT,

@@ -78,7 +78,7 @@ FROM (
 CREATE VIEW variants AS SELECT variant, files::JSON AS files, api::JSON AS api, harness FROM stored_variants;
 
 CREATE VIEW results AS
-SELECT * EXCLUDE (metrics, zeroed) REPLACE (counted(score, status, fault) AS score) FROM stored_results;
+SELECT * EXCLUDE (metrics, zeroed, not_for) REPLACE (counted(score, status, fault) AS score) FROM stored_results;
 
 -- The rule of `Trial.counted_for`, for every metric that any trial of the run has. A test holds the two equal.
 CREATE VIEW metrics AS
@@ -93,6 +93,6 @@ FROM (
     JOIN (SELECT DISTINCT run_id, unnest(json_keys(metrics)) AS metric FROM stored_results) USING (run_id)
 ) r
 LEFT JOIN stored_grades g USING (grade_id)
-WHERE r.score IS NOT NULL;
+WHERE r.score IS NOT NULL AND list_contains(r.not_for, r.metric) IS NOT TRUE;
 
 CREATE VIEW rounds AS FROM stored_rounds;

@@ -161,6 +161,9 @@ class _LevelGate:
         compared, before = standing.change.cases, len(past.keys(last.cases))
         if metric:  # It may apply to only some of the cases.
             before = past.metric_cases(last.run_id, metric) or int(np.isfinite(bar).sum())
+            # A lost trial counts 0 on all of a program's metrics, also on one that its case turns out not to have.
+            then = past.of(last.run_id, metric)
+            before -= int(((then.finished < 1) & (then.same == 0) & np.isnan(self._now)).sum())
         if compared < before / 2 or (metric and not compared):
             message = (
                 f"Too little was compared: only {compared:,} of the level's {plural(before, 'case')} are still in the "

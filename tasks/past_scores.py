@@ -142,7 +142,8 @@ class PastScores:
             same = np.where(as_stored, then, np.nan)
             if (needed := regraded & ~as_stored).any():
                 again = (
-                    0 if t.lost else new.get(_of_metric(name, metric)) for t, name in zip(trials, names, strict=True)
+                    t.counted_for(metric) if t.lost else new.get(_of_metric(name, metric))
+                    for t, name in zip(trials, names, strict=True)
                 )
                 same = np.where(needed, means(again), same)
             return Scores(same, np.where(as_stored | regraded, np.nan, then), finished)

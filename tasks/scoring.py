@@ -58,7 +58,7 @@ def estimate_noise(run_id: str, trials: Ref[list[Trial]], min_gain: float, metri
     """
     cases, scored = run_by_id(run_id).eval.cases, trials.get()
     if metric in metric_names(scored):
-        scored = [trial for trial in on_metric(scored, metric) if trial.counted is not None]
+        scored = on_metric(scored, metric)
         having = {trial.case_id for trial in scored}
         cases = [case for case in cases if case.id in having]
     measured = noise.measure(health.score_grid(cases, scored), health.groups_of(cases), min_gain)
@@ -81,7 +81,7 @@ def report_baseline(
 def _passes(grader: BaseGrader, trial: Trial) -> bool:
     """A mean of several metrics passes only with full marks, or two fields of three would be a pass."""
     score = trial.score or 0
-    return score > 1 - 1e-9 if len(trial.metrics) > 1 else grader.passes(score)
+    return score > 1 - 1e-9 if sum(map(grader.in_score, trial.metrics)) > 1 else grader.passes(score)
 
 
 def sum_up(run: OpenRun, trials: Sequence[Trial], checks: list[Check], noise: Noise | None) -> BaselineResult:

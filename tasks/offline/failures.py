@@ -11,6 +11,7 @@ from evalclimb.core.errors import BadInput
 from evalclimb.core.git.branches import read_head
 from evalclimb.core.records import Case, Json, Split, Status, Transcript, Trial
 from evalclimb.core.text import plural
+from evalclimb.graders.known_metrics import about_names
 from evalclimb.loading import EvalSource, load_eval
 from evalclimb.stats.metrics import metric_names, on_metric
 
@@ -118,14 +119,8 @@ def _scored_trials(store: Store, run: Run) -> dict[str, list[Trial]]:
 
 def _on_metric(run: Run, tried: dict[str, list[Trial]], metric: str, names: list[str]) -> dict[str, list[Trial]]:
     if metric not in names:
-        known = (
-            f"Its metrics are: {', '.join(names)}." if names else "It has none: give each grader in a list a `name`."
-        )
-        raise BadInput(f"Run {run.run_id} has no metric `{metric}`. {known}")
-    own = (
-        (case_id, [t for t in on_metric(trials, metric) if t.counted is not None]) for case_id, trials in tried.items()
-    )
-    return {case_id: trials for case_id, trials in own if trials}
+        raise BadInput(f"Run {run.run_id} has no metric `{metric}`. {about_names(metric, names)}")
+    return {case_id: own for case_id, trials in tried.items() if (own := on_metric(trials, metric))}
 
 
 def _mean(trials: Sequence[Trial]) -> float:

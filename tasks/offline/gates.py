@@ -32,7 +32,8 @@ from ...storage.store import Store
 GATE = "no-regression"
 TOO_FEW = "Too few cases pass to tell a fall from noise, so any fall of `nightly.min_drop` fails."
 TOO_FEW_IN_METRIC = (
-    f"Too few cases pass to tell a fall from noise, so a fall of {100 * RARE_METRIC_DROP:.0f} points fails."
+    f"Too few cases pass to tell a fall from noise, so a fall of {100 * RARE_METRIC_DROP:.0f} points fails, if it "
+    "takes two cases or more."
 )
 _MIN_METRIC = "min-metric"
 
@@ -139,7 +140,10 @@ def _final_metrics(store: Store, result: VerdictResult) -> dict[str, Estimate]:
 
 
 def _no_metric_lost(store: Store, result: VerdictResult, settings: EvalSettings) -> list[Check]:
-    """The level's test for each metric, with the git ref as the level. A proved margin allows a fall within it."""
+    """The level's test for each metric, with the git ref as the level. A proved margin allows a fall within it.
+
+    Where the verdict went by a metric, the score gets this test too.
+    """
     if not (result.provenance.metric_graders and has_patch(result)):
         return []
     cases, old, new = _sides(store, result)
@@ -148,21 +152,27 @@ def _no_metric_lost(store: Store, result: VerdictResult, settings: EvalSettings)
     no_worse = details.merge and (result.no_worse or result.goal != "quality")
     clusters = cluster_numbers(health.groups_of(cases), len(cases))
 
-    def gate(metric: str) -> Check:
-        if metric not in after:
+    def gate(metric: str | None) -> Check:
+        if metric and metric not in after:
             return no_data(GATE, metric, after)
+        name, change = metric or "score", details.metrics.get(metric) if metric else details.score
         level, now = (health.case_means(health.score_grid(cases, trials, metric)) for trials in (old, new))
-        allowed = no_worse or (metric in details.metrics and details.metrics[metric].hold == "held")
+        allowed = no_worse or (change is not None and change.hold == "held")
         min_drop = max(settings.nightly.min_drop, settings.hillclimb.margin * allowed)
-        found = stand(level, now, clusters, min_drop, GATE_ALPHA, True, share=shares(names)[metric], is_metric=True)
-        gap = f"{points(-found.change.size)} points on {plural(found.change.cases, 'case')}"
-        message = f"Regression in `{metric}`: {gap}." if found.fell else f"No regression beyond noise: {gap}."
-        status = "fail" if found.fell else "warn" if found.too_few else "pass"
-        return Check(
-            name=gate_name(GATE, metric), status=status, message=message + f" {TOO_FEW_IN_METRIC}" * found.too_few
+        found = stand(
+            level, now, clusters, min_drop, GATE_ALPHA, True, share=shares(names)[metric], is_metric=bool(metric)
         )
+        had = health.score_of(cases, [trial for trial in old if not trial.lost], metric).cases
+        if found.change.cases < had / 2:
+            left = f"only {found.change.cases:,} of the ref's {plural(had, 'case')} still have `{name}`"
+            return Check(name=gate_name(GATE, name), status="fail", message=f"Too little was compared: {left}.")
+        gap = f"{points(-found.change.size)} points on {plural(found.change.cases, 'case')}"
+        message = f"Regression in `{name}`: {gap}." if found.fell else f"No regression beyond noise: {gap}."
+        message += f" {TOO_FEW_IN_METRIC if metric else TOO_FEW}" * found.too_few
+        status = "fail" if found.fell else "warn" if found.too_few else "pass"
+        return Check(name=gate_name(GATE, name), status=status, message=message)
 
-    return [gate(metric) for metric in names]
+    return [gate(metric) for metric in (*[None] * bool(details.metric), *names)]
 
 
 def _no_loss(verdict: Verdict, min_drop: float) -> Check:

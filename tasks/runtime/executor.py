@@ -1,7 +1,8 @@
 """The executor: requests go in, and graded trials come out, from the store or by running what it lacks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import NamedTuple
 
 from evalclimb.apps import check_snapshot
@@ -69,8 +70,16 @@ class Executor(Runner):
                 store.create()  # The rows that were written since are in a bare folder.
                 gone = f"Trials of this run are gone from the store in {store.folder}, as after `git clean -x`."
                 raise Unfinished(f"{gone} Run the command again.")
-            self.used.update((slot, found[slot].trial) for slot in missing)
+            self.use((slot, found[slot].trial) for slot in missing)
         return [self.used[slot] for slot in slots]
+
+    def use(self, trials: Iterable[tuple[Slot, Trial]]) -> None:
+        """Make stored trials this run's. A lost one counts 0 only on the metrics that its case could have had."""
+        for slot, trial in trials:
+            if trial.lost and self.grader.metric_names:
+                own = self.grader.metrics_for(self.eval.cases[slot.case])
+                trial = replace(trial, not_for=tuple(name for name in self.grader.metric_names if name not in own))
+            self.used[slot] = trial
 
     def _run(self, slots: Sequence[Slot], label: str) -> None:
         settings = self.eval.settings
@@ -91,13 +100,16 @@ class Executor(Runner):
 
     def _grade_missing(self, requests: Sequence[GradeRequest], label: str) -> list[Grade | str]:
         context, keys = self.context, [request.key(request.grader.fingerprint) for request in requests]
-        todo = dict(zip(keys, requests, strict=True))
         graders = {one.grader.fingerprint: one.grader for one in requests}
         part_keys = {name: context.reuse.part_keys(grader) for name, grader in graders.items()}
         stored: dict[str, Grade] = {}
-        for name in {name for own in part_keys.values() for name in own.values()}:
+        for name in (by_part := {name for own in part_keys.values() for name in own.values()}):
             stored |= load_grades(context.store, name)
         grades: dict[str, Grade | str] = {}
+        # Older stores have a list's grade as a whole.
+        for name in {context.reuse.grade_key(self.eval, one) for one in graders if part_keys[one]} - by_part:
+            grades |= load_grades(context.store, name)
+        todo = {key: request for key, request in zip(keys, requests, strict=True) if key not in grades}
         failures = 0
 
         async def grade_one(key: str) -> None:

@@ -63,7 +63,8 @@ def test_a_grader_with_nothing_to_check_earns_nothing():
     grader = grader_for([{"name": "checks", "type": "assertions"}, {"type": "rubric"}], cases)
     found = [grade(grader, case, "b", judge(True)) for case in cases]
     assert [(one.score, one.metrics) for one in found] == [(0, {"checks": 0}), (1, {"rubric": 1})]
-    assert [one.score for one in on_metric(map(trial, found), "rubric")] == [None, 1]
+    assert [one.score for one in on_metric(map(trial, found), "rubric")] == [1]
+    assert [list(grader.metrics_for(case)) for case in cases] == [["checks"], ["rubric"]]
 
 
 def short(output):
@@ -142,12 +143,22 @@ def test_a_program_that_gives_a_bare_zero_scores_zero_on_its_own_metrics():
 
 @pytest.mark.parametrize(
     ("printed", "code", "score", "a"),
-    [({"metrics": {"a": 0, "b": 1}}, 0, 0.5, 0), ({"a": 0}, 0, 1, 0), ({"a": 7}, 0, 1, None), ({"a": 1}, 1, 0, 0)],
+    [({"metrics": {"a": 0, "b": 1}}, 0, 0.5, 0), ({"a": 0}, 0, 1, None), ({"a": 7}, 0, 1, None), ({"a": 1}, 1, 0, 0)],
 )
 def test_a_command_gives_named_scores(tmp_path, printed, code, score, a):
     command = [sys.executable, "-S", "-c", f"print({json.dumps(printed)!r}); raise SystemExit({code})"]
     found = grade(grader_for({"type": "command", "command": command}, TICKETS, tmp_path), TICKETS[0], "x")
     assert (found.score, trial(found).counted_for("a")) == (score, a)
+
+
+def test_weights_make_a_commands_bare_names_metrics_so_its_grades_without_them_are_apart(tmp_path):
+    plain = {"type": "command", "command": [sys.executable, "-S", "-c", """print('{"a": 0, "b": 1}')"""]}
+    graders = [
+        grader_for(plain | more, TICKETS, tmp_path) for more in ({}, {"weights": {"b": 3}}, {"weights": {"a": 2}})
+    ]
+    assert grade(graders[1], TICKETS[0], "x").score == 0.75
+    none, some, others = (grader.parts[0].fingerprint for grader in graders)
+    assert none != some == others
 
 
 def test_two_fields_of_three_score_two_thirds_and_exact_still_scores_nothing():
@@ -198,6 +209,12 @@ def test_each_claim_is_a_metric():
     named = {"type": "rubric", "claims": dict(zip(("deadline", "kind"), CLAIMS, strict=True)), "weights": {"kind": 3}}
     found = grade(grader_for(named, TICKETS), TICKETS[0], "x", judge(True, False))
     assert (found.score, found.metrics) == (0.25, {"deadline": 1, "kind": 0})
+    mixed = cases_of({"claims": ["It is short."]}, "a")
+    listed = grader_for([named | {"name": "r"}], mixed)
+    assert [listed.metrics_for(case)[1:] for case in mixed] == [
+        ["r.deadline", "r.kind", "r.case_claims"],
+        ["r.deadline", "r.kind"],
+    ]
 
 
 def test_metric_names_keep_the_graders_order():

@@ -97,3 +97,4 @@ def test_a_gate_on_few_passes_fails_for_a_large_fall_and_not_for_one_case():
         return stand(level, now, np.arange(cases), 0.03, GATE_ALPHA, True, share=0.05, is_metric=True).fell
 
     assert [fell(3, 2, 30), fell(4, 0, 4), fell(7, 0, 30), fell(7, 5, 30)] == [False, True, True, False]
+    assert [fell(1, 0, 1), fell(2, 1, 2), fell(2, 0, 2), fell(3, 1, 3)] == [False, False, True, True]

@@ -270,6 +270,8 @@ class Trial:
     """The grade's named scores, in the order of the grader. Empty where `score` is None; see `counted_for`."""
     zeroed: tuple[str, ...] = ()
     """As in `Grade`."""
+    not_for: tuple[str, ...] = ()
+    """The metrics that are known not to apply to its case. Only a lost trial says, since it has no grade to show it."""
 
     @property
     def lost(self) -> bool:
@@ -287,7 +289,9 @@ class Trial:
 
     def counted_for(self, metric: str | None) -> float | None:
         """`counted` for one metric, or for the score with None. It is None too where the metric does not apply."""
-        return self.counted if metric is None or self.lost else _value_of(metric, self.metrics, self.zeroed)
+        if metric is None or self.lost:
+            return None if metric in self.not_for else self.counted
+        return _value_of(metric, self.metrics, self.zeroed)
 
     def with_grade(self, grade: "Grade | Trial | None") -> "Trial":
         """The trial with the score and the metrics of another grade, or with none."""

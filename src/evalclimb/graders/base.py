@@ -82,6 +82,14 @@ class BaseGrader(ABC):
         """Whether it has anything to check in this case."""
         return True
 
+    def metrics_for(self, case: Case) -> Sequence[str]:
+        """Those of `metric_names` that an answer to this case can get."""
+        return self.metric_names
+
+    def in_score(self, metric: str) -> bool:
+        """False for the metrics of a listed grader with the weight 0."""
+        return True
+
     def ideal(self, case: Case) -> Answer | None:
         """An answer that must pass, if the case holds one."""
         return None

@@ -29,13 +29,15 @@ class Named(GraderOfParts):
     def __init__(self, part: BaseGrader, name: str | None = None) -> None:
         self._part, self.name, self._prefix = part, name, f"{name}." if name else ""
         self._renamed, self._weights = part.given_names, part.settings.metric_weights
-        own = [self._renamed.get(metric, metric) for metric in part.metric_names]
-        self._check_weights(own)
-        self.metric_names = (*filter(None, [name]), *(self._prefix + metric for metric in own))
+        self._check_weights([self._renamed.get(metric, metric) for metric in part.metric_names])
+        self.metric_names = self._full_names(part.metric_names)
         self.expense, self.open_metrics = part.expense, part.open_metrics
         self.fingerprint = fingerprint(part.fingerprint, name, self._renamed, self._weights)
         listed = ", ".join(f"`{metric}` {weight:g}" for metric, weight in self._weights.items())
         self.description = f"Its metrics have the weight 1, except {listed}. " * bool(listed) + part.description
+
+    def _full_names(self, own: Sequence[str]) -> tuple[str, ...]:
+        return (*filter(None, [self.name]), *(self._prefix + self._renamed.get(metric, metric) for metric in own))
 
     def _check_weights(self, own: Sequence[str]) -> None:
         if self._part.open_metrics or not self._weights:
@@ -103,6 +105,9 @@ class Named(GraderOfParts):
     def applies_to(self, case: Case) -> bool:
         return self._part.applies_to(case)
 
+    def metrics_for(self, case: Case) -> Sequence[str]:
+        return self._full_names(self._part.metrics_for(case)) if self.applies_to(case) else ()
+
     def passes(self, score: float) -> bool:
         return self._part.passes(score)
 
@@ -151,6 +156,12 @@ class Weighted(GraderOfParts):
 
     def applies_to(self, case: Case) -> bool:
         return any(one.applies_to(case) for one in self._counting)
+
+    def metrics_for(self, case: Case) -> Sequence[str]:
+        return [name for one in self._named.values() for name in one.metrics_for(case)]
+
+    def in_score(self, metric: str) -> bool:
+        return self.grader_of(metric) in self._counting
 
     def grader_of(self, metric: str | None) -> BaseGrader:
         return self._named.get((metric or "").partition(".")[0], self)

@@ -21,6 +21,7 @@ def metric_names(trials: Iterable[Trial]) -> list[str]:
 def on_metric(trials: Iterable[Trial], metric: str | None) -> list[Trial]:
     """The same trials with this metric as their `score`, so that every statistic of scores applies to it.
 
-    A trial to which the metric does not apply has no score. With None, the trials are returned as they are.
+    A trial to which the metric does not apply is left out, as is one with no grade. None stands for the score.
     """
-    return [one if metric is None or one.lost else replace(one, score=one.counted_for(metric)) for one in trials]
+    scores = ((one, one.counted_for(metric)) for one in trials)
+    return [one if one.lost else replace(one, score=score) for one, score in scores if score is not None]

@@ -11,9 +11,11 @@ import pytest
 from evalclimb.cli.main import execute
 from evalclimb.core.errors import BadInput
 from evalclimb.flows import baseline, compare, failures, regrade, sync, validate_grader
+from evalclimb.storage.grades import keep_grade
 from evalclimb.storage.runs import load_results
 from evalclimb.storage.store import Store
 from evalclimb.storage.trials import transcripts
+from evalclimb.tasks.runtime import executor
 from support.evals import MODEL, router, rows, tickets, user_of, write_eval
 from support.grading import block
 from support.provider import reply
@@ -135,7 +137,7 @@ def test_the_view_and_failures_count_each_metric_as_the_score_does(tmp_path, pro
     parcel = next(one for one in failures(path, all=True) if one.case_id == "t2")
     assert list(parcel.failed_metrics) == ["own", "own.right", "queue"] and parcel.metrics["own.short"] == 1
     assert {one.case_id for one in failures(path, all=True, metric="own.short")} == {"t3", "t4", "t8", "t9"}
-    with pytest.raises(BadInput, match=r"Its metrics are: own, own\.right, own\.short, queue"):
+    with pytest.raises(BadInput, match=r"The metrics are `own`, `own\.right`, `own\.short`, `queue`"):
         failures(path, metric="shrt")
     execute(["failures", str(path), "--all", "--metric", "queue"])
     assert "failed    own (50%), own.right, queue" in capsys.readouterr().out
@@ -160,3 +162,48 @@ def test_each_metric_is_validated_against_its_own_labels(tmp_path, provider, cap
     asked(provider)
     write_eval(tmp_path, CASES, grader=[QUEUE, KIND | {"weight": 5}, SURE, own])
     assert validate_grader(path, tmp_path / "l.csv").metrics == result.metrics and not asked(provider)
+
+
+def test_a_lost_trial_counts_for_no_field_that_its_case_lacks(tmp_path, provider):
+    cases = [
+        {"id": f"t{n}", "input": f"Bill {n}", "expected": {"total": 1} | ({"tip": 2} if n < 2 else {})}
+        for n in range(6)
+    ]
+    provider.behave = lambda request: (
+        reply("{", "max_tokens") if user_of(request)[-1] in "145" else '{"total": 1, "tip": 2}'
+    )
+    run = baseline(path := write_eval(tmp_path, cases, grader="fields"), limit=6)
+    wanted = {"total": (0.5, 6), "tip": (0.5, 2)}
+    assert {name: (one.mean, one.cases) for name, one in run.metrics.items()} == wanted
+    assert {
+        name: tuple(rest) for name, *rest in rows(path, "SELECT metric, avg(score), count(*) FROM metrics GROUP BY 1")
+    } == wanted
+    assert [one.case_id for one in failures(path, all=True, metric="tip")] == ["t1"]
+
+
+def test_a_grader_with_no_weight_leaves_pass_k_as_it_is(tmp_path, provider):
+    provider.behave = router
+    (tmp_path / "grade.py").write_text("def grade(output):\n    return 0.8\n")
+    own = {"name": "own", "type": "python", "function": "grade.py:grade"}
+    for listed in ([own], [own, QUEUE | {"weight": 0}]):
+        assert baseline(write_eval(tmp_path, CASES, grader=listed), limit=3).pass_k[0].mean == 1
+
+
+def test_probes_and_second_grades_that_were_stored_for_a_whole_list_are_not_paid_again(tmp_path, provider, monkeypatch):
+    grades = executor.Executor.grades
+
+    def kept_whole(self, requests, label):
+        found = grades(self, requests, label)
+        for one, grade in zip(requests, found, strict=True):
+            name = one.grader.fingerprint
+            keep_grade(self.context.journal, self.context.reuse.grade_key(self.eval, name), one.key(name), grade)
+        return found
+
+    provider.behave = behave
+    path = write_eval(tmp_path, CASES, grader=["exact", {"type": "rubric", "claims": KIND["claims"]}])
+    with monkeypatch.context() as earlier:
+        earlier.setattr(executor, "keep_grade", lambda *_: None)
+        earlier.setattr(executor.Executor, "grades", kept_whole)
+        first = baseline(path)
+    asked(provider)
+    assert baseline(path).checks == first.checks and asked(provider) == {"kind": 1}  # The live check.

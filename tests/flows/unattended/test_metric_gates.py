@@ -13,7 +13,7 @@ from evalclimb.flows import baseline, compare, ladder, nightly, regrade, verdict
 from evalclimb.tasks.offline.gates import apply_gates
 from support.evals import MODEL, write_eval
 from support.git import git
-from support.provider import system_of, user_of
+from support.provider import reply, system_of, user_of
 
 CASES = [{"id": f"t{n}", "input": f"Ticket {n}", "expected": {"queue": "billing", "tone": "calm"}} for n in range(40)]
 QUEUE, TONE = ({"name": name, "type": "exact", "field": name} for name in ("queue", "tone"))
@@ -49,6 +49,12 @@ def gates(path, flow=baseline, **options):
 
 def statuses(path, flow=baseline, **options):
     return " ".join(f"{name}:{gate.status}" for name, gate in gates(path, flow, **options).items())
+
+
+def commit_as_main(path):
+    git(path.parent, "init", "-b", "main")
+    git(path.parent, "add", "-A")
+    git(path.parent, "commit", "-m", "Start")
 
 
 def test_a_partial_run_prints_gates_and_writes_each_metric_and_pass_k(app, tmp_path, capsys):
@@ -155,11 +161,42 @@ def test_new_weights_beside_a_program_need_no_regrade(app):
 
 @pytest.mark.slow
 def test_a_verdict_gates_each_metric_against_the_ref(app, tmp_path):
-    app(40, 0)
-    git(tmp_path, "init", "-b", "main")
-    git(tmp_path, "add", "-A")
-    git(tmp_path, "commit", "-m", "Start")
+    commit_as_main(app(40, 0))
     result = verdict(path := app(0, 40), "main")
     found = apply_gates(path, result, None, True, None, tmp_path / "summary.md", min_metrics={"queue": 1, "tone": 0.1})
     assert {gate.name for gate in found if gate.status == "fail"} == {"min-metric tone", "no-regression tone"}
     assert "| `tone` | 100.0% | 0.0% | **−100.0** |" in (tmp_path / "summary.md").read_text()
+
+
+@pytest.mark.slow
+def test_a_verdict_that_goes_by_a_metric_still_gates_the_score(app):
+    settings = {"hillclimb": {"metric": "queue"}, "nightly": {"metrics": []}, "grader": [QUEUE, TONE | {"weight": 3}]}
+    commit_as_main(app(40, 0, **settings))
+    found = apply_gates(path := app(0, 40, **settings), verdict(path, "main"), no_regression=True)
+    assert {gate.name: gate.status for gate in found} == {"no-regression": "pass", "no-regression score": "fail"}
+
+
+def only_first(cases, provider, others):
+    """From now on, the app with the prompt `0 1` answers as usual in its first cases, and with `others` in the rest."""
+    usual = provider.behave
+    provider.behave = lambda one: (
+        others if system_of(one).strip() == "0 1" and int(user_of(one).split()[1]) >= cases else usual(one)
+    )
+
+
+@pytest.mark.slow
+def test_a_verdicts_gate_fails_when_most_cases_have_lost_the_metric(app, provider):
+    program = {"type": "python", "function": "grade.py:grade"}
+    only_first(12, provider, '{"queue": "billing"}')
+    commit_as_main(app(0, 0, grader=program))
+    found = gates(app(0, 1, grader=program), verdict, against="main")
+    assert found["tone"].status == "fail" and "Too little was compared" in found["tone"].message
+
+
+@pytest.mark.slow
+def test_mending_crashes_on_cases_that_lack_a_programs_metric_is_no_regression(app, provider):
+    program, usual = {"type": "python", "function": "grade.py:grade"}, provider.behave
+    only_first(10, provider, reply("{", "max_tokens"))
+    baseline(app(0, 1, grader=program))
+    provider.behave = lambda one: usual(one) if int(user_of(one).split()[1]) < 10 else '{"queue": "billing"}'
+    assert statuses(app(0, 0, grader=program)) == "score:pass queue:pass tone:pass"

@@ -54,6 +54,9 @@ class FieldsGrader(CodeGrader):
         """The fields of each expected answer."""
         return [dict(fields_of(as_object(one) or {}, self._settings.fields)) for one in alternatives(case.expected)]
 
+    def metrics_for(self, case: Case) -> Sequence[str]:
+        return [self._names[keys] for wanted in self._expected(case) for keys in wanted]
+
     def grade_sync(self, case: Case, answer: Answer) -> Grade:
         objects = [whole for whole, _ in json_objects(without_thinking(answer.output))]
         return max((self._compare(objects, wanted) for wanted in self._expected(case)), key=lambda grade: grade.score)

@@ -223,6 +223,9 @@ class RubricGrader(BaseGrader):
     def applies_to(self, case: Case) -> bool:
         return bool(self._claims(case))
 
+    def metrics_for(self, case: Case) -> Sequence[str]:
+        return self.metric_names if claims_in(case.expected) else self._names
+
     def ideal(self, case: Case) -> Answer | None:
         notes = _notes(case)
         return Answer(notes) if isinstance(notes, str) and notes.strip() and not case.files else None

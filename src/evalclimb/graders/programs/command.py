@@ -5,8 +5,7 @@ import json
 import os
 import shlex
 from collections.abc import Iterable
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import closing
 from pathlib import Path
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -114,7 +113,8 @@ class CommandGrader(ProgramGrader):
         saved = f"with the answer saved as {settings.output_file}" if settings.output_file else "on the trial's result"
         description = f"The command `{shlex.join(settings.command)}` must succeed {saved}."
         every = self._helpers | self._contents | in_place
-        super().__init__(settings, description, digests(every, eval.folder))
+        reads_bare_names = ["weights"] * bool(settings.weights)  # Then the same output gets another grade.
+        super().__init__(settings, description, digests(every, eval.folder), *reads_bare_names)
 
     def _program(self, name: str) -> str:
         if name.startswith("./") and not (self._folder / name).exists():
@@ -171,12 +171,9 @@ class CommandGrader(ProgramGrader):
         last = as_object(finished.stdout.strip().rpartition("\n")[2]) or {}
         if last.keys() & SCORE_KEYS or isinstance(last.get("metrics"), dict) or self.settings.metric_weights:
             return read_grade(last, "The command")
-        # Any tool may end on a line such as `{"errors": 0}`, so bare names are shown and leave the score alone.
-        with suppress(GraderFailed):
-            named = read_grade(last, "The command")
-            advice = 'For their mean as the score, print its metrics as {"metrics": {...}}.'
-            return replace(named, score=1.0, reason=f"The command succeeded. {advice}\n{said}")
-        return Grade(1, f"The command succeeded.\n{said}".strip())
+        # Any tool may end on a line such as `{"warnings": 1}`. As a metric, mending the warning would fail a gate.
+        advice = ' If its last line holds metrics, print them as {"metrics": {...}}.' * bool(last)
+        return Grade(1, f"The command succeeded.{advice}\n{said}".strip())
 
 
 def _write(path: Path, data: bytes, runnable: bool = False) -> None:

@@ -12,7 +12,7 @@ from evalclimb.stats.arrays import Floats, Ints
 GATE_ALPHA = 0.025
 """The one-sided significance level of a gate. It guards one change, where the nightly test is repeated every night."""
 RARE_METRIC_DROP = 0.5
-"""The fall that fails a metric with too few passes to test. One case can move such a metric by over `min_drop`."""
+"""The fall that fails a metric with too few passes to test, if it takes two cases or more. One may be chance."""
 
 
 class Standing(NamedTuple):
@@ -43,7 +43,8 @@ def stand(
     change, at_zero = against(now), against(now * 0).p_value
     too_few = at_zero >= alpha
     needed = np.inf if too_few else alpha if at_zero >= alpha * share else alpha * share
-    fell = change.size > 1e-9 and change.significant(needed, max(min_drop, RARE_METRIC_DROP * (too_few and is_metric)))
+    rare_drop = max(RARE_METRIC_DROP, 2 / max(change.cases, 1)) * (too_few and is_metric)
+    fell = change.size > 1e-9 and change.significant(needed, max(min_drop, rare_drop))
     clean = app_changed and not (now < level).any()
     rose = against(now, rise=True).significant(share * (REGRESSION_ALPHA if clean else RISE_ALPHA), min_drop)
     return Standing(change, fell, rose, too_few)
