@@ -153,7 +153,8 @@ def read_sample(settings: SampleSettings, folder: Path, console: Console, earlie
     draft = sample_sources(settings, folder, earlier=earlier)
     for source in draft.sources:
         console.say("\n    Left out: ".join([f"  {source.path}: {plural(source.records, 'input')}.", *source.skipped]))
-    console.say(f"Sampled {len(draft.kept):,}, after removing {plural(draft.duplicates, 'duplicate')}.")
+    removed = f", after removing {plural(draft.duplicates, 'input')} that another repeats, or nearly so"
+    console.say(f"Sampled {len(draft.kept):,}{removed if draft.duplicates else ''}.")
     if draft.redacted is None:
         return draft
     if with_files := sum(bool(one.attachments or one.media) for one in draft.kept):

@@ -66,6 +66,12 @@ def test_duplicates_go_but_a_shared_template_makes_none(sample):
     assert len(sample([{"ts": 1, "input": f"{wrapper}\n{sentence(n)}"} for n in range(20)]).kept) == 20
 
 
+def test_near_duplicates_with_an_answer_stay_when_there_is_room_for_all(sample):
+    texts = [f"Give my money back for that {thing}, it is awful" for thing in ("lamp", "kettle", "router", "camera")]
+    cases = [{"input": text, "expected": "refund"} for text in (*texts, sentence(1), sentence(2))]
+    assert (len(sample(cases).kept), len(sample(cases, size=5).kept)) == (6, 3)
+
+
 def test_written_cases_all_stay_and_win_over_their_logged_twins(sample):
     written = [{"input": text, "expected": "x", "why_hard": "tone"} for text in (sentence(1), "Pay it.", "Pay it?")]
     draft = sample(traffic(40), written, size=20)

@@ -18,6 +18,7 @@ from evalclimb.datasets.candidates import Candidate, Origin
 from evalclimb.datasets.redaction.redact import Redactor
 from evalclimb.datasets.redaction.stand_ins import unnumbered
 from evalclimb.datasets.similar import near_duplicates
+from evalclimb.datasets.wording import essential_words
 
 Facet = tuple[str, str]
 """Such as `("tag", "billing")`, `("answer", "refund")` or `("kind", "long")`."""
@@ -162,17 +163,21 @@ def shared_ends(texts: Sequence[str]) -> tuple[str, str]:
     return opening, end[0] if end else ""
 
 
-def _distinct(entries: list[Entry], redact: bool) -> list[Entry]:
-    """One of each cluster of near-duplicates. Inputs with different expected answers are no duplicates."""
+def _distinct(entries: list[Entry], redact: bool, has_room: bool) -> list[Entry]:
+    """One of each cluster of near-duplicates. Inputs with different expected answers are no duplicates.
+
+    A sample that `has_room` for everything keeps each input that somebody has answered, unless it has the same words.
+    """
     texts = [entry.candidate.text for entry in entries]
     opening, closing = shared_ends(texts)
     cores = [shorten(text[len(opening) : len(text) - len(closing)], 2000) for text in texts]
     if redact:
         cores = [unnumbered(Redactor().text(core)) for core in cores]
     first: dict[object, Entry] = {}
-    for entry, cluster in zip(entries, near_duplicates(cores), strict=True):
+    for entry, core, cluster in zip(entries, cores, near_duplicates(cores), strict=True):
         one = entry.candidate
-        first.setdefault(entry.rank if _deliberate(one) else (cluster, _beside_text(one)), entry)
+        alike = essential_words(core) if has_room and one.expected is not None else cluster
+        first.setdefault(entry.rank if _deliberate(one) else (alike, _beside_text(one)), entry)
     return list(first.values())
 
 
@@ -195,7 +200,7 @@ def _covering(queue: list[Entry], size: int, categories: dict[Facet, int]) -> li
 class Drawn:
     candidates: list[Candidate]
     duplicates: int
-    """How many duplicates were removed from the reservoirs. A long log holds more."""
+    """How many duplicates and near-duplicates were removed from the reservoirs. A long log holds more."""
     production: dict[Facet, float]
     """The share of each tag, kind and answer in the traffic, or in all the sources if none of them is traffic."""
 
@@ -204,9 +209,11 @@ def draw(reservoirs: dict[Origin, Reservoir], size: int, redact: bool) -> Drawn:
     """A stratified sample, not yet redacted. `redact` only says that personal details do not tell two inputs apart."""
     placed: list[tuple[float, Entry]] = []
     categories, duplicates = Counter[Facet](), 0
+    found = {origin: reservoir.entries() for origin, reservoir in reservoirs.items()}
+    has_room = sum(map(len, found.values())) <= size
     for origin, reservoir in reservoirs.items():
-        entries = reservoir.entries()
-        distinct = _distinct(entries, redact)
+        entries = found[origin]
+        distinct = _distinct(entries, redact, has_room)
         duplicates += reservoir.duplicates + len(entries) - len(distinct)
         categories.update(reservoir.categories())
         if origin == "written" and len(distinct) <= size / 2:
