@@ -23,8 +23,7 @@ _ENOUGH_CASES = 30
 _DIRECT = "The app calls a model directly, as `app.direct` says, so its cost is unknown and outside the budget."
 _OUTSIDE = (
     "The app connected to a service past evalclimb's proxy, so its cost is unknown. If it pays for no model there, "
-    "set `app.direct: []`. If it does, let its client take its address from the environment: an address in the code, "
-    "or `load_dotenv(override=True)`, takes the place of the proxy's."
+    "set `app.direct: []`. If it does, let its client take its address from the environment, and not from the code."
 )
 
 

@@ -11,6 +11,7 @@ CODE = tuple(
 DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 LOG_FOLDERS = ("logs", "log", "tmp")
 LOG = re.compile(rf"(^|/)({'|'.join(LOG_FOLDERS)}|\.?cache)/|\.(log(\.\d+)?|pid|tmp|swp)$|-(wal|shm|journal)$|~$")
+DOTENV = (".env", ".env.local")
 CACHES = frozenset(
     {".git", ".hg", ".svn", ".evalclimb", "__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".DS_Store"}
 )

@@ -159,6 +159,8 @@ class Worker:
         env = {name: value for name, value in {**launch.env, **address}.items() if address.get(name) != ""}
         project = self._proxy.project
         self._given = project.state
+        if launch.metered and self.workspace:
+            self.workspace.rewrite_dotenv(partial(self._proxy.dotenv, self._token, launch.env))
         if launch.metered:
             ports, keys = outside_ports(project, {**os.environ, **launch.env}), real_keys(project, launch.env)
             stops = self._proxy.may_earn_keys and bool(project.withheld)

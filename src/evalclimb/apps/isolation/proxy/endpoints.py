@@ -16,13 +16,13 @@ from evalclimb.providers import SWAPPED_KEYS, secret_names
 _STAND_IN = "sk-evalclimb-"
 _OPENAI = "https://api.openai.com/v1"
 _OPENAIS_KEY = re.compile("^sk-(proj|svcacct)-|T3BlbkFJ")
-_ADDRESSES = re.compile(
+ADDRESSES = re.compile(
     r"(ANTHROPIC|OPENAI)_.*(BASE|BASE_URL)|AZURE_OPENAI_ENDPOINT|AWS_ENDPOINT_URL.*|(?i:HTTPS_PROXY)"
 )
 _BEDROCK = "https://bedrock-runtime.{region}.amazonaws.com"
 _VERTEX = "https://{region}-aiplatform.googleapis.com/v1"
 _REGION = re.compile(r"/locations/([a-z0-9-]+)/|Credential=[^/]+/\d+/([a-z0-9-]+)/")
-_PLAIN_ADDRESS = re.compile(r"https?://[^@?#\s\[\]/]+(/[^?#\s]*)?|https?://\[[\da-fA-F:]+\](:\d+)?(/[^?#\s]*)?")
+PLAIN_ADDRESS = re.compile(r"https?://[^@?#\s\[\]/]+(/[^?#\s]*)?|https?://\[[\da-fA-F:]+\](:\d+)?(/[^?#\s]*)?")
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ class Endpoint:
 
     @property
     def provider(self) -> str:
-        """The prefix under which its models are priced."""
-        return "openai" if self.name == "azure" else self.name
+        """The prefix under which its models are priced. `other` is a Claude API at an address in `.env`."""
+        return {"azure": "openai", "other": "anthropic"}.get(self.name, self.name)
 
     def region_for(self, path: str, authorization: str) -> str:
         """The region that the program chose: Vertex has it in the path, and Bedrock in the signature if any."""
@@ -60,15 +60,15 @@ def redirect(
     """The endpoints by their names in the proxy's address, and the variables that replace those of a program."""
     whole = {name: min(values) for name, values in project.dotenv.items() if values} | dict(env)
     endpoints, variables = dict[str, Endpoint](), dict[str, str]()
-    for provider, addresses in _addresses(project, whole).items():
+    for provider, addresses in addresses_of(project, whole).items():
         agreed = all(len(project.values(name, env)) <= 1 for name in addresses)
-        plain = all(map(_PLAIN_ADDRESS.fullmatch, addresses.values()))
+        plain = all(map(PLAIN_ADDRESS.fullmatch, addresses.values()))
         if not (addresses and agreed and plain) or provider in project.direct:
             continue
         key = env.get(SWAPPED_KEYS[provider][0], "").strip()
         for name, address in addresses.items():
-            scheme, host, path, *_ = urlsplit(address)
-            endpoints[name.lower()] = Endpoint(provider, f"{scheme}://{host}", key, whole)
+            origin, path = split_address(address)
+            endpoints[name.lower()] = Endpoint(provider, origin, key, whole)
             variables[name] = f"{base}/{name.lower()}{path}"
         if provider not in project.needs_keys:
             # AWS's own keys may be there for any of its services, which only a supervisor would see called.
@@ -80,6 +80,12 @@ def redirect(
     return endpoints, variables
 
 
+def split_address(address: str) -> tuple[str, str]:
+    """Its origin and its path."""
+    scheme, host, path, *_ = urlsplit(address)
+    return f"{scheme}://{host}", path
+
+
 def stand_in(token: str, provider: str) -> str:
     return f"{_STAND_IN}{token}-{provider}"
 
@@ -87,8 +93,8 @@ def stand_in(token: str, provider: str) -> str:
 def outside_ports(project: Project, env: Mapping[str, str]) -> list[int]:
     """The ports at which a program may reach a model or use a key: that of HTTPS, and those in the providers' URLs."""
     ports = {443}
-    for name in filter(_ADDRESSES.fullmatch, {*env, *project.dotenv}):
-        for address in project.values(name, env):
+    for name in filter(ADDRESSES.fullmatch, {*env, *project.dotenv}):
+        for address in filter(None, (env.get(name), *project.dotenv.get(name, ()))):
             with suppress(ValueError):
                 ports.add((parts := urlsplit(address)).port or (80 if parts.scheme == "http" else 443))
     return sorted(ports)
@@ -107,7 +113,7 @@ def _stand_ins(env: Mapping[str, str], names: Sequence[str], stand_in: str) -> d
     return {name: stand_in for name, value in env.items() if value and (name in names or value.strip() in keys)}
 
 
-def _addresses(project: Project, env: Mapping[str, str]) -> dict[str, dict[str, str]]:
+def addresses_of(project: Project, env: Mapping[str, str]) -> dict[str, dict[str, str]]:
     """By provider, each variable that can be pointed at the proxy without harm, and where its calls would have gone."""
 
     def own(name: str, default: str | None = None) -> dict[str, str]:

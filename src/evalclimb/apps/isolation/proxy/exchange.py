@@ -16,6 +16,7 @@ from evalclimb.core.json_values import as_object, pick
 from evalclimb.core.records import Json
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.core.text import to_json
+from evalclimb.providers import has_prefix
 from evalclimb.providers.prices import UNCOUNTED, unpriced
 from evalclimb.providers.relay import RELAY, Reply
 from evalclimb.providers.services.adapting import Adaptation, called_for, without_parameter
@@ -60,7 +61,8 @@ class Exchange:
         target, session, dialect = self._target, self._session, self._dialect
         if not target:
             return await self._without_tokens()
-        own_model = f"{self._provider}:{target.model}"
+        on_claude = self._provider == "anthropic"  # Its ids need no prefix.
+        own_model = target.model if on_claude and not has_prefix(target.model) else f"{self._provider}:{target.model}"
         try:
             before: Json = {**dialect.request(self._own), "model": own_model}
             after = self._with_overrides(before)
@@ -71,7 +73,9 @@ class Exchange:
                 raise CallFailed("The request is malformed, so `app.override` cannot be applied.", "app", 400) from None
             before = after = {**Dialect().request(self._own), "model": own_model}  # Its provider may know better.
         prefix, _, name = after["model"].partition(":")
-        if prefix != self._provider:
+        if on_claude and not has_prefix(after["model"]):
+            name = after["model"]
+        elif prefix != self._provider:
             call = await send_across(session, dialect, self._own, after, self._provider)
             return self._converted(target, call.response)
         request = before if after is before else self._override(target, name, before, after)

@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
 
+from evalclimb.apps.isolation.file_kinds import DOTENV
 from evalclimb.apps.isolation.workspaces.snapshot import Snapshot
 from evalclimb.core.eval import Eval
 
-_DOTENV = (".env", ".env.local")
 _KEY_REFUSED = re.compile(
     r"\b401\b|unauthori[sz]ed|(incorrect|invalid).api.key|KeyError: 'choices'|SignatureDoesNotMatch|InvalidSignature"
     r"|InvalidToken|UnrecognizedClient|sk-evalc",
@@ -79,8 +79,8 @@ def project_of(eval: Eval, snapshot: Snapshot) -> Project:
 
 def _dotenv(snapshot: Snapshot) -> dict[str, set[str]]:
     layout, found = snapshot.layout, dict[str, set[str]]()
-    paths = {snapshot.root / name for name in (*layout.copied, *layout.data) if name.endswith(_DOTENV)}
-    paths |= {folder / name for folder in (snapshot.home, *snapshot.home.parents) for name in _DOTENV}
+    paths = {snapshot.root / name for name in (*layout.copied, *layout.data) if name.endswith(DOTENV)}
+    paths |= {folder / name for folder in (snapshot.home, *snapshot.home.parents) for name in DOTENV}
     for path in filter(os.path.isfile, paths):
         from dotenv import dotenv_values
 

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from evalclimb.apps.isolation.proxy.dotenv_files import redirect_dotenv
 from evalclimb.apps.isolation.proxy.endpoints import Endpoint, redirect, stand_in
 from evalclimb.apps.isolation.proxy.http2 import EitherVersion
 from evalclimb.apps.isolation.proxy.overrides import Overrides
@@ -79,6 +80,12 @@ class Proxy:
             variables["ANTHROPIC_BASE_URL"] = f"{self._address}/{token}"
             variables |= dict.fromkeys(("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"), _KEY_PREFIX + token)
         return variables | dict.fromkeys(("NO_PROXY", "no_proxy"), "*" if direct.startswith("*,") else direct)
+
+    def dotenv(self, token: str, env: Mapping[str, str], text: str) -> str:
+        """The text of a `.env` file, with addresses that send a program's calls here. Call `environment` first."""
+        endpoints, text = redirect_dotenv(self.project, text, env, f"{self._address}/{token}")
+        self._endpoints |= endpoints
+        return text
 
     @asynccontextmanager
     async def open(self, token: str, model: Model, abort: Callable[[], None]) -> AsyncGenerator[ProxySession]:
@@ -163,7 +170,8 @@ class Proxy:
         from evalclimb.apps.isolation.proxy.exchange import Exchange
         from evalclimb.apps.isolation.proxy.upstream import KEY_HEADERS, Upstream
 
-        for name in filter(headers.__contains__, KEY_HEADERS):
+        # Our own Claude key is for our own address alone, so its stand-in is left out.
+        for name in (name for name in KEY_HEADERS if name in headers and _KEY_PREFIX not in headers[name]):
             relay.headers[name] = headers[name]
             for one in self._endpoints.values():
                 relay.headers[name] = relay.headers[name].replace(stand_in(token, one.name), one.key)

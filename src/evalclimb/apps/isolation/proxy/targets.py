@@ -25,6 +25,7 @@ _ROUTES: tuple[tuple[str, str, type[Dialect]], ...] = (
         Messages,
     ),
     ("foundry", r"/v1/messages", Messages),
+    ("anthropic", r"/messages", Messages),
 )
 _FREE = re.compile(r"count[-_]tokens|/input_tokens$|/cancel$|/(files|uploads|moderations|conversations)(/|$)")
 _UNBOUNDED = re.compile(r"/(batches|fine_tuning/jobs|videos|async-invoke|batchPredictionJobs|evals/[^/]+/runs)/?$")

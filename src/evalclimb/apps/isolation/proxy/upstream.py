@@ -31,6 +31,10 @@ from evalclimb.providers.services.errors import service_failure
 from evalclimb.providers.streams import MessageStream
 
 KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+_ADVICE = {
+    "azure": Advice("Set AZURE_OPENAI_API_KEY to a valid key.", "AZURE_OPENAI_ENDPOINT"),
+    "other": Advice("In `.env`, put a valid ANTHROPIC_API_KEY beside its address.", "ANTHROPIC_BASE_URL in `.env`"),
+}
 _LINGER = 5.0
 """Seconds that a stream may stay silent once it has begun to end."""
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError)
@@ -147,9 +151,7 @@ class Upstream:
         raise self._failure(response, json.loads(self._masked(to_json({"error": error}), self.relay.headers)))
 
     def _failure(self, response: aiohttp.ClientResponse, body: Json | str) -> Exception:
-        advice = resolve_name(BUILT_IN[self.endpoint.provider]).advice
-        if self.endpoint.name == "azure":
-            advice = Advice("Set AZURE_OPENAI_API_KEY to a valid key.", "AZURE_OPENAI_ENDPOINT")
+        advice = _ADVICE.get(self.endpoint.name) or resolve_name(BUILT_IN[self.endpoint.provider]).advice
         return service_failure(response.status, body, response.url.authority, self.model, response.headers, advice)
 
     def _masked(self, text: str, sent: dict[str, str]) -> str:

@@ -3,13 +3,14 @@
 import os
 import shutil
 import stat
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from evalclimb.apps.isolation.environment import joined
-from evalclimb.apps.isolation.file_kinds import CACHES, MAX_TEXT
+from evalclimb.apps.isolation.file_kinds import CACHES, DOTENV, MAX_TEXT
 from evalclimb.apps.isolation.scratch import new_folder, remove
 from evalclimb.core.records import Attachment
 from evalclimb.core.text import clean
@@ -56,6 +57,7 @@ class Workspace:
         self._folders = {blueprint.home, _TEMP, *blueprint.folders}
         self._stamps: dict[str, _Stamp] = {}
         self._startup_files: set[str] = set()
+        self._rewritten: set[str] = set()
         self._attached: dict[str, _Stamp] = {}
         self._supervised, self._written = blueprint.supervised, Path(f"{self.top}.written")
         self._fetched, self._unshared = blueprint.fetched, blueprint.unshared
@@ -79,6 +81,23 @@ class Workspace:
             self._attached[name] = _stamp(f"{self.top}/{name}")
         for name, text in files.items():
             self._vacate(os.path.normpath(self._prefix + name)).write_bytes(text.encode())
+
+    def rewrite_dotenv(self, rewrite: Callable[[str], str]) -> None:
+        """Give each `.env` file what `rewrite` makes of its first text. That counts as no change by the trial."""
+        for name, first in self._dotenv.items():
+            if _stamp(f"{self.top}/{name}") != self._stamps.get(name):  # The case or the program has put its own.
+                continue
+            if (text := rewrite(first)) != first or name in self._rewritten:
+                self._vacate(name).write_bytes(text.encode())
+                self._rewritten.add(name)
+                self._restamp(name)
+
+    @cached_property
+    def _dotenv(self) -> dict[str, str]:
+        sources = self._links | dict(self._files)
+        paths = {name: (self.top / name).parent / path for name, path in sources.items() if name.endswith(DOTENV)}
+        texts = {name: _read_plain(Path(os.path.realpath(path)), MAX_TEXT) for name, path in paths.items()}
+        return {name: text for name, text in texts.items() if text}
 
     def changes(self) -> list[str]:
         """The names that are new, changed or gone, parents first. `.pyc` files count only if Python code changed."""
