@@ -50,6 +50,8 @@ class Forecast(NamedTuple):
     """The cost if every reply of the app ran to `max_tokens`."""
     user_usd: float | None = 0.0
     """The simulated user's part of `usd`."""
+    proposer_usd: float | None = 0.0
+    """The proposer's part of `usd`, which is always a guess."""
 
 
 def _stored(eval: Eval, variant: Variant, grader: str) -> Measured | None:
@@ -134,7 +136,8 @@ def forecast(
     user_usd, user_seconds = _user_part(eval, stored, at_once)
     each = total_cost([trial.usd, user_usd, grading if trial.grading_usd is None else trial.grading_usd])
     costs = [(trials, each), *((count, prices.cost(model, usage)) for model, (count, usage) in others.items())]
-    usd = total_cost(None if cost is None else count * cost for count, cost in costs)
+    parts = [None if cost is None else count * cost for count, cost in costs]
+    usd = total_cost(parts)
 
     model = variant.api.model or ""
     seconds = _seconds(
@@ -152,9 +155,8 @@ def forecast(
     measured = bool(stored) and (trial.grading_usd is not None or not grader_spends)
     measured &= bool(trial.user_usd or not user_usd)
     longest = usd + trials * longer if usd and longer else None
-    return Forecast(
-        usd, 3600 if settings.batch and not others else seconds, measured, longest, user_usd and trials * user_usd
-    )
+    seconds = 3600 if settings.batch and not others else seconds
+    return Forecast(usd, seconds, measured, longest, user_usd and trials * user_usd, total_cost(parts[1:]))
 
 
 def in_words(usd: float) -> str:
@@ -199,7 +201,13 @@ def _describe(eval: Eval, variant: Variant, expected: Forecast) -> str:
     if settings.app.http:
         return f"Time and cost depend on your service, whose own spending is not seen.{limit if usd else ''}"
     if expected.measured and (usd or not runs_code(eval)):
-        return f"Roughly {time} and {in_words(usd)}, going by stored trials.{over_budget(settings, usd) or limit}"
+        cost = f"{in_words(usd)}, going by stored trials"
+        if guess := expected.proposer_usd:
+            cost = (
+                f"{in_words(usd)} if every round is used: {in_words(usd - guess)} going by stored trials, and a guess "
+                f"of {in_words(guess)} for the proposer"
+            )
+        return f"Roughly {time} and {cost}.{over_budget(settings, usd) or limit}"
     app = settings.app
     several_calls = app.tools or app.skills or any(isinstance(c.input, dict) and "turns" in c.input for c in eval.cases)
     if app.kind == "function" and not AppFunction(eval).calls_models:

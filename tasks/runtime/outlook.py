@@ -23,16 +23,21 @@ class Outlook:
         self._trials_left, self._said = trials, said.usd if said.measured else None
         self._proposals_left, self._proposal_guess = proposals, proposal_usd
         self._trials = self._proposals = 0
-        self._trials_usd = self._proposals_usd = 0.0
+        self._trials_usd = self._proposals_usd = self._grades_usd = 0.0
+        self._app_ran = False
         self._next_look = _FIRST_FEW
 
     def begin(self, trials: int) -> None:
         """Note that so many trials are about to run, even if the forecast had fewer."""
         self._trials_left = max(self._trials_left, trials)
 
-    def finished(self, usd: float | None) -> None:
-        """Count one graded trial."""
-        self._trials, self._trials_left = self._trials + 1, max(self._trials_left - 1, 0)
+    def finished(self, usd: float | None, only_graded: bool = False) -> None:
+        """Count one graded trial. Once the app has run, a stored answer that is `only_graded` is no further trial."""
+        self._trials_left, self._app_ran = max(self._trials_left - 1, 0), self._app_ran or not only_graded
+        if only_graded and self._app_ran:
+            self._grades_usd += math.nan if usd is None else usd
+            return
+        self._trials += 1
         self._trials_usd += math.nan if usd is None else usd
         # Short replies come back first, so the early means are low and need looking at again.
         if self._trials >= self._next_look and self._trials_left:
@@ -49,7 +54,7 @@ class Outlook:
     def _look(self) -> None:
         each = self._proposals_usd / self._proposals if self._proposals else self._proposal_guess
         usd = self._trials_usd * (1 + self._trials_left / self._trials)
-        usd += self._proposals_usd + each * self._proposals_left
+        usd += self._grades_usd + self._proposals_usd + each * self._proposals_left
         said = self._said
         if math.isnan(usd) or abs(usd - (said or 0)) < max(_NOTABLE_USD, (said or 0) / 2):
             return

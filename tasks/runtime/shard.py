@@ -83,7 +83,7 @@ class Shard:
             calls, failure = (*calls, *judged), judged[-1].error if judged else None
         if not failure:
             user = [answer.conversation.user_usd] if answer.conversation and not job.answer else []
-            self._context.outlook.finished(total_cost([*user, *(call.cost_usd for call in calls)]))
+            self._context.outlook.finished(total_cost([*user, *(call.cost_usd for call in calls)]), bool(job.answer))
         self._failures = self._failures + (job.earlier is None) if failure else 0
         if self._failures >= OUTAGE and self._queue:
             what = "at the provider. Check that it is up and that its address (for Claude, ANTHROPIC_BASE_URL) is right"

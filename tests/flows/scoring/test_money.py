@@ -4,11 +4,13 @@ import re
 
 import pytest
 
+from evalclimb import load_eval
+from evalclimb.apps import read_variant
 from evalclimb.core.errors import BudgetSpent
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.flows import baseline, check, compare, runs
 from evalclimb.tasks.runtime.console import Console, use_console
-from evalclimb.tasks.runtime.forecast import Forecast
+from evalclimb.tasks.runtime.forecast import Forecast, describe
 from evalclimb.tasks.runtime.outlook import Outlook
 from support.evals import router, rows, tickets, write_eval
 from support.provider import reply
@@ -79,6 +81,22 @@ def test_the_forecast_is_said_again_only_when_it_was_off_by_half():
     assert said([0.14] * 100) == said([0.06] * 100) == said([None] * 100) == []
     assert said([0.04] * 100) == [["4.00", "10.00"]]
     assert said([0.1] * 10 + [1] * 90) == [["55.00", "10.00"], ["88.75", "55.00"]]
+
+
+def test_answers_that_are_graded_again_are_no_further_trials():
+    lines = []
+    outlook = Outlook(EvalSettings(cases="c.csv", app={"model": "m"}, grader="exact"), lines.append)
+    for count, usd, only_graded in (4, 1, False), (4, 0.25, True), (6, 1, False):
+        outlook.begin(count)
+        for _ in range(count):
+            outlook.finished(usd, only_graded)
+    assert lines == ["Going by its first 5 trials, this run will cost about $11.00."]
+
+
+def test_a_climbs_forecast_tells_the_proposers_guess_from_what_was_measured(tmp_path):
+    eval = load_eval(write_eval(tmp_path, tickets(5)))
+    said = describe(eval, read_variant(eval), Forecast(0.11, 9, measured=True, proposer_usd=0.09))
+    assert "$0.11 if every round is used: $0.02 going by stored trials, and a guess of $0.09 for the proposer" in said
 
 
 def test_spend_that_was_not_seen_is_unknown(tmp_path, provider):
