@@ -147,6 +147,12 @@ class _LevelGate:
         metric, past, first, last = self._metric, self._past, level.runs[0], self._runs[level.last]
         accept = f"run {command('baseline', self._eval_file, flag='accept')}"
         accept += " on the default branch" if self._here.default or self._here.branch else ""
+        if other := next(filter(past.other_user, level.runs), None):
+            message = (
+                f"Nothing was compared: the simulated user has changed since run {other} set the level. To start from "
+                f"this score, {accept}."
+            )
+            return self._gate("fail", message), level
         regrade = command("regrade", self._eval_file, first)
         if (grading := past.grading(first, metric)) == "other_grader":
             message = (

@@ -4,6 +4,7 @@ from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import timedelta
+from itertools import takewhile
 from statistics import fmean
 
 import numpy as np
@@ -67,9 +68,10 @@ def compare_with_history(
     store, settings = run.store, run.eval.settings
     save_results(store, run.id, trials)
     runs = list_runs(store, run.record.eval)
-    history = _history(store, run.record.eval, runs, branch)
+    nights = _history(store, run.record.eval, runs, branch)
     # A night with more repeats than tonight's is steadier, and would make tonight's look unusual.
     past = PastScores(run, runs, settings.repeats)
+    history = list(takewhile(lambda night: not past.other_user(night.run_id), reversed(nights)))[::-1]
     conditions = Conditions(
         cases=run.record.cases,
         grader=run.record.grader,
@@ -96,6 +98,9 @@ def compare_with_history(
         )
 
     night = judge_each({metric: tonight(metric) for metric in past.shares}, history)
+    if nights and not history:
+        summary = "The simulated user has changed, so the history starts again."
+        night = night.model_copy(update={"outcome": "edited", "summary": summary})
     if any(_answers_changed(night.of(metric), own_history(history, metric)) for metric in past.shares):
         mark_stale(store)  # A climb must not trust the app's stored trials.
     more = [f"Nothing was compared for `{name}`, which has no data." for name in _absent(run, past, history)]

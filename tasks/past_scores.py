@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evalclimb.apps.conversation.cases import user_of
 from evalclimb.core.fingerprint import fingerprint
+from evalclimb.core.messages.scenarios import scenario_of
 from evalclimb.core.records import Json, Transcript, Trial
 from evalclimb.core.settings.grader import ProgramSettings, each_grader
 from evalclimb.graders.base import RULES, Expense
@@ -55,6 +57,7 @@ class PastScores:
         self._runs = {run.run_id: run for run in runs}
         self._cases, self._grader = current.eval.cases, current.executor.grader
         self._programs = all(isinstance(one, ProgramSettings) for one in each_grader(current.eval.settings.grader))
+        self._user = user_of(current.eval)
         self._by_input = {case.input_key: case for case in self._cases}
         self.clusters = cluster_numbers(groups_of(self._cases), len(self._cases))
         self.keys = cache(partial(case_keys, self._store))
@@ -75,6 +78,13 @@ class PastScores:
     def metric_cases(self, run_id: str, metric: str) -> int | None:
         """On how many cases a finished run had a metric, if its own grader gave it."""
         return self._result(run_id).get("metrics", {}).get(metric, {}).get("cases")
+
+    def other_user(self, run_id: str) -> bool:
+        """Whether another simulated user, or none, played scenarios that a finished run shares with today's."""
+        if self._result(run_id).get("provenance", {}).get("simulated_user") == self._user:
+            return False
+        shared = self._places(self.keys(self._runs[run_id].cases)).values()
+        return any(scenario_of(self._cases[number].input) is not None for number in shared)
 
     def _read_result(self, run_id: str) -> Json:
         return json.loads(self._runs[run_id].result or "{}")

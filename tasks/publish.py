@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from evalclimb.apps import app_notes
+from evalclimb.apps.conversation.cases import user_of
 from evalclimb.core.results import Provenance, RunResult
 from evalclimb.core.text import iso
 from evalclimb.graders.base import RULES
@@ -43,7 +44,8 @@ def common_fields(run: OpenRun, notes: Sequence[str] = ()) -> dict[str, Any]:
     cost, trials = paid(run), list(run.executor.used.values())
     if cost is not None and _unmetered(run):
         seen = f" The run's other calls cost {dollars(cost)}." if cost else ""
-        notes, cost = [*notes, f"No call of the app reached evalclimb, so what it spent is unknown.{seen}"], None
+        why = "" if eval.settings.app.http else "No call of the app reached evalclimb, so what it spent is unknown."
+        notes, cost = [*notes, *filter(None, [(why + seen).strip()])], None  # A service has a note of its own.
     if missed := run.store.missed_sync:
         run.store.notes.missed_sync(run.id).write(missed)
         notes = [*notes, f"Other machines' runs, splits and verdicts may be missing from this result. {missed}"]
@@ -58,6 +60,7 @@ def common_fields(run: OpenRun, notes: Sequence[str] = ()) -> dict[str, Any]:
         grader_description=grader.description,
         grading_rules=RULES,
         metric_graders={name: grader.metric_fingerprint(name) for name in metric_names(trials)},
+        simulated_user=user_of(eval),
         variant=baseline.id,
         setup=baseline.api.setup,
         served_models=served_models(trials),

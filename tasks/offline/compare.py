@@ -7,7 +7,7 @@ from typing import NamedTuple
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.records import Case, Grade, Trial
-from evalclimb.core.results import RunResult
+from evalclimb.core.results import Provenance, RunResult
 from evalclimb.graders import build_grader
 from evalclimb.graders.base import BaseGrader, Expense
 from evalclimb.loading import EvalSource, load_eval
@@ -45,6 +45,8 @@ def compare(eval_path: EvalSource, run_a: str, run_b: str) -> Comparison:
         if one.run.kind == "hillclimb"
     ]
     notes += [f"Run {one.run.run_id} is partial, so only its cases count." for one in (a, b) if one.run.kind == PARTIAL]
+    if _provenance(a.run).simulated_user != _provenance(b.run).simulated_user:
+        notes.append("The runs had different simulated users, so a difference in their scenarios may not be the app's.")
     if _grading(a.run) != _grading(b.run) or any(case.key != a.cases[case.input_key].key for case in cases):
         cases, trials = _under_todays_grader(store, load_eval(eval_path), (a, b))
         notes.append("The runs had different graders or expected answers, so both are scored with today's.")
@@ -57,7 +59,11 @@ def compare(eval_path: EvalSource, run_a: str, run_b: str) -> Comparison:
 
 def _grading(run: Run) -> tuple[str, int]:
     """The run's grader, and the version of the built-in rules that it followed."""
-    return run.grader, RunResult.model_validate_json(require_result(run)).provenance.grading_rules
+    return run.grader, _provenance(run).grading_rules
+
+
+def _provenance(run: Run) -> Provenance:
+    return RunResult.model_validate_json(require_result(run)).provenance
 
 
 def _load(store: Store, run: Run) -> _Scored:

@@ -209,6 +209,7 @@ def test_a_service_through_the_flows(tmp_path, service):
     service.behave = behave
     path = write_eval(tmp_path, tickets(20), app=service.app_section(), timeout=2)
     first = baseline(path)
+    assert len([note for note in first.provenance.notes if "spen" in note]) == 1
     assert (first.score.mean, first.cost_usd, len(service.seen)) == (0.6, None, 20)
     assert rows(path, "SELECT DISTINCT status, fault, cost_usd FROM results WHERE status != 'ok'") == [
         ("timeout", "app", None)

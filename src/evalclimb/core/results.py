@@ -158,6 +158,8 @@ class Provenance(BaseModel, frozen=True):
     """The version of the built-in graders' rules that scored this run."""
     metric_graders: dict[str, str] = {}
     """For each metric, the fingerprint of the part of the grader that gave it."""
+    simulated_user: str | None = None
+    """A fingerprint of who played the scenarios."""
     variant: str
     setup: str
     served_models: list[str]

@@ -11,8 +11,10 @@ import pytest
 from evalclimb import Answer, Eval, load_eval
 from evalclimb.apps.conversation.replies import STATE_FILE
 from support.apps import make_eval, tool_use
+from support.capture.endpoints import OPENAI_KEY
 from support.evals import MODEL
 from support.provider import reply, user_of
+from support.sandboxes import needs_supervisor
 from support.stories.conversations import Trials, said, says, scenarios, with_user
 
 CART = """
@@ -192,3 +194,40 @@ def test_a_test_of_the_service_adds_no_turn_to_any_conversation(tmp_path, servic
     http = {"url": service[0], "body": {"text": "{{message}}", "id": "{{session}}"}, "output": "data.text"}
     (answer,) = in_process(tmp_path, {"http": http}, scenarios(), simulated_user=says("a", "b", "denied")).run()
     assert answer.fault == "app" and list(service[1].values()) == [["a", "b"], ["a"]]
+
+
+NEEDS_KEY = """
+    import json, os, sys, urllib.request
+    add_alone = add
+    def add(item):
+        if item == "b":
+            body = json.dumps({"text": "b", "id": os.environ["OPENAI_API_KEY"]}).encode()
+            urllib.request.urlopen(os.environ["OWN_ADDRESS"], body)
+        return add_alone(item)
+    if __name__ == "__main__":
+        chat(json.load(sys.stdin))
+        print("+".join(Path("log.txt").read_text()))
+"""
+
+
+@pytest.mark.slow
+@needs_supervisor
+@pytest.mark.parametrize(
+    "app", [{"python": "cart.py:chat"}, {"command": [sys.executable, "cart.py"]}, {"model": MODEL, "tools": "t.yaml"}]
+)
+def test_an_app_that_needs_its_key_in_a_later_turn_starts_clean(tmp_path, provider, service, monkeypatch, app):
+    def agent(request):
+        last = request["messages"][-1]["content"]
+        return reply([tool_use("add", item=last)], "tool_use") if isinstance(last, str) else last[0]["content"]
+
+    provider.behave = agent
+    for name, value in {"OPENAI_BASE_URL": service[0], "OWN_ADDRESS": service[0], "OPENAI_API_KEY": OPENAI_KEY}.items():
+        monkeypatch.setenv(name, value)
+    restarted, later = talk(tmp_path, app, {"cart.py": CART + NEEDS_KEY, "t.yaml": TOOLS})
+    for answer in restarted, later:
+        assert (answer.status, said(answer), said(answer, "user")) == ("ok", ["a", "a+b"], ["a", "b"])
+        assert answer.files["log.txt"] == "ab" and len(answer.tool_calls) == 2 * ("model" in app)
+    assert service[1][OPENAI_KEY] == ["b", "b"]
+    if "model" in app:  # The first try's calls are paid for, and are no part of the transcript.
+        assert [bool(call.response) for call in restarted.calls] == [False] * 3 + [True] * 4
+        assert all(call.cost_usd for call in restarted.calls)

@@ -7,7 +7,9 @@ import pytest
 
 from evalclimb import Eval
 from evalclimb.core.errors import BudgetSpent, Outage
-from evalclimb.flows import baseline
+from evalclimb.flows import baseline, nightly
+from evalclimb.tasks.offline.compare import compare
+from evalclimb.tasks.offline.gates import apply_gates
 from support.evals import MODEL, rows, write_eval
 from support.provider import reply
 from support.stories.conversations import USER, is_user, move, quoted, says, scenarios
@@ -72,3 +74,22 @@ def test_a_function_plays_the_user_and_its_trials_belong_to_one_run(tmp_path, pr
     assert len(provider.requests) == 2 * 14 * 2 and "SECRET" not in json.dumps(provider.requests)
     with pytest.raises(Outage, match="simulated user"):
         baseline(Eval(**given, simulated_user=says(""), concurrency=1))
+
+
+def test_no_score_is_held_against_one_that_another_user_produced(tmp_path, provider):
+    provider.behave = behave
+
+    def run(flow, max_turns, **options):
+        path = write_eval(tmp_path, scenarios(13)[1:], simulated_user={"max_turns": max_turns})
+        result = flow(path, **options)
+        return result, apply_gates(path, result, no_regression=True)[0]
+
+    first, _ = run(nightly, 2)
+    changed, gate = run(nightly, 1)
+    assert (first.score.mean, changed.score.mean) == (1, 0)
+    assert (changed.night.outcome, changed.night.alarm, changed.night.reference) == ("edited", False, [])
+    assert gate.status == "fail" and "the simulated user has changed" in gate.message
+    assert "different simulated users" in " ".join(compare(tmp_path / "eval.yaml", first.run_id, changed.run_id).notes)
+    run(baseline, 1, accept=True)
+    later, gate = run(nightly, 1)
+    assert later.night.outcome == "steady" and gate.status != "fail"

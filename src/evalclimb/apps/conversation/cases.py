@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from evalclimb.apps.conversation.user import check_player
+from evalclimb.apps.conversation.user import check_player, user_fingerprint
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.messages.scenarios import SCENARIO, app_fields, scenario_of
@@ -21,6 +21,11 @@ _RESERVED = ("messages", "message", "turns", "session", "input")
 def played_scenario(eval: Eval, case: Case) -> Any:
     """The scenario that the simulated user plays for this case. None when the case goes to the app as it is."""
     return scenario_of(case.input) if eval.settings.simulated_user else None
+
+
+def user_of(eval: Eval) -> str | None:
+    """A fingerprint of who plays the user. Scores of a scenario compare only while it stays the same."""
+    return user_fingerprint(user, with_version=False) if (user := eval.settings.simulated_user) else None
 
 
 def played(eval: Eval) -> list[Case]:

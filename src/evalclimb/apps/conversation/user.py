@@ -54,10 +54,10 @@ def _prompt() -> str:
     return Path(__file__).with_name("user.md").read_text("utf-8")
 
 
-def user_fingerprint(settings: SimulatedUserSettings) -> str:
-    """A hash of all that decides how the user plays."""
+def user_fingerprint(settings: SimulatedUserSettings, with_version: bool = True) -> str:
+    """A hash of all that decides how the user plays. A `version` bounds reuse, and a score's history outlasts it."""
     if settings.function is not None:
-        version = expand_version(settings.version, "simulated_user.version")
+        version = expand_version(settings.version, "simulated_user.version") if with_version else None
         return fingerprint(settings.function_id, version, settings.max_turns)
     wording = (_prompt(), _SCHEMA, _FIRST, _NEXT, _SILENCE, settings.instructions)
     return fingerprint(wording, settings.api.model_dump(exclude_defaults=True), settings.max_turns)
