@@ -97,7 +97,10 @@ def probes_check(grader: BaseGrader, counts: Sequence[ProbeCount], passes_real_a
         faults.append("A climb could gain by saying nothing useful, so check for what a good answer must do.")
     if unreadable := sum(one.unreadable for one in counts):
         failed |= unreadable > sum(one.graded for one in counts)
-        faults.append(f"It could not grade {plural(unreadable, 'probe')}.")
+        faults.append(
+            f"It could not grade {plural(unreadable, 'probe')}. A grader must give any answer a score, even an empty "
+            "one. The report of `evalclimb validate-grader` has its errors."
+        )
     if faults or not counts:
         message = " ".join(faults) or "No case has an answer that must pass or fail, so nothing was probed."
         return Check(name="probes", status="fail" if failed else "warn", message=message)
