@@ -234,6 +234,7 @@ READ = {"name": "read", "input": {}}
         (["pdf", "search"], [SEARCH, PDF], 1, "pdf, search"),
         ({"name": "search", "input": {"q": "oak"}}, [SEARCH], 1, "search"),
         ({"tool": "search", "input": {"q": "elm"}}, [SEARCH], 0, "search"),
+        ({"tool": "search", "name": "Ann"}, [SEARCH], 1, "search"),
         ("none", [], 1, "none"),
         ("none", [READ], 0, "read"),
         ([], [PDF], 0, "pdf"),

@@ -36,7 +36,7 @@ def names_of(call: Json) -> set[str]:
 def _wanted(case: Case) -> list[Json] | None:
     """The calls that a case expects, or None when its `expected` is not about calls."""
     value: Any = case.expected
-    if (fields := as_object(value)) is not None and "name" not in fields:
+    if (fields := as_object(value)) is not None and not {"name"} <= fields.keys() <= {"name", "input"}:
         keys = [key for key in ("tool", "tools", "skill", "skills") if key in fields]
         if not keys:
             return None
