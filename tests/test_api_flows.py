@@ -118,6 +118,7 @@ def test_a_climb_that_the_function_could_not_see_runs_no_trial():
     assert not calls and sql(eval, "SELECT count(*) FROM trials").rows() == [(0,)]
 
 
+@pytest.mark.slow
 def test_the_other_flows_take_an_eval_inside_a_running_loop():
     async def notebook_cell():
         eval = make(follow_rules, count=100, proposer=add_rules, hillclimb={"editable": ["rules.txt"]})
@@ -175,6 +176,7 @@ def test_a_patch_of_api_settings_reaches_the_client_and_writes_no_settings_file(
         ({"label": "a"}, "a", lambda output, expected: output["label"] == expected),
     ],
 )
+@pytest.mark.slow
 def test_a_function_grader_gets_what_the_function_app_returned(returned, expected, grader):
     cases = [Case(input=f"case {n}", expected=expected) for n in range(4)]
     eval = Eval(cases=cases, app=lambda _: returned, grader=grader, repeats=1)

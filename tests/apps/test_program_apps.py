@@ -225,6 +225,7 @@ def test_a_hung_app_costs_one_trial_and_leaves_no_daemon(tmp_path, app):
 
 
 @needs_linux
+@pytest.mark.slow
 def test_killing_evalclimb_leaves_no_process(tmp_path):
     eval, pids = make_eval(tmp_path / "eval", PYTHON, {"app.py": DAEMON}), tmp_path / "pids"
     pids.touch()

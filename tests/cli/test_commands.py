@@ -13,6 +13,7 @@ from support.evals import COMMAND, cli, cli_json, router, rows, tickets, write_e
 from support.proposers import append, scripted
 
 
+@pytest.mark.slow
 def test_json_output_has_the_documented_shape(tmp_path, provider):
     provider.behave = scripted(append("parcel -> shipping\ncrash -> bugs\n"))
     path = write_eval(tmp_path, tickets(100))
@@ -86,6 +87,7 @@ def test_provider_trouble_names_its_cause_and_loses_nothing(tmp_path, provider, 
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, pytest.param(signal.SIGINT, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_pays_for_no_trial_twice(tmp_path, provider, how):
     async def six_then_hang(request):
         await asyncio.sleep(600 if len(provider.replies) >= 6 else 0)
@@ -109,6 +111,7 @@ def test_a_killed_run_resumes_and_pays_for_no_trial_twice(tmp_path, provider, ho
     ]
 
 
+@pytest.mark.slow
 def test_a_climb_prints_its_gain_once(tmp_path, provider, capsys):
     provider.behave = scripted(append("parcel -> shipping\ncrash -> bugs\n"))
     result = hillclimb(write_eval(tmp_path, tickets(100), hillclimb={"rounds": 1}))

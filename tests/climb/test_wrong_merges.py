@@ -144,6 +144,7 @@ def test_a_verdict_that_must_settle_a_loss_goes_on_where_a_climbs_would_stop():
     assert climb.gain.high > 0 > edit.gain.high and climb.gain.cases < edit.gain.cases
 
 
+@pytest.mark.slow
 def test_stopping_early_keeps_the_level_on_skewed_scores():
     draws = np.random.default_rng(0).random((150, 900))
     assert sum(verdict_on(np.where(draw < 0.01, 0, 0.5 / 0.99), 0.5).merge for draw in draws) <= 5

@@ -155,6 +155,7 @@ def test_a_task_is_retried_after_an_outage_and_pays_for_no_trial_twice(tmp_path,
     assert task["run_count"] == 2 and {"AwaitingRetry", "Retrying", "Completed"} <= set(states)
 
 
+@pytest.mark.slow
 def test_outages_in_every_step_of_a_climb_change_none_of_its_decisions(tmp_path, provider, retrying):
     def outcome(result):
         return result.verdict, result.gain, result.details.attempt, [(r.decision, r.trials) for r in result.rounds]

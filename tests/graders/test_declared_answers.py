@@ -220,6 +220,7 @@ def spelt(rng, value):
     )
 
 
+@pytest.mark.slow
 def test_any_spelling_of_a_number_passes_for_that_number_alone():
     rng = random.Random(0)
     for _ in range(1500):

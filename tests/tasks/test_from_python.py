@@ -77,6 +77,7 @@ IN_USERS_FLOW = [in_sync_flow, in_async_flow, in_async_task, in_submitted_task]
 
 @pytest.mark.filterwarnings("ignore:.*without a flow run id")
 @pytest.mark.parametrize("caller", [*IN_USERS_FLOW, in_lone_task, in_event_loop, in_thread])
+@pytest.mark.slow
 def test_a_baseline_runs_wherever_it_is_called(path, caller):
     assert caller(lambda: baseline(path).score.mean) == pytest.approx(0.4)
 

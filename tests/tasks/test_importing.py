@@ -41,6 +41,7 @@ def effects_of_importing(what, folder):
 
 
 @pytest.mark.parametrize("what", ["evalclimb", "evalclimb.flows", "everything"])
+@pytest.mark.slow
 def test_importing_changes_nothing(tmp_path, what):
     assert effects_of_importing(what, tmp_path) == {"seen": [], "variables": [], "sockets": 0, "files": []}
 

@@ -47,6 +47,7 @@ def eval(folder):
     return make_eval(folder, APP | {"override": {"model": "claude-haiku-5-5", "effort": "low"}}, {"app.py": SDK})
 
 
+@pytest.mark.slow
 def test_a_client_made_at_import_is_overridden_and_each_call_goes_to_its_own_trial(eval):
     texts, everyone = [f"text {n}" for n in range(12)], asyncio.Barrier(6)
 
@@ -61,6 +62,7 @@ def test_a_client_made_at_import_is_overridden_and_each_call_goes_to_its_own_tri
     assert (request["model"], request["output_config"]) == ("claude-haiku-5-5", {"effort": "low"})
 
 
+@pytest.mark.slow
 def test_a_stream_rebuilds_the_whole_reply(eval):
     content = [
         {"type": "thinking", "thinking": "hmm", "signature": "signed"},
@@ -77,6 +79,7 @@ def test_a_stream_rebuilds_the_whole_reply(eval):
     assert answer.tool_calls == ({"name": "order", "input": {"id": {"n": [2**70]}}},)
 
 
+@pytest.mark.slow
 def test_failures_are_blamed_on_the_right_side_even_when_the_app_hides_them(eval):
     def behave(request):
         if user_of(request) == "cut":
@@ -91,6 +94,7 @@ def test_failures_are_blamed_on_the_right_side_even_when_the_app_hides_them(eval
     assert len(model.requests) == 3
 
 
+@pytest.mark.slow
 def test_a_problem_stops_the_run(eval):
     def behave(request):
         raise BudgetSpent("no money")
@@ -99,12 +103,14 @@ def test_a_problem_stops_the_run(eval):
         answers(eval, ["x"], Scripted(behave))
 
 
+@pytest.mark.slow
 def test_the_app_never_gets_the_key(folder, monkeypatch):
     monkeypatch.setenv("COPY_OF_IT", f"Bearer {KEY}")
     [output] = outputs(make_eval(folder, APP, {"app.py": SDK}), ["environment"])
     assert KEY not in output and "[key]" not in output and "ANTHROPIC_API_KEY" in output
 
 
+@pytest.mark.slow
 def test_an_override_that_reaches_no_call_is_refused(eval):
     with pytest.raises(BadInput, match="none of its calls"):
         answers(eval, ["environment"])

@@ -43,6 +43,7 @@ def branches(folder, files):
 
 
 @needs_supervisor
+@pytest.mark.slow
 def test_a_checkout_reaches_no_app_grader_or_proposer_by_any_route(tmp_path, kind, monkeypatch):
     top, word = tmp_path / "repo", "WORD = 'old'"
     source = f"""
@@ -133,6 +134,7 @@ def large(tmp_path, monkeypatch):
         ("cat {top}/eval/kb/*; true", "eval/kb/a.txt", None),
     ],
 )
+@pytest.mark.slow
 def test_a_change_that_cannot_be_hidden_stops_the_run_if_the_app_meets_it(tmp_path, large, script, name, text):
     outputs(large, [script.format(top=tmp_path)])
     if text:

@@ -47,6 +47,7 @@ FILES = "data/a/1.txt shared.bin huge.bin node_modules/x/index.js far/1.txt near
 LOOK = f"cksum {FILES}; find -L . -type f -printf '%p %m\\n' | sort"
 
 
+@pytest.mark.slow
 def test_every_kind_of_write_works_and_reaches_neither_the_user_nor_the_next_trial(shop, kind, monkeypatch):
     if kind == "landlock":
         monkeypatch.setattr(workspace, "_MANY", 0)  # Small files are shared too.
@@ -119,6 +120,7 @@ def test_a_proposer_cannot_write_the_users_editable_files(tmp_path, kind):
     assert (tmp_path / "prompt.md").read_text() == "old"
 
 
+@pytest.mark.slow
 def test_an_editable_file_named_by_its_absolute_path_is_the_variants(tmp_path, kind):
     source = f"""
         import importlib.util, os

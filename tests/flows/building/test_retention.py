@@ -176,6 +176,7 @@ def pipeline_sampling(eval_path, review, yes):
     return sample_again(eval_path, review, yes)[1]
 
 
+@pytest.mark.slow
 def test_resampling_keeps_an_ignored_log_out_of_git_and_keeps_the_users_changes(repo):
     path = write_eval(repo, [{"input": "hello", "expected": "hi"}], prompt=PROMPT)
     path.write_text(path.read_text().replace("cases.jsonl", "{path: cases.jsonl, sample: {sources: [logs]}}"))

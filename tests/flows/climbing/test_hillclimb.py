@@ -25,6 +25,7 @@ def decisions(result):
     return [one.decision for one in result.rounds if one.decision != "triage"]
 
 
+@pytest.mark.slow
 def test_only_the_real_fix_is_kept_and_held_out_cases_stay_unseen(tmp_path, provider):
     provider.behave = scripted(
         append(memorise),
@@ -90,6 +91,7 @@ def test_bad_proposals_cost_no_trial_and_change_no_file(tmp_path, provider):
     assert (tmp_path / "prompt.md").read_text() == prompt
 
 
+@pytest.mark.slow
 def test_an_edit_made_meanwhile_is_never_overwritten(tmp_path, provider):
     def edit_then_fix(request):
         (tmp_path / "prompt.md").write_text("mine")
@@ -108,6 +110,7 @@ def test_an_edit_made_meanwhile_is_never_overwritten(tmp_path, provider):
     assert (tmp_path / "prompt.md").read_text() == "mine again"
 
 
+@pytest.mark.slow
 def test_a_tight_budget_ends_the_rounds_and_still_pays_for_the_verdict(tmp_path, provider):
     def app(request):
         return reply(router(request), input_tokens=100, output_tokens=60)
@@ -120,6 +123,7 @@ def test_a_tight_budget_ends_the_rounds_and_still_pays_for_the_verdict(tmp_path,
     assert result.verdict == "merge" and result.cost_usd <= 0.4
 
 
+@pytest.mark.slow
 def test_an_outage_in_mid_climb_resumes_without_paying_twice(tmp_path, provider):
     working = scripted(append(memorise), append(FIX))
     provider.behave = lambda request: Error(500) if FIX in system_of(request) else working(request)

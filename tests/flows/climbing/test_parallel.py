@@ -28,6 +28,7 @@ def patches(result):
     return [one for one in result.rounds if one.decision != "triage"]
 
 
+@pytest.mark.slow
 def test_after_a_revert_proposals_run_at_once_and_each_kept_patch_is_one_change(tmp_path, provider):
     together, writing, overlapped = asyncio.Barrier(3), [], []
 
@@ -73,6 +74,7 @@ def test_a_proposer_that_repeats_itself_is_asked_for_one_patch_at_a_time(tmp_pat
     assert sum(map(is_proposal, provider.requests)) == 10 + 7
 
 
+@pytest.mark.slow
 def test_a_climb_that_exhausts_train_opens_sealed_cases_for_good(tmp_path, provider):
     cases = tickets(200)
     path = write_eval(tmp_path, cases, hillclimb={"rounds": 3})

@@ -17,6 +17,7 @@ PROPOSER = f"import pathlib; p = pathlib.Path('prompt.md'); p.write_text({PROMPT
 CLIMB = {"proposer": {"command": [sys.executable, "-c", PROPOSER]}, "rounds": 1}
 
 
+@pytest.mark.slow
 def test_a_second_run_redoes_only_what_changed(tmp_path, provider):
     provider.behave = router
     path = write_eval(tmp_path, tickets(60), hillclimb=CLIMB)
@@ -70,6 +71,7 @@ def test_a_failed_validation_is_tried_again_once_the_app_is_mended(tmp_path):
     assert pipeline(answering("yes")).score.mean == 1
 
 
+@pytest.mark.slow
 def test_a_cached_climb_that_changed_settings_in_code_is_returned(tmp_path, provider):
     provider.behave = lambda request: TOPICS[user_of(request).split()[2]] if request["max_tokens"] == 99 else "other"
     eval = Eval(

@@ -95,6 +95,7 @@ def finds(log):
     "app",
     [{"python": "app.py:run"}, pytest.param({"command": [sys.executable, "-S", "app.py"]}, marks=pytest.mark.slow)],
 )
+@pytest.mark.slow
 def test_an_app_and_a_proposer_that_look_for_the_answers_find_none(tmp_path, hunted, kind, app):
     eval = hunted(app)
     hillclimb(eval.path)
@@ -173,6 +174,7 @@ def sdk_eval(folder, count, **settings):
     return make_eval(folder, app, {"router.py": SDK_APP}, tickets(count), **settings).path
 
 
+@pytest.mark.slow
 def test_an_sdk_app_is_recorded_and_priced(tmp_path, provider):
     provider.behave = router
     path = sdk_eval(tmp_path, 20)

@@ -32,6 +32,7 @@ def test_scores_by_case_and_stores_every_transcript(tmp_path, provider):
     assert [run["run_id"] for run in runs(path)] == [result.run_id]
 
 
+@pytest.mark.slow
 def test_a_change_invalidates_exactly_what_depends_on_it(tmp_path, provider):
     provider.behave = router
     cases = tickets(10)

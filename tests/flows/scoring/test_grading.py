@@ -120,6 +120,7 @@ def test_an_outage_is_no_verdict_on_the_grader(tmp_path, provider):
     assert validate_grader(path).passed
 
 
+@pytest.mark.slow
 def test_regrade_and_compare_keep_like_with_like_and_never_call_the_app(tmp_path, provider):
     provider.behave = lambda request: fair(request) if request["model"] == JUDGE else router(request).title()
     cases = tickets(40)

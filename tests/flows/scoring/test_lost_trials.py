@@ -76,6 +76,7 @@ def test_an_app_that_always_crashes_scores_0_and_its_error_cannot_drive_the_term
 
 
 @pytest.mark.parametrize("fault", ["hang", "error", "grader"])
+@pytest.mark.slow
 def test_no_patch_is_reverted_for_an_outage(tmp_path, provider, fault):
     async def app(request):
         if "parcel ->" in system_of(request):

@@ -38,6 +38,7 @@ def run(tmp_path, provider):
     return run
 
 
+@pytest.mark.slow
 def test_the_level_rises_with_a_gain_and_falls_only_when_accepted(run):
     assert [run(broken).status for broken in (30, 0, 4, 8, 8)] == ["warn", "pass", "pass", "fail", "fail"]
     assert [run(8, accept=True).status, run(11).status] == ["pass", "pass"]
@@ -50,6 +51,7 @@ def test_the_command_fails_on_a_fall_until_it_is_accepted(run, tmp_path):
     assert [cli("baseline", tmp_path, *given).returncode for given in options] == [1, 0, 1, 0, 0]
 
 
+@pytest.mark.slow
 def test_only_commits_on_the_default_branch_move_the_level(run, tmp_path, provider):
     git(tmp_path, "init", "-b", "main")
     git(tmp_path, "commit", "--allow-empty", "-m", "Start")
@@ -110,6 +112,7 @@ def test_a_new_program_grader_fails_the_gate_until_the_level_is_graded_again(run
     assert [run(broken, grader=program).status for broken in (0, 20)] == ["warn", "fail"]
 
 
+@pytest.mark.slow
 def test_nights_and_baselines_share_the_level(run):
     run(0, CASES[:40])
     assert run(20, CASES[:40], flow=nightly).status == "fail", "the first night has no history, but there is a level"

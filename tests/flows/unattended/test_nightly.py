@@ -30,6 +30,7 @@ def knowing(*unknown, model=None):
     return behave
 
 
+@pytest.mark.slow
 def test_a_regression_is_raised_once_stays_visible_and_ends_when_mended(tmp_path, provider):
     path, outcomes = write_eval(tmp_path, tickets(60)), []
     for behave in (knowing(), knowing("parcel"), knowing("parcel"), knowing()):
@@ -49,6 +50,7 @@ def test_a_regression_is_raised_once_stays_visible_and_ends_when_mended(tmp_path
     assert all(word in page for word in ("Recovered", "Unresolved", "Score by night", "Cost per trial", "Time per"))
 
 
+@pytest.mark.slow
 def test_an_outage_an_edit_and_a_new_served_model_are_no_regressions(tmp_path, provider):
     cases = tickets(60)
     path = write_eval(tmp_path, cases)
@@ -118,6 +120,7 @@ def test_a_clock_that_was_set_back_does_not_reorder_the_nights(tmp_path, provide
     assert "<h1>Still low" in Path(last.trend).read_text()
 
 
+@pytest.mark.slow
 def test_a_failed_gate_exits_with_1_and_still_writes_everything(tmp_path, provider):
     path, junit, summary = write_eval(tmp_path, tickets(10)), tmp_path / "out/junit.xml", tmp_path / "summary.md"
     provider.behave = knowing("parcel")
@@ -134,6 +137,7 @@ def test_a_bar_that_cannot_be_met_is_refused_before_spending(tmp_path, provider,
     assert "write 0.8" in capsys.readouterr().err and not provider.requests
 
 
+@pytest.mark.slow
 def test_pruning_is_opt_in_and_keeps_scores_and_history(tmp_path, provider, monkeypatch):
     cases = tickets(60)
     path = write_eval(tmp_path, cases)
