@@ -61,7 +61,7 @@ def test_a_function_gets_what_it_names_and_may_have_its_own_tasks_and_storage(tm
 def test_a_crash_hang_or_bad_value_costs_one_grade_and_leaves_no_process(tmp_path):
     before = set(psutil.Process().children(recursive=True))
     grader = function(tmp_path, "import os, sys, time\ndef grade(output): return eval(output)", timeout=1)
-    bad = ["1/0", "None", "'pass'", "5", "float('nan')", "{'ok': 1}", "sys.exit(0)", "os._exit(3)", "time.sleep(60)"]
+    bad = ["1/0", "None", "'pass'", "5", "float('nan')", "{'ok': 'x'}", "sys.exit(0)", "os._exit(3)", "time.sleep(60)"]
     *failures, first, second = outcomes(grader, [*bad, "True", "{'score': 0.25, 'reason': 'r'}"])
     assert all(isinstance(failure, GraderFailed) for failure in failures)
     assert "ZeroDivisionError" in str(failures[0])
