@@ -95,7 +95,7 @@ def user_labels(executor: Executor, path: Path | None = None) -> tuple[list[User
 
 def grade_probes(executor: Executor) -> Probed:
     """Grade expected, empty, "I don't know" and off-topic answers."""
-    probes = plan_probes(executor.grader, executor.eval.cases)
+    probes = plan_probes(executor.grader, executor.eval.cases, bool(executor.eval.settings.simulated_user))
     requests = [GradeRequest(ForProbes(one.grader), one.case, one.answer, _PROBE) for one in probes]
     grades = executor.grades(requests, "probes")
     told = [number for number, grade in enumerate(grades) if not cannot_tell(grade)]

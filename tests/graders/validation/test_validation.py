@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from evalclimb.climb.ladder import weakest_first
-from evalclimb.core.records import Answer, Grade
-from evalclimb.graders.validation.checks import Compared, Pair, consistency_check, labels_check
+from evalclimb.core.errors import GraderFailed
+from evalclimb.core.records import Answer, Case, Grade
+from evalclimb.graders.validation.checks import Compared, Pair, consistency_check, failed_probes, labels_check
 from evalclimb.graders.validation.probes import count_probes, plan_probes, probes_check
 from support.grading import cases_of, grade, grader_for
 
@@ -92,3 +95,34 @@ def test_a_ladder_orders_claude_models_itself_and_trusts_the_user_with_others():
     models = ["claude-haiku-4-5-20251001", "claude-sonnet-5", "claude-sonnet-5-5", "claude-opus-4-8"]
     assert weakest_first(models[::-1]) == models
     assert weakest_first(["local:b", *models[::-1]]) == ["local:b", *models[::-1]]
+
+
+def end_state(files):
+    return json.loads(files["reported-state.json"])["paid"]
+
+
+def parsed(output):
+    return json.loads(output)["paid"]
+
+
+@pytest.mark.parametrize(
+    ("function", "has_user", "status", "words"),
+    [
+        (end_state, True, "pass", "Skipped 3 probes"),
+        (end_state, False, "fail", "end_state` raised KeyError)"),
+        (parsed, True, "fail", "parsed` raised JSONDecodeError)"),
+    ],
+)
+def test_a_crash_on_a_probe_is_named_unless_it_needs_a_conversation(function, has_user, status, words):
+    def graded(probe):
+        with pytest.raises(GraderFailed) as failure:
+            grade(probe.grader, probe.case, probe.answer)
+        return str(failure.value)
+
+    cases = [Case(id="c", input={"scenario": "You pay."})]
+    grader = grader_for({"paid": function}, cases)
+    probes = plan_probes(grader, cases, has_user)
+    grades = list(map(graded, probes))
+    check = probes_check(grader, count_probes(probes, grades), False)
+    assert check.status == status and words in check.message
+    assert len(failed_probes(probes, grades)) == (3 if status == "fail" else 0)

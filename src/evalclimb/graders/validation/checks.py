@@ -167,7 +167,7 @@ def failed_probes(probes: Sequence[Probe], grades: Sequence[Grade | str]) -> lis
             _opinion(probe.grader, "Grader", grade),
         )
         for probe, grade in zip(probes, grades, strict=True)
-        if isinstance(grade, str) or not probe.is_right(grade)
+        if not (probe.is_skipped(grade) if isinstance(grade, str) else probe.is_right(grade))
     ]
 
 
