@@ -7,7 +7,7 @@ from functools import partial
 
 from evalclimb.apps.conversation.cases import played
 from evalclimb.apps.conversation.user import SimulatedUser, UserFailed
-from evalclimb.core.errors import Outage
+from evalclimb.core.errors import Outage, UserOutage
 from evalclimb.core.records import Answer, Call, Case, Grade, Trial, served_by
 from evalclimb.graders import judge_models
 from evalclimb.providers import is_local
@@ -183,7 +183,9 @@ def _ask(runner: Runner, pool: Pool, case: Case) -> Answer:
     answer = runner.consult("app", f"{case.id} ({_LABEL})", partial(runner.ask_app, pool.variant, case, 0))
     if answer.conversation and answer.conversation.ended == "user_failed":
         what = "The simulated user failed in the live trial that checks the stored ones."
-        raise Outage(f"{what} Check `simulated_user`, then run the same command again.", f"The error: {answer.error}")
+        raise UserOutage(
+            f"{what} Check `simulated_user`, then run the same command again.", f"The error: {answer.error}"
+        )
     if answer.fault == "provider":
         raise Outage(
             "The provider failed on the live trial that checks the stored ones. Check that it is up and that "

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from evalclimb.apps.conversation.user import FAILED
-from evalclimb.core.errors import Outage, Problem
+from evalclimb.core.errors import Outage, Problem, UserOutage
 from evalclimb.core.records import Answer, Call, Case
 from evalclimb.providers.recorder import Recorder
 
@@ -87,9 +87,9 @@ class Shard:
         self._failures = self._failures + (job.earlier is None) if failure else 0
         if self._failures >= OUTAGE and self._queue:
             what = "at the provider. Check that it is up and that its address (for Claude, ANTHROPIC_BASE_URL) is right"
-            if (failure or "").startswith(FAILED):
+            if of_user := (failure or "").startswith(FAILED):
                 what = "because of the simulated user. Check `simulated_user`, and that its provider is up"
-            raise Outage(
+            raise (UserOutage if of_user else Outage)(
                 f"{self._failures} trials in a row failed {what}, then run the same command again; "
                 "finished trials are kept.",
                 f"The last error: {failure}",

@@ -71,6 +71,14 @@ class BudgetSpent(Unfinished):
 class Outage(Unfinished):
     """The provider is failing, so the trials say nothing about the app."""
 
+    failing = "The provider"
+
+
+class UserOutage(Outage):
+    """It is the simulated user that fails."""
+
+    failing = "The simulated user"
+
 
 class Stopped(Problem):
     """Someone cancelled the run."""

@@ -6,7 +6,7 @@ from typing import get_args
 
 import numpy as np
 
-from evalclimb.core.errors import Outage
+from evalclimb.core.errors import Outage, UserOutage
 from evalclimb.core.records import Case, Status, Trial
 from evalclimb.core.results import Check, Estimate
 from evalclimb.core.text import plural, shorten
@@ -90,10 +90,13 @@ def require_scores(trials: Sequence[Trial], fewest: int = 10) -> None:
     failed = [trial for trial in trials if trial.counted is None]
     if len(failed) > len(trials) / 2 or (len(failed) >= fewest and len(failed) > _MOST_UNSCORED * len(trials)):
         causes, fix = _causes(failed)
-        raise Outage(
+        of_user = [trial for trial in failed if trial.ended == "user_failed"]
+        usual = usual_error(failed)
+        errors = (shorten(error, 800) for error, _ in Counter(one.error or "" for one in of_user).most_common(10))
+        raise (UserOutage if 2 * len(of_user) > len(failed) else Outage)(
             f"The score is void: {len(failed):,} of {plural(len(trials), 'trial')} had no score ({causes}). {fix}, "
             "then run the same command again; finished trials are kept.",
-            usual_error(failed),
+            "\n".join([usual, *(f"Also: {error}" for error in errors if error not in usual)]),
         )
 
 

@@ -144,5 +144,5 @@ def _after_outage(task: object, task_run: TaskRun, state: State[Any]) -> bool:
         return False
     call.run.forget_unscored(call.trials_before)
     delay = call.delays[min(task_run.run_count, len(call.delays)) - 1]
-    call.run.console.say(f"The provider is failing. Trying again in {delay:g} s.")
+    call.run.console.say(f"{state.data.failing} is failing. Trying again in {delay:g} s.")
     return True

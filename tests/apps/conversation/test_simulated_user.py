@@ -2,18 +2,22 @@
 
 import asyncio
 import json
+from dataclasses import replace
 
 import pytest
 
 from evalclimb import Answer, BadInput, Case, Eval, load_eval
 from evalclimb.apps import app_notes, read_variant
 from evalclimb.apps.conversation.replies import visible_text
+from evalclimb.apps.conversation.slips import recites
 from evalclimb.climb.pasting import PasteFinder
 from evalclimb.climb.proposers.library import CaseFile, case_text
+from evalclimb.core.errors import UserOutage
 from evalclimb.core.records import Conversation, Transcript, Trial
 from evalclimb.core.settings.cases import Source
 from evalclimb.datasets.importers import Importer
 from evalclimb.graders.programs.grades import trial_data
+from evalclimb.stats.health import require_scores
 from evalclimb.tasks.offline.check import check
 from evalclimb.tasks.runtime.forecast import forecast
 from support.apps import Scripted, make_eval
@@ -62,6 +66,8 @@ async def _hang(request):
         (lambda _: '{"remaining": "broken', "not the JSON"),
         (lambda _: move(status="satisfied"), "before its first message"),
         (lambda _: move(f"My brief: {LONG.upper()}"), "word for word"),
+        (lambda _: move(LONG.replace("You", "I").replace("you want", "I'd want").replace("your", "my")), "for word"),
+        (lambda _: "I'm sorry, but I can't role-play this customer.", "not the JSON"),
         (_hang, "no message within"),
     ],
 )
@@ -217,3 +223,30 @@ def test_a_sheet_of_scenarios_is_a_source(tmp_path):
     (found,) = importer = Importer(Source(path="s.csv"), tmp_path)
     assert (found.input, found.origin) == ({"scenario": "You want a refund."}, "written")
     assert not importer.summary().skipped
+
+
+def test_prose_from_a_model_that_writes_json_is_not_delivered(tmp_path, provider):
+    answer, _ = played(tmp_path, provider, lambda x: "Das mache ich nicht." if quoted(x, "you") else move("Hi"))
+    assert (said(answer, "user"), answer.conversation.ended) == (["Hi"], "user_failed")
+
+
+def test_own_words_and_a_dictated_message_are_no_recital():
+    assert not recites("The green tent I bought in May leaks at the seams. Can you send a new one by Friday?", LONG)
+    for scenario in f"Paste this: {LONG}", f'Say "{LONG}"', json.dumps({"opening": LONG}):
+        assert not recites(LONG, scenario)
+    secret = (
+        "You are Ann and you want one large thin crust pizza with ham, but will secretly accept a coupon if refused."
+    )
+    assert recites(secret.replace("You are", "I'm"), secret)
+
+
+def test_a_turn_with_only_tool_calls_shows_nothing():
+    assert visible_text(json.dumps({"reply": None, "tool_calls": [_USE]})) == ""
+
+
+def test_an_outage_of_the_user_names_it_and_its_causes():
+    trial = Trial("t", None, "c", "v", 0, False, "error", "provider", None, None, None, 0, 0, 0, None, None)
+    with pytest.raises(UserOutage) as outage:
+        require_scores([replace(trial, ended="user_failed", error=why) for why in ("DOWN", "DOWN", "CUT OFF")])
+    assert outage.value.failing == "The simulated user"
+    assert outage.value.detail.count("DOWN") == outage.value.detail.count("CUT OFF") == 1

@@ -33,7 +33,8 @@ def _visible(value: Any, whole: str) -> str:
         fields = cast("Json", value)
         if key := next((key for key in _TEXT_KEYS if isinstance(fields.get(key), str | list | dict)), None):
             return _visible(fields[key], as_text(fields[key]))
-        shown = {key: part for key, part in fields.items() if key not in _PRIVATE_KEYS}
+        hidden = (*_PRIVATE_KEYS, *(key for key in _TEXT_KEYS if fields.get(key) is None))
+        shown = {key: part for key, part in fields.items() if key not in hidden}
         return "" if "role" in fields or not shown else whole if shown == fields else as_text(shown)
     items = [as_object(item) or {} for item in as_list(value)] if isinstance(value, list) else []
     if items and ("role" in items[-1] or "message" in items[-1]):

@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from evalclimb.apps.conversation.slips import declines, recites
 from evalclimb.core.errors import BadInput, CallFailed
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.functions import call, crash_text, name_of
@@ -32,8 +33,6 @@ _NEXT = "What do you do next?"
 _SILENCE = "(The assistant sent nothing.)"
 _LONGEST_MESSAGE = 20_000
 """Characters. An app must not get a hard case left unscored by writing more than the user's model can read."""
-_SHORTEST_RECITAL = 15
-"""A scenario of fewer words may well be just what a person would say."""
 
 
 class UserFailed(Exception):
@@ -94,6 +93,7 @@ class SimulatedUser:
     def __init__(self, settings: SimulatedUserSettings, scenario: Any, new_recorder: Callable[[], Recorder]) -> None:
         self.max_turns = settings.max_turns
         self.calls: list[Call] = []
+        self._writes_json = False
         self._settings, self._scenario, self._new_recorder = settings, scenario, new_recorder
 
     async def move(self, messages: Sequence[Json]) -> Move:
@@ -134,14 +134,19 @@ class SimulatedUser:
             raise UserFailed("its reply was cut off. Raise `simulated_user.max_tokens`.")
         if reply.status != "ok":
             raise UserFailed(f"its reply stopped on `{reply.response.get('stop_reason')}`.")
-        # A model that ignores the schema writes the message alone. Broken JSON may hold its notes, and is never sent.
-        text = without_thinking(reply.text)
-        if (fields := as_object(find_json(text)) if "{" in text else {"message": text}) is None:
-            raise _Unusable("its reply was not the JSON that was asked for.")
-        move = _move_of(fields, is_first=not messages)
-        if _recites(move.message, as_text(self._scenario)):
+        move = _move_of(self._fields_of(without_thinking(reply.text)), is_first=not messages)
+        if recites(move.message, as_text(self._scenario)):
             raise _Unusable("its message repeated the scenario word for word.")
         return move
+
+    def _fields_of(self, text: str) -> Json:
+        """A model that ignores the schema writes the message alone. Prose from one that keeps to it is no message."""
+        if "{" not in text and not (self._writes_json or declines(text)):
+            return {"message": text}
+        if (fields := as_object(find_json(text))) is None:  # Broken JSON may hold its notes, and is never sent.
+            raise _Unusable("its reply was not the JSON that was asked for.")
+        self._writes_json = True
+        return fields
 
 
 def _move_of(fields: Json, is_first: bool) -> Move:
@@ -151,8 +156,3 @@ def _move_of(fields: Json, is_first: bool) -> Move:
     if not message:
         raise _Unusable("it left before its first message." if status != "continue" else "its message was empty.")
     return Move("continue", message)
-
-
-def _recites(message: str, scenario: str) -> bool:
-    words = scenario.casefold().split()
-    return len(words) >= _SHORTEST_RECITAL and " ".join(words) in " ".join(message.casefold().split())
