@@ -293,3 +293,15 @@ def test_a_runaway_pattern_costs_one_grade(grader, monkeypatch):
     assert [grade_of(grader, None, quote(text)).score for text in ("aa", "ab")] == [1, 0]
     with pytest.raises(GraderFailed, match="took over"):
         grade_of(grader, None, quote("a" * 60 + "!"))
+
+
+def test_a_refused_expected_is_quoted_in_the_detail_alone():
+    with pytest.raises(BadInput, match="with a space after any letters") as refusal:
+        grader_for({"type": "number", "field": "total"}, cases_of({"total": "RM1.00"}, {"total": "RM 3.90"}))
+    assert refusal.value.detail.endswith(" has `RM1.00`.") and "RM" not in str(refusal.value)
+
+
+def test_only_weights_that_matter_are_described():
+    even, uneven = (grader_for({"type": "fields", "weights": {"a": n}}, cases_of({"a": 1, "b": 2})) for n in (1, 3))
+    assert "weight" not in even.description
+    assert "except `a` 3" in uneven.description and "weighted share" in uneven.description

@@ -10,7 +10,7 @@ from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Answer, Case, Grade
 from evalclimb.core.settings.grader import BaseGraderSettings
-from evalclimb.core.text import plural
+from evalclimb.core.text import as_text, plural, shorten
 from evalclimb.graders.answers.expected import assertions_in
 
 RULES = 2
@@ -148,14 +148,21 @@ class ComparisonJudge(BaseGrader):
         """The same judge, shown every pair the other way round."""
 
 
-def require(cases: Iterable[Case], fits: Callable[[Case], object], grader: str, needs: str) -> None:
-    """Refuse cases that a grader could never grade, before anything is spent on them."""
-    unfit = [case.id for case in cases if not fits(case)]
+def require(
+    cases: Iterable[Case],
+    fits: Callable[[Case], object],
+    grader: str,
+    needs: str,
+    shown: Callable[[Case], object] | None = None,
+) -> None:
+    """Refuse cases that a grader could never grade, before anything is spent on them. `shown` is the part to quote."""
+    unfit = [case for case in cases if not fits(case)]
     if unfit:
-        names = ", ".join(unfit[:5]) + (", ..." if len(unfit) > 5 else "")
+        names = ", ".join(case.id for case in unfit[:5]) + (", ..." if len(unfit) > 5 else "")
         raise BadInput(
             f"The `{grader}` grader cannot grade {plural(len(unfit), 'case')} ({names}): each needs {needs}. "
-            "Fix the cases, or choose another grader."
+            "Fix the cases, or choose another grader.",
+            "\n".join(f"{case.id} has `{shorten(as_text(shown(case)), 100)}`." for case in unfit[:5]) if shown else "",
         )
 
 

@@ -33,7 +33,7 @@ class Named(GraderOfParts):
         self.metric_names = self._full_names(part.metric_names)
         self.expense, self.open_metrics = part.expense, part.open_metrics
         self.fingerprint = fingerprint(part.fingerprint, name, self._renamed, self._weights)
-        listed = ", ".join(f"`{metric}` {weight:g}" for metric, weight in self._weights.items())
+        listed = ", ".join(f"`{metric}` {weight:g}" for metric, weight in self._weights.items() if weight != 1)
         self.description = f"Its metrics have the weight 1, except {listed}. " * bool(listed) + part.description
 
     def _full_names(self, own: Sequence[str]) -> tuple[str, ...]:

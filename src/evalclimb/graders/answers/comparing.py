@@ -55,7 +55,11 @@ class TextSettings(BaseGraderSettings):
         refuse_assertions(cases, self.type)
         if self.field:
             needs += f" (where that is an object, under its key `{self.field}`)"
-        require(cases, lambda case: (found := self.expected(case)) and all(map(fits, found)), self.type, needs)
+
+        def unread(case: Case) -> list[Any]:
+            return [one for one in found if not fits(one)] if (found := self.expected(case)) else [case.expected]
+
+        require(cases, lambda case: not unread(case), self.type, needs, lambda case: unread(case)[0])
 
 
 def quoted(value: object) -> str:

@@ -48,7 +48,8 @@ class FieldsGrader(CodeGrader):
             )
         which = ", ".join(f"`{field}`" for field in settings.fields) or "each field of the expected answer"
         rule = f"The output must be a JSON object with the expected value for {which}."
-        super().__init__(settings, f"{rule} Each field is a metric, and the score is the share that are right.")
+        share = "weighted share" if set(settings.metric_weights.values()) - {1} else "share"
+        super().__init__(settings, f"{rule} Each field is a metric, and the score is the {share} that are right.")
 
     def _expected(self, case: Case) -> list[dict[Keys, Any]]:
         """The fields of each expected answer."""

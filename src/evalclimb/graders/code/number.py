@@ -143,8 +143,8 @@ class NumberGrader(TextGrader):
         self._tolerance = Decimal(str(settings.tolerance))
         self._relative = Decimal(str(settings.relative_tolerance))
         needs = (
-            "one number as its `expected` (the `math` grader compares expressions, tuples and intervals, "
-            "and `exact` compares times, dates and other text)"
+            "one number as its `expected`, with a space after any letters before it (the `math` grader compares "
+            "expressions, tuples and intervals, and `exact` compares times, dates and other text)"
         )
         settings.require_readable(eval.cases, self._wanted, needs)
         self._require_one_notation(eval.cases)
