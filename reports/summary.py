@@ -162,10 +162,12 @@ def verdict_markdown(result: VerdictResult) -> str:
 
 
 def climb_markdown(result: ClimbResult) -> str:
+    held = list(dict.fromkeys(name for one in result.rounds for name in one.held))
+    head = ["Round", "Decision", "Train", "Test", *(f"Held: {code(name)}" for name in held), "Reason"]
     return document(
         *_verdict_parts(result),
         "### Rounds",
-        table(["Round", "Decision", "Train", "Test", "Reason"], map(_round_row, result.rounds)),
+        table(head, (_round_row(one, held) for one in result.rounds)),
         f"{prose(result.stopped)} Gains by round are in points. They chose the patches, so they overstate the gain.",
         *_kept(result.rounds),
         _findings([one for one in headlines.findings(result) if one.fix]),
@@ -174,8 +176,8 @@ def climb_markdown(result: ClimbResult) -> str:
     )
 
 
-def _round_row(one: Round) -> list[str]:
-    gains = [points(gain.mean) if gain else "" for gain in (one.train_gain, one.test_gain)]
+def _round_row(one: Round, held: Sequence[str]) -> list[str]:
+    gains = [points(gain.mean) if gain else "" for gain in (one.train_gain, one.test_gain, *map(one.held.get, held))]
     decision = words(one.decision) + (", **flagged**" if one.flags else "")
     return [str(one.number), decision, *gains, prose(preview(one.public_reason, 240))]
 
@@ -188,10 +190,13 @@ def _kept(rounds: Sequence[Round]) -> list[str]:
 
 
 def round_markdown(round: Round) -> str:
+    held = (
+        (f"Held {code(name)}", f"{points(gain.mean)} points from the baseline") for name, gain in round.held.items()
+    )
     return document(
         f"### Round {round.number}: {round.decision}",
         prose(round.public_reason),
-        _facts([*headlines.gain_facts(round), *(("**Flag**", prose(flag)) for flag in round.flags)]),
+        _facts([*headlines.gain_facts(round), *held, *(("**Flag**", prose(flag)) for flag in round.flags)]),
         round.rationale and block(round.rationale),
         round.diff and block(round.diff, "diff"),
         _findings(round.findings),

@@ -34,9 +34,10 @@ def run_baseline(run_id: str, fresh: bool) -> Ref[list[Trial]]:
     cost = forecast.describe(eval, baseline, expected) if to_run else ""
     run.console.say(f"{forecast.size(eval, baseline)}{reused}. {cost}".strip())
     trials = executor.trials(slots, "baseline")
-    if error := health.usual_error([trial for trial in trials if trial.status == "error" and trial.lost]):
-        run.console.say(f"The app crashed. {error}")
-    return scored(run, trials)
+    result = scored(run, trials)
+    if error := health.usual_error(crashed := [trial for trial in trials if trial.status == "error" and trial.lost]):
+        run.console.say(f"The app crashed in {len(crashed):,} of {plural(len(trials), 'trial')}. {error}")
+    return result
 
 
 def scored(run: OpenRun, trials: list[Trial]) -> Ref[list[Trial]]:
@@ -62,8 +63,7 @@ def estimate_noise(run_id: str, trials: Ref[list[Trial]], min_gain: float, metri
         having = {trial.case_id for trial in scored}
         cases = [case for case in cases if case.id in having]
     measured = noise.measure(health.score_grid(cases, scored), health.groups_of(cases), min_gain)
-    about = f"On `{metric}`: " * (metric in metric_names(scored))
-    return measured.model_copy(update={"advice": about + measured.advice})
+    return noise.about(metric if metric in metric_names(scored) else None, measured)
 
 
 def report_baseline(

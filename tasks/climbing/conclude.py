@@ -4,6 +4,7 @@ from evalclimb.apps import read_variant
 from evalclimb.climb.history import Ending
 from evalclimb.climb.patches import unified_diff
 from evalclimb.climb.state import ClimbState
+from evalclimb.climb.targets import after_verdict
 from evalclimb.core.errors import BadInput
 from evalclimb.core.eval import Eval
 from evalclimb.core.files import write_whole
@@ -67,7 +68,10 @@ def report_climb(run_id: str, final: Ref[ClimbState], given: Ref[Verdict], apply
         patch=str(patch) if patch else None,
         applied=applied,
         audit=list(state.audit),
-        checks=[*state.checks, *(Check(name="flagged patch", status="warn", message=flag) for flag in flagged)],
+        checks=[
+            *after_verdict(state.checks, verdict),
+            *(Check(name="flagged patch", status="warn", message=flag) for flag in flagged),
+        ],
         noise=state.noise,
         split={split: climb.splits.count(split) for split in ("train", "test", "sealed")},
         uses=count_uses(climb),

@@ -12,7 +12,7 @@ from evalclimb.climb.search.holds import further_candidates
 from evalclimb.climb.search.search import Search
 from evalclimb.climb.search.trial_source import Outcomes
 from evalclimb.climb.search.verdict import decide
-from evalclimb.climb.targets import power_to_hold, too_few_to_hold, with_targets
+from evalclimb.climb.targets import after_verdict, power_to_hold, too_few_to_hold, with_targets
 from evalclimb.core.errors import BadInput
 from evalclimb.core.records import Case
 from evalclimb.core.settings.climb import ClimbSettings
@@ -204,3 +204,13 @@ def test_a_variant_at_the_margin_of_a_held_metric_is_rarely_merged(kind):
     assert sum(Held(kind, 300, 1, MARGIN, seed).verdict().merge for seed in range(80)) <= 4
     assert sum(Held(kind, 300, 4, MARGIN, seed).verdict().merge for seed in range(20)) <= 1
     assert sum(Held(kind, 2000, 1, 0.0, seed).verdict().merge for seed in range(5)) >= 4
+
+
+def test_the_forecasts_say_what_they_assume_and_a_proof_ends_the_warning():
+    search = Apps().search
+    assert search.noise().advice.startswith("On `right`: With")
+    warning = power_to_hold(search.design, FIRST_TRY, "safe", np.array([[0.0, 0.0], [1.0, 1.0]] * 50))
+    assert warning.status == "warn" and "both ways" in warning.message and "enough as they are" in warning.message
+    for hold, left in ("held", []), ("unproved", [warning]):
+        verdict = SimpleNamespace(metrics={"safe": SimpleNamespace(hold=hold)}, score=None)
+        assert after_verdict([warning], verdict) == left

@@ -103,3 +103,10 @@ def test_junit_is_valid_whatever_the_text(text, shown):
     root = fromstring(junit(text, [case], [replace(make_result(case, None), error=text)], []).encode())
     assert root.get("name") == root.find(".//testcase").get("name") == shown
     assert root.find(".//error").text.endswith(shown)
+
+
+def test_a_held_metrics_change_stands_beside_its_round():
+    fell = CLIMB.rounds[0].model_copy(update={"held": {"calm": CLIMB.gain.model_copy(update={"mean": -0.541})}})
+    text = climb_markdown(CLIMB.model_copy(update={"rounds": [fell]}))
+    assert "| Held: `calm` | Reason |" in text and "| −54.1 |" in text
+    assert "−54.1 points from the baseline" in round_markdown(fell)

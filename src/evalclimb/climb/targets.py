@@ -11,7 +11,7 @@ from evalclimb.climb.search.design import Design, Rules
 from evalclimb.climb.search.wording import named
 from evalclimb.core.errors import BadInput
 from evalclimb.core.records import Trial
-from evalclimb.core.results import Check
+from evalclimb.core.results import Check, Verdict
 from evalclimb.core.settings.climb import ClimbSettings
 from evalclimb.core.text import plural
 from evalclimb.graders.base import BaseGrader
@@ -101,12 +101,23 @@ def power_to_hold(design: Design, attempt: Try, name: str | None, first: Floats)
     clusters = round(design.judged_clusters * min(len(means) / len(design.searched), 1))
     level = attempt.level(candidates(["kept"]) if design.joined else None)
     least, needed = _reach(design, clusters, level, repeats, flips)
-    can = f"If {named(name)} stays level, {plural(clusters, 'independent held-out case')} prove that it held"
+    can = (
+        f"If a patch leaves {named(name)} level but flips its cases both ways, as a new prompt does, "
+        f"{plural(clusters, 'independent held-out case')} prove that it held"
+    )
     within = f"within the margin of {100 * rules.margin:g} points"
     if least <= rules.margin:
         return Check(name=HOLD_CHECK, status="pass", message=f"{can} {within} at least four times in five.")
     message = f"{can} {within} less than four times in five. {_remedy(least, needed)}"
+    if _reach(design, clusters, level, repeats=1, flips=0.0)[0] <= rules.margin:
+        message += " If none of its cases changes, they are enough as they are."
     return Check(name=HOLD_CHECK, status="warn", message=message)
+
+
+def after_verdict(checks: Sequence[Check], verdict: Verdict) -> list[Check]:
+    """The checks without the forecasts about holds, once the verdict has proved every hold."""
+    holds = {one.hold for one in (*verdict.metrics.values(), verdict.score) if one and one.hold}
+    return [check for check in checks if check.name != HOLD_CHECK or holds != {"held"}]
 
 
 def _reach(design: Design, clusters: int, level: float, repeats: int, flips: float) -> tuple[float, int]:

@@ -97,7 +97,15 @@ def measure(
         cases_needed=needed,
         advice="",
     )
-    return noise.model_copy(update={"advice": _advice(noise, plan.cases, repeats)})
+    revised = " This revises the climb's first estimate, by how many cases its kept patches broke." * (
+        broken is not None
+    )
+    return noise.model_copy(update={"advice": _advice(noise, plan.cases, repeats) + revised})
+
+
+def about(metric: str | None, noise: Noise) -> Noise:
+    """The estimate with advice that names the metric which it is of."""
+    return noise.model_copy(update={"advice": f"On `{metric}`: {noise.advice}"}) if metric else noise
 
 
 def usual_breaks(gain: float, variance: float) -> float:

@@ -98,7 +98,7 @@ def test_a_command_sees_every_metric_and_a_small_eval_is_told_that_its_hold_is_u
     levels, margin, attempt, file = json.loads(rows(path, "SELECT rationale FROM rounds")[0][0])
     assert ({name: one["role"] for name, one in levels.items()}, margin) == ({"queue": "target", "calm": "held"}, 0.05)
     assert (attempt["score"], attempt["metrics"]["calm"]["score"]) == (0, 1) and "lacks" in attempt["reason"]
-    assert "- Metric calm: 1. " in file and file.count("lacks") == 1
+    assert "- Metric calm: 1.\n" in file and file.count("lacks") == 1
     assert baseline(path).noise.advice.startswith("On `queue`")
 
 

@@ -22,7 +22,7 @@ from evalclimb.climb.search.verdict import decide, unchanged
 from evalclimb.core.records import Case, Split
 from evalclimb.core.results import Estimate, Level, Noise, Verdict
 from evalclimb.stats.arrays import Bools, Floats
-from evalclimb.stats.noise import VerdictPlan, measure, rerun_variance
+from evalclimb.stats.noise import VerdictPlan, about, measure, rerun_variance
 from evalclimb.stats.tries import FIRST_TRY, GateResult, Try, candidates
 
 RERUN_SAMPLE = 12
@@ -153,7 +153,8 @@ class Search:
             both = (self._baseline.totals.count > 0) & (self._incumbent.totals.count > 0)
             losses = np.maximum(self._baseline.expected() - self._incumbent.expected(), 0)[both]
             broken = float(losses @ losses + 1) / (len(losses) + 1)  # One more, which so few cases may have missed.
-        return measure(self._first, design.clusters, design.rules.min_gain, plan, design.rules.repeats, broken)
+        noise = measure(self._first, design.clusters, design.rules.min_gain, plan, design.rules.repeats, broken)
+        return about(design.rules.metric, noise)
 
     def train_scores(self) -> Floats:
         """The incumbent's mean on each train case, and NaN elsewhere. It has run on all of them."""
