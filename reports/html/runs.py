@@ -13,13 +13,15 @@ from evalclimb.core.results import BaselineResult, ClimbResult, VerdictResult
 from ..views import headlines, progress
 from ..views.breakdown import by_tag, confusion, fair_trials
 from ..views.charts import ranges
-from ..views.grid import case_rows, grid, report_frame
+from ..views.grid import case_rows, report_frame
 from ..views.metrics import levels, reliability
-from ..views.trials import ReportContext, cases_run
+from ..views.sides import Side, judged_sides
+from ..views.trials import cases_run
+from .cases import CASE_FILES, CaseList, write_cases
 from .render import write_page
-from .transcripts import write_calls, write_transcripts
+from .transcripts import write_calls
 
-_PARTS = ("calls", "transcripts", "trials.jsonl", "index.html")
+_PARTS = ("calls", *CASE_FILES, "index.html")
 
 
 @contextmanager
@@ -46,12 +48,13 @@ def write_baseline(
     transcripts: Iterable[Transcript],
 ) -> Path:
     """Write the report and return its index.html. `transcripts` is read once, and has an entry for each trial."""
-    context = ReportContext(result.provenance.eval, {case.id: case for case in cases}, trials, {}, {})
     with _replacing(folder) as scratch:
-        links = write_transcripts(scratch, context, transcripts)
+        case_list = write_cases(scratch, result.provenance.eval, cases, [Side("Baseline", trials)], transcripts)
         view = {"headline": headlines.baseline_sentence(result), "trial_counts": headlines.trial_counts(result)}
         tables = {"metrics": levels(result.metrics), "reliability": levels(reliability(result))}
-        write_page(scratch / "index.html", "baseline.html", **view, **tables, **_shared(result, context, links))
+        write_page(
+            scratch / "index.html", "baseline.html", **view, **tables, **_shared(result, cases, trials, case_list)
+        )
     return folder / "index.html"
 
 
@@ -65,22 +68,21 @@ def write_climb(
     calls: Iterable[tuple[Role, str, Call]] = (),
 ) -> Path:
     """Like `write_baseline`. `calls` holds the role, label and call of each request of the proposer and of triage."""
-    by_id = {case.id: case for case in cases}
-    context = ReportContext(result.provenance.eval, by_id, trials, splits, _names(result, trials))
+    name, sides = result.provenance.eval, _sides(result, trials, _names(result, trials))
     with _replacing(folder) as scratch:
-        links = write_transcripts(scratch, context, transcripts)
+        case_list = write_cases(scratch, name, cases, sides, transcripts, splits, _pair(result))
         write_page(
             scratch / "index.html",
             "climb.html",
-            examples=_examples(result, trials, links),
+            examples=_examples(result, trials, case_list),
             causes=headlines.CAUSES,
             round_chart=progress.round_chart(result),
             tradeoff_chart=progress.tradeoff_chart(result),
             path=progress.adopted_path(result),
             rounds=[(one, headlines.gain_facts(one), progress.diff_lines(one.diff)) for one in result.rounds],
-            has_calls=write_calls(scratch, context.name, calls),
+            has_calls=write_calls(scratch, name, calls),
             **_verdict_view(result),
-            **_shared(result, context, links),
+            **_shared(result, cases, trials, case_list),
         )
     return folder / "index.html"
 
@@ -94,12 +96,11 @@ def write_verdict(
     transcripts: Iterable[Transcript],
 ) -> Path:
     """Like `write_baseline`. It shows only the cases that ran."""
-    names = dict(zip(headlines.compared(result), (result.against.ref, "working tree"), strict=True))
-    context = ReportContext(result.provenance.eval, {c.id: c for c in cases_run(cases, trials)}, trials, splits, names)
+    cases, sides = cases_run(cases, trials), _sides(result, trials, {})
     with _replacing(folder) as scratch:
-        links = write_transcripts(scratch, context, transcripts)
+        case_list = write_cases(scratch, result.provenance.eval, cases, sides, transcripts, splits, _pair(result))
         view = {"sides": headlines.side_facts(result), "diff": result.diff and progress.diff_lines(result.diff)}
-        view |= _verdict_view(result) | _shared(result, context, links)
+        view |= _verdict_view(result) | _shared(result, cases, trials, case_list)
         write_page(scratch / "index.html", "verdict.html", **view)
     return folder / "index.html"
 
@@ -113,15 +114,13 @@ def _verdict_view(result: headlines.Judged) -> dict[str, Any]:
 
 
 def _shared(
-    result: BaselineResult | headlines.Judged, context: ReportContext, links: Mapping[str, str]
+    result: BaselineResult | headlines.Judged, cases: Sequence[Case], trials: Sequence[Trial], case_list: CaseList
 ) -> dict[str, Any]:
     """The view data of run.html."""
-    cases, trials = list(context.cases.values()), context.trials
     judged = None if isinstance(result, BaselineResult) else result
     noisy = None if isinstance(result, VerdictResult) else result
     climb, paired = judged and headlines.compared(judged), bool(judged and headlines.has_patch(judged))
     frame = report_frame(cases, trials, climb)
-    rows = case_rows(frame, len(cases), bool(climb))
     fair, scope = fair_trials(frame, paired) if paired or isinstance(result, ClimbResult) else (frame, "")
     return {
         "result": result,
@@ -131,28 +130,39 @@ def _shared(
         "noise": noisy and headlines.noise_facts(noisy.noise),
         "advice": noisy and headlines.noise_advice(noisy),
         "scope": scope,
-        "tags": by_tag(cases, case_rows(fair, len(cases)) if climb else rows, paired),
+        "tags": by_tag(cases, case_rows(fair, len(cases)), paired),
         "labels": confusion(cases, trials, fair.filter("after")),
         "labels_before": confusion(cases, trials, fair.filter("before")),
-        "grid": grid(rows, context, links),
-        "has_transcripts": bool(links),
+        "case_list": case_list,
+        "has_transcripts": case_list.has_transcripts,
     }
 
 
-def _examples(result: ClimbResult, trials: Sequence[Trial], links: Mapping[str, str]) -> dict[str, str]:
+def _examples(result: ClimbResult, trials: Sequence[Trial], case_list: CaseList) -> dict[str, str]:
     """A link to the worst trial of each case that triage names."""
     named = {finding.case_id for finding in headlines.findings(result)}
     best_first = sorted((one for one in trials if one.case_id in named), key=lambda one: -(one.counted or 0))
-    return {one.case_id: links[one.trial_id] for one in best_first}
+    return {one.case_id: case_list.link(one) for one in best_first}
+
+
+def _sides(result: headlines.Judged, trials: Sequence[Trial], others: Mapping[str, str]) -> list[Side]:
+    compared: dict[str, str] = {}
+    for variant, name in zip(headlines.compared(result), headlines.side_names(result), strict=True):
+        compared.setdefault(variant, name)
+    return judged_sides(trials, compared, others)
+
+
+def _pair(result: headlines.Judged) -> tuple[int | None, int]:
+    old, new = headlines.compared(result)
+    return (None, 0) if old == new else (0, 1)
 
 
 def _names(result: ClimbResult, trials: Sequence[Trial]) -> dict[str, str]:
-    """What to call each variant, in the order that they were tried."""
-    names = {result.provenance.variant: "baseline"}
+    """What to call each variant's search trials, in the order that the variants were tried."""
+    names = {result.provenance.variant: "Baseline in the search"}
     for one in result.rounds:
         if one.variant:
-            names.setdefault(one.variant, f"round {one.number}{' (final)' * (one.variant == result.final_variant)}")
-    names.setdefault(result.final_variant, "final")
+            names.setdefault(one.variant, f"Round {one.number}")
     for variant in sorted({trial.variant for trial in trials}):
-        names.setdefault(variant, f"variant {variant[:8]}")
+        names.setdefault(variant, f"Variant {variant[:8]}")
     return names

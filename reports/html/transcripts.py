@@ -1,18 +1,21 @@
 """Transcript pages and trials.jsonl, written in one pass over the trials."""
 
-import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import orjson
 
-from evalclimb.core.records import Call, Role, Transcript, Trial
-from evalclimb.core.text import as_text, clean, plural
+from evalclimb.core.records import Call, Case, Role, Split, Transcript, Trial
+from evalclimb.core.text import as_text, plural
 
 from ..formats import duration, preview, words
-from ..views.trials import ReportContext, outcome, standing
+from ..views.case_data import Place, trial_texts
+from ..views.sides import TrialKey, trial_key
+from ..views.trials import outcome, standing
 from ..views.turns import Turn, conversation, input_turns, played_turns, tool_call, usage
+from .data_files import json_bytes
 from .render import write_page
 
 PAGE_ENTRIES = 100
@@ -36,12 +39,12 @@ class _Pages:
         self._printed: dict[tuple[int, int], tuple[str, str]] = {}
         """The start of each long shared text and the link to it, by length and hash."""
 
-    def begin(self, size: int = 0) -> str:
-        """Settle the next entry's page before its `rows` are made, and link to it. `size` counts its other text."""
+    def begin(self, size: int = 0) -> Place:
+        """Settle the next entry's page before its `rows` are made. `size` counts its other text."""
         if len(self.entries) >= PAGE_ENTRIES or self._size >= PAGE_CHARACTERS:
             self.write(more=True)
         self._size += size
-        return f"{self._folder.name}/{self._number}.html#t{len(self.entries) + 1}"
+        return self._number, len(self.entries) + 1
 
     def rows(self, turns: list[Turn]) -> list[TurnRow]:
         rows: list[TurnRow] = []
@@ -66,11 +69,10 @@ class _Pages:
             self._number, self._size, self.entries, self._shared = self._number + 1, 0, [], []
 
 
-def _view(transcript: Transcript, context: ReportContext, pages: _Pages) -> tuple[object, ...]:
+def _view(transcript: Transcript, case: Case, about: list[str | None], pages: _Pages) -> tuple[object, ...]:
     """The values of one trial, in the order that transcripts.html unpacks them: that is faster than attributes."""
     trial, answer = transcript.trial, transcript.answer
     turns = conversation(transcript.calls) or [tool_call(call) for call in answer.tool_calls]
-    case = context.cases[trial.case_id]
     asked = input_turns(case.input)
     folded = len(turns) > _FEW_TURNS
     stated = not folded and {turn.text for turn in asked} <= {turn.text for turn in turns}
@@ -79,9 +81,6 @@ def _view(transcript: Transcript, context: ReportContext, pages: _Pages) -> tupl
         asked, stated = played_turns(case.input, answer.conversation), False
         turns = turns if transcript.calls else []
         fold = turns and "What the app sent to its model"
-    about = [context.variants.get(trial.variant), context.splits.get(case.id), f"repeat {trial.repeat + 1}"]
-    if context.variants and trial.fresh:
-        about.append("verdict trial")
     by_metric = bool(trial.metrics and transcript.reasons)  # Then the whole reason mostly repeats theirs.
     notes = [
         ("Graded part", trial.extracted if trial.extracted != answer.output else None),
@@ -108,13 +107,12 @@ def _view(transcript: Transcript, context: ReportContext, pages: _Pages) -> tupl
     )
 
 
-def _line(transcript: Transcript, context: ReportContext, link: str) -> bytes:
+def _line(transcript: Transcript, case: Case, split: Split | None, link: str) -> bytes:
     trial = transcript.trial
-    case = context.cases[trial.case_id]
     record = {name: getattr(trial, name) for name in Trial.__slots__ if name != "zeroed"}
     record.update(
         score=trial.counted,
-        side=context.splits.get(case.id),
+        side=split,
         tags=case.tags,
         output=transcript.answer.output,
         expected=case.expected,
@@ -123,24 +121,50 @@ def _line(transcript: Transcript, context: ReportContext, link: str) -> bytes:
         reasons=dict(transcript.reasons),
         transcript=link,
     )
-    try:
-        return orjson.dumps(record, option=orjson.OPT_APPEND_NEWLINE)
-    except TypeError:  # An integer past 64 bits, or half a surrogate pair.
-        return clean(json.dumps(record, ensure_ascii=False)).encode() + b"\n"
+    return json_bytes(record) + b"\n"
 
 
-def write_transcripts(folder: Path, context: ReportContext, transcripts: Iterable[Transcript]) -> dict[str, str]:
-    """Write transcripts/N.html and trials.jsonl. Returns each trial's link by its id. Links hold only numbers."""
-    links: dict[str, str] = {}
-    pages = _Pages(folder / "transcripts", "transcripts.html", context.name)
+@dataclass(frozen=True)
+class Written:
+    """What is kept of each transcript once it is written."""
+
+    places: dict[TrialKey, Place] = field(default_factory=dict[TrialKey, Place])
+    gists: dict[TrialKey, tuple[str, str]] = field(default_factory=dict[TrialKey, tuple[str, str]])
+
+    def link(self, trial: Trial) -> str:
+        """A link holds only numbers, so that no id becomes a path."""
+        place = self.places.get(trial_key(trial))
+        return f"transcripts/{place[0]}.html#t{place[1]}" if place else ""
+
+    def gist(self, trial: Trial) -> tuple[str, str]:
+        """The start of a trial's answer and of the reason for its grade."""
+        return self.gists.get(trial_key(trial), ("", ""))
+
+
+def write_transcripts(
+    folder: Path,
+    name: str,
+    cases: Mapping[str, Case],
+    splits: Mapping[str, Split],
+    sides: Mapping[TrialKey, str],
+    transcripts: Iterable[Transcript],
+) -> Written:
+    """Write transcripts/N.html and trials.jsonl. `sides` has the trials to write, each with the names of its sides."""
+    written, pages = Written(), _Pages(folder / "transcripts", "transcripts.html", name)
     with (folder / "trials.jsonl").open("wb") as lines:
         for transcript in transcripts:
-            size = len(transcript.answer.output) + sum(map(len, transcript.answer.files.values()))
-            link = links[transcript.trial.trial_id] = pages.begin(size)
-            pages.entries.append(_view(transcript, context, pages))
-            lines.write(_line(transcript, context, link))
+            trial, answer = transcript.trial, transcript.answer
+            if (key := trial_key(trial)) not in sides or key in written.places:
+                continue
+            case, split = cases[trial.case_id], splits.get(trial.case_id)
+            written.places[key] = pages.begin(len(answer.output) + sum(map(len, answer.files.values())))
+            about = [sides[key], split, f"repeat {trial.repeat + 1}", "verdict trial" if split and trial.fresh else ""]
+            pages.entries.append(_view(transcript, case, about, pages))
+            shown, graded, reason, _ = trial_texts(transcript)
+            written.gists[key] = preview(graded or shown, 80), preview(reason, 100)
+            lines.write(_line(transcript, case, split, written.link(trial)))
     pages.write()
-    return links
+    return written
 
 
 def _indented(turn: Turn) -> Turn:

@@ -1,7 +1,7 @@
 """Where a score comes from: by tag and, for an eval with labels, by label."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -94,19 +94,28 @@ def _find_labels(cases: Sequence[Case]) -> Labels | None:
     return Labels(names) if few and all(name.strip() for name in names) else None
 
 
+def _reader(labels: Labels) -> Callable[[str | None], str | None]:
+    @cache
+    def label(text: str | None) -> str | None:
+        found = None if text is None else labels.whole(text)
+        return found and clean(found)
+
+    return label
+
+
+def label_reader(cases: Sequence[Case]) -> Callable[[str | None], str | None] | None:
+    """What says which label a text is, as the confusion matrix counts it. None for an eval without labels."""
+    labels = _find_labels(cases)
+    return None if labels is None else _reader(labels)
+
+
 def confusion(cases: Sequence[Case], trials: Sequence[Trial], frame: "DataFrame") -> Confusion | None:
     """The confusion matrix of the frame's scored trials, or None unless the grader passes only the expected label."""
     import polars as pl
 
     if frame.is_empty() or (labels := _find_labels(cases)) is None:
         return None
-    scored = frame.drop_nulls("score")
-
-    @cache
-    def label(text: str | None) -> str | None:
-        found = None if text is None else labels.whole(text)
-        return found and clean(found)
-
+    scored, label = frame.drop_nulls("score"), _reader(labels)
     pairs = scored.select(
         "score",
         expected=pl.Series([label(as_text(cases[int(n)].expected)) for n in scored["case"]], dtype=pl.String),

@@ -1,32 +1,22 @@
-"""The case-by-repeat grid: one row for each case, one cell for each trial."""
+"""Each case's score and change, and the rows of the list of cases as a browser without JavaScript shows them."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, get_args
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from evalclimb.core.records import Case, Split, Trial
-from evalclimb.core.text import as_text
 from evalclimb.stats.frames import by_case, trial_frame
 
 from ..formats import percent, points, preview
-from .trials import ReportContext, outcome
-from .turns import input_turns
+from .case_data import case_texts
+from .sides import Side
+from .trials import SIGNS, outcome
 
 if TYPE_CHECKING:
     from polars import DataFrame
 
-_FIRST_ROWS = 50
-"""How many rows a browser with JavaScript lays out at once."""
-
-_SIGNS = {"good": "✓", "bad": "✗", "warn": "◐", "plain": "!"}
-_FILTERS = {
-    "f": "Failing",
-    "e": "With an error",
-    "v": "Repeats disagree",
-    "c": "Changed",
-    "u": "Improved",
-    "d": "Got worse",
-}
+PlainRow = tuple[object, ...]
+"""The values of one row, in the order that case_table.html unpacks them: that is faster than attributes."""
 
 
 def report_frame(cases: Sequence[Case], trials: Sequence[Trial], climb: tuple[str, str] | None = None) -> "DataFrame":
@@ -74,62 +64,47 @@ def case_rows(frame: "DataFrame", cases: int, climb: bool = False) -> "DataFrame
     return rows.with_columns(flags=flags).sort(kind, rank, "case", nulls_last=climb)
 
 
-class Grid(NamedTuple):
-    tags: list[tuple[int, str]]
-    """Each tag's number and its text in the menu."""
-    splits: list[str]
-    filters: list[tuple[str, str]]
-    first: Iterable[tuple[object, ...]]
-    rest: Iterable[tuple[object, ...]]
-    has_rest: bool
+def plain_rows(
+    cases: Sequence[Case],
+    shown: Sequence[Side],
+    others: Sequence[Side],
+    splits: Mapping[str, Split],
+    link: Callable[[Trial], str],
+    gist: Callable[[Trial], tuple[str, str]],
+) -> Iterator[PlainRow]:
+    """A row for each case, in the order of `case_rows`. Each of the one or two `shown` sides has its worst answer."""
+    import polars as pl
+
+    paired, trials = len(shown) > 1, [trial for side in shown for trial in side.trials]
+    before = pl.col("trial") < (len(shown[0].trials) if paired else 0)
+    frame = trial_frame((case.id for case in cases), trials).with_columns(before=before, after=~before)
+    elsewhere = defaultdict[str, dict[str, list[Trial]]](dict)
+    for side in others:
+        for trial in side.trials:
+            elsewhere[trial.case_id].setdefault(side.name, []).append(trial)
+
+    def squares(found: Sequence[Trial]) -> list[tuple[str, str, str, str]]:
+        return [(link(one), tone, word, SIGNS[tone]) for one in found for tone, word in [outcome(one)]]
+
+    def cell(numbers: Sequence[int]) -> tuple[object, str, str]:
+        found = [trials[number] for number in numbers]
+        return (squares(found), *gist(min(found, key=_badness))) if found else ((), "", "")
+
+    rows = case_rows(frame, len(cases), paired).select("case", "before", "after", "score", "change")
+    for number, old, new, score, change in rows.iter_rows():
+        case = cases[int(number)]
+        asked, expected, _ = case_texts(case)
+        yield (
+            case.id,
+            " · ".join(filter(None, [splits.get(case.id), *case.tags])),
+            preview(asked, 200),
+            preview(expected, 60),
+            [cell(old), cell(new)] if paired else [cell(new)],
+            points(change) if paired else percent(score, 0),
+            [(name, squares(found)) for name, found in elsewhere.get(case.id, {}).items()],
+        )
 
 
-def grid(rows: "DataFrame", context: ReportContext, links: Mapping[str, str]) -> Grid:
-    """The view of `case_rows`. Its lines are made while the page is written, in the order that grid.html unpacks."""
-    cases, trials = list(context.cases.values()), context.trials
-    tags = Counter(tag for case in cases for tag in case.tags)
-    numbers = {tag: number for number, tag in enumerate(sorted(tags))}
-    counts = Counter("".join(rows["flags"]))
-
-    def cells(shown: Iterable[int]) -> list[tuple[str, str, str, str]]:
-        outcomes = ((links[trials[n].trial_id], *outcome(trials[n])) for n in shown)
-        return [(link, tone, word, _SIGNS[tone]) for link, tone, word in outcomes]
-
-    def by_variant(shown: Sequence[int]) -> list[tuple[str, object]]:
-        return [
-            (name, cells(found))
-            for variant, name in context.variants.items()
-            if (found := [n for n in shown if trials[n].variant == variant])
-        ]
-
-    def wrong_answers(shown: Iterable[int]) -> str:
-        found = [answer for n in shown if trials[n].score == 0 and (answer := trials[n].extracted)]
-        return preview(", ".join(dict.fromkeys(found)), 60) if found else ""
-
-    def lines(part: "DataFrame") -> Iterator[tuple[object, ...]]:
-        columns = part.select("case", "flags", "before", "after", "others", "score", "change")
-        for number, flags, before, after, others, score, change in columns.iter_rows():
-            case = cases[int(number)]
-            split = context.splits.get(case.id, "")
-            yield (
-                " ".join([*flags, split, *(str(numbers[tag]) for tag in case.tags)]),
-                case.id,
-                " · ".join(filter(None, [split, *case.tags])),
-                preview(input_turns(case.input)[-1].text, 200),
-                "" if case.expected is None else preview(as_text(case.expected), 60),
-                wrong_answers(after),
-                cells(before),
-                cells(after),
-                points(change) if change else "" if before else percent(score, 0),
-                len(others),
-                others and by_variant(others),
-            )
-
-    return Grid(
-        [(number, f"{tag} ({tags[tag]:,})") for tag, number in numbers.items()],
-        [split for split in get_args(Split) if split in context.splits.values()],
-        [(flag, f"{name} ({counts[flag]:,})") for flag, name in _FILTERS.items() if counts[flag] or flag in "fe"],
-        lines(rows[:_FIRST_ROWS]),
-        lines(rows[_FIRST_ROWS:]),
-        len(rows) > _FIRST_ROWS,
-    )
+def _badness(trial: Trial) -> float:
+    """Lowest for the trial that is most worth reading: a failure, then one without a score, then a pass."""
+    return 0.999 if (counted := trial.counted) is None else counted

@@ -1,13 +1,13 @@
 """How one trial is described in every report."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
-from evalclimb.core.records import Case, Split, Trial
+from evalclimb.core.records import Case, Trial
 
 from ..formats import percent
 
 UNSCORED = {"truncated": "Cut off", "timeout": "Timed out", "error": "Error", "grader_error": "Grader error"}
+SIGNS = {"good": "✓", "bad": "✗", "warn": "◐", "plain": "!"}
 
 
 def standing(score: float) -> tuple[str, str]:
@@ -28,14 +28,3 @@ def outcome(trial: Trial) -> tuple[str, str]:
 def cases_run(cases: Sequence[Case], trials: Sequence[Trial]) -> list[Case]:
     tried = {trial.case_id for trial in trials}
     return [case for case in cases if case.id in tried]
-
-
-class ReportContext(NamedTuple):
-    """What a report knows about its trials besides their transcripts."""
-
-    name: str
-    cases: Mapping[str, Case]
-    trials: Sequence[Trial]
-    splits: Mapping[str, Split]
-    variants: Mapping[str, str]
-    """What to call each variant of a climb."""

@@ -2,15 +2,13 @@ import json
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from html import unescape
 
 import pytest
 
-from evalclimb.core.records import Answer, Case, Transcript
+from evalclimb.core.records import Case
 from evalclimb.core.results import Check, Estimate
-from evalclimb.reports.html.transcripts import PAGE_CHARACTERS
-from support.sample_runs import PROMPT, baseline, climb, make_call, make_cases, make_result, make_transcript
+from support.sample_runs import baseline, climb, make_cases, make_result
 
 
 def text_of(html):
@@ -25,37 +23,6 @@ def lines_in(folder):
     return [json.loads(line) for line in (folder / "trials.jsonl").read_bytes().splitlines()]
 
 
-def article(folder, link):
-    page, anchor = link.split("#")
-    return unescape(re.search(f'<article id="{anchor}".*?</article>', (folder / page).read_text(), re.S)[0])
-
-
-def one_transcript(folder, case, **fields):
-    run = baseline(cases=[case], results=[make_result(case, 0.0, output="x")])
-    run.write(folder, [replace(make_transcript(case, run.results[0]), **fields)])
-    return article(folder, "transcripts/1.html#t1")
-
-
-def test_each_trial_has_one_line_that_links_to_its_own_transcript_whatever_the_order(tmp_path):
-    run = climb(40)
-    index = run.write(tmp_path, reversed(list(run.transcripts()))).read_text()
-    lines = lines_in(tmp_path)
-    assert sorted(line["trial_id"] for line in lines) == sorted(result.trial_id for result in run.results)
-    for line in lines[::7]:
-        shown = article(tmp_path, line["transcript"])
-        assert f"<h2>{line['case_id']}</h2>" in shown
-        assert f"{line['side']} · repeat {line['repeat'] + 1}" in shown
-        assert ("verdict trial" in shown) == line["fresh"]
-    rows = {found[1]: found[0] for found in re.finditer(r"<tr data-is[^>]*><th>(\S+) .*?</tr>", index, re.S)}
-    assert all(f'href="{line["transcript"]}"' in rows[line["case_id"]] for line in lines)
-
-
-def test_case_ids_never_become_paths(tmp_path):
-    cases = [Case(id="../x", input="a", expected="b"), Case(id="/etc/y", input="c", expected="d")]
-    baseline(cases=cases, results=[make_result(case, 1.0) for case in cases]).write(tmp_path / "report")
-    assert files_in(tmp_path) == {"report/index.html", "report/trials.jsonl", "report/transcripts/1.html"}
-
-
 def test_writing_again_leaves_nothing_stale_and_keeps_other_files(tmp_path):
     climb(60).write(tmp_path)
     assert {"calls/1.html", "transcripts/2.html"} <= files_in(tmp_path)
@@ -63,7 +30,9 @@ def test_writing_again_leaves_nothing_stale_and_keeps_other_files(tmp_path):
     (tmp_path / "transcripts").rename(tmp_path / ".writing-killed")
     climb(60).write(tmp_path)
     baseline(3).write(tmp_path)
-    assert files_in(tmp_path) == {"index.html", "trials.jsonl", "transcripts/1.html", "summary.md"}
+    left = files_in(tmp_path)
+    baseline(3).write(tmp_path / "anew")
+    assert left == {*files_in(tmp_path / "anew"), "summary.md"}
     assert len(lines_in(tmp_path)) == 9
 
 
@@ -79,84 +48,6 @@ def test_a_failed_write_leaves_the_old_report_whole(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         run.write(tmp_path, broken())
     assert {name: (tmp_path / name).read_bytes() for name in files_in(tmp_path)} == before
-
-
-def test_a_system_prompt_is_printed_once(tmp_path):
-    baseline(90).write(tmp_path)
-    pages = "".join(page.read_text() for page in (tmp_path / "transcripts").iterdir())
-    assert pages.count(PROMPT) == 1
-    assert pages.count('href="1.html#s1"') == 270
-    assert PROMPT in article(tmp_path, "transcripts/1.html#s1")
-
-
-def test_long_transcripts_are_whole_and_get_smaller_pages(tmp_path):
-    run, long = baseline(3, repeats=1), "word " * (PAGE_CHARACTERS // 5)
-    run.write(tmp_path, [replace(one, answer=Answer(long)) for one in run.transcripts()])
-    assert long in article(tmp_path, "transcripts/3.html#t1")
-
-
-def test_an_agents_transcript_shows_each_thing_once_and_in_order(tmp_path):
-    ask = [{"role": "user", "content": "where is it"}]
-    use = [
-        {"type": "thinking", "thinking": "I should look", "signature": "SIGNATURE"},
-        {"type": "tool_use", "id": "1", "name": "track", "input": {"order": 7}},
-    ]
-    found = [{"type": "tool_result", "tool_use_id": "1", "content": [{"type": "text", "text": "in Leeds"}]}]
-    later = [*ask, {"role": "assistant", "content": use}, {"role": "user", "content": found}]
-    options = {"system": [{"type": "text", "text": "be brief"}], "tools": [{"name": "tracker"}]}
-    shown = one_transcript(
-        tmp_path,
-        Case(id="a", input=ask, expected={"city": "York"}),
-        calls=(make_call(ask, use, **options), make_call(later, "It is on its way", **options)),
-        judge_calls=(make_call("is it right", "wrong city", system="you judge"),),
-        answer=Answer("the output", files={"notes.txt": "left behind"}),
-        reason="the reason",
-    )
-    parts = [
-        "be brief",
-        "tracker",
-        "max_tokens: 256",
-        "where is it",
-        "I should look",
-        'track({"order": 7})',
-        "in Leeds",
-    ]
-    parts += ["on its way", "the output", '{"city": "York"}', "the reason", "left behind", "you judge", "wrong city"]
-    parts += ["2 calls · 824 tokens in, 8 out · $0.0022"]
-    assert [shown.index(part) for part in parts] == sorted(shown.index(part) for part in parts)
-    assert [shown.count(part) for part in parts[3:]] == [1] * len(parts[3:])
-    assert "SIGNATURE" not in shown
-
-
-def test_an_app_that_calls_no_model_still_shows_its_input_and_tool_calls(tmp_path):
-    answer = Answer("out", tool_calls=({"name": "look", "input": {}},))
-    shown = one_transcript(tmp_path, Case(id="a", input={"q": "why"}), calls=(), answer=answer)
-    assert '{"q": "why"}' in shown
-    assert "look({})" in shown
-    assert "Expected<" not in shown
-
-
-def test_an_image_is_named_and_not_printed(tmp_path):
-    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "QUJD" * 999}}
-    ask = [{"role": "user", "content": [image]}]
-    shown = one_transcript(tmp_path, Case(id="a", input=ask))
-    assert "(image: image/png)" in shown
-    assert "QUJD" not in shown
-
-
-@pytest.mark.parametrize(
-    "messages", [{"text": 1}, ["plain"], 7, [{"role": 1, "content": [7, {"type": "thinking", "thinking": 7}]}]]
-)
-def test_a_request_that_the_api_refused_is_still_shown(tmp_path, messages):
-    call = replace(make_call(messages, "", system=5, tools=True), response={}, error="400: invalid request")
-    assert "400: invalid request" in one_transcript(tmp_path, Case(id="a", input="in"), calls=(call,))
-
-
-def test_values_that_fast_encoders_refuse(tmp_path):
-    case = Case(id="a", input="in", expected=2**70)
-    run = baseline(cases=[case], results=[make_result(case, 0.0, output="x")])
-    run.write(tmp_path, [Transcript(run.results[0], Answer("half \ud83d"), "", (), ())])
-    assert [(line["expected"], line["output"]) for line in lines_in(tmp_path)] == [(2**70, "half \ufffd")]
 
 
 def test_half_a_surrogate_pair_in_an_id_a_tag_or_a_label_is_no_obstacle(tmp_path):

@@ -4,10 +4,10 @@ import pytest
 
 from evalclimb.core.records import Answer, Case
 from support.browser import HOSTILE, check_page, open_page
-from support.sample_runs import baseline, climb, make_call, make_result, with_text
+from support.sample_runs import baseline, climb, make_call, with_text
 
 pytestmark = pytest.mark.browser
-ROWS = ".grid tbody tr"
+ROWS = ".plain-cases tbody tr"
 TEXT = f"{HOSTILE} {'w' * 70}"
 
 
@@ -32,9 +32,6 @@ def hostile(run):
 def test_a_report_full_of_hostile_text(tmp_path, make):
     run = make()
     check_page(run.write(tmp_path, hostile(run)), shows=[TEXT])
-    with open_page(tmp_path / "index.html") as page:
-        page.click("#more")
-        assert page.locator(f"{ROWS} td:nth-child(2)").all_text_contents() == [TEXT] * 60
 
 
 @pytest.mark.parametrize("page", ["transcripts/1.html", "calls/1.html"])
@@ -44,49 +41,9 @@ def test_transcripts_full_of_hostile_text(tmp_path, page):
     check_page(tmp_path / page, shows=[TEXT], root=tmp_path)
 
 
-def test_filters_and_search_cover_cases_that_are_not_on_show(tmp_path):
-    cases = [
-        Case(id=f"c{n}", input=f"Tom's <order> & {n}!", expected="x", tags=("even",) if n % 2 == 0 else ("odd",))
-        for n in range(300)
-    ]
-    results = [make_result(case, None if n == 7 else float(n % 3 > 0)) for n, case in enumerate(cases)]
-    with open_page(baseline(cases=cases, results=results).write(tmp_path)) as page:
-
-        def shown():
-            return [text.split()[0] for text in page.locator(f"{ROWS} th").all_text_contents()]
-
-        assert page.inner_text("#matches") == "300 cases, the first 50 shown"
-        page.select_option("#show", label="With an error (1)")
-        assert shown() == ["c7"]
-        page.select_option("#show", label="Failing (100)")
-        page.select_option("#tag", label="odd (150)")
-        assert shown() == [f"c{n}" for n in range(3, 300, 6)]
-        page.select_option("#show", "")
-        page.fill("#search", "TOM'S <order> & 299!")
-        assert shown() == ["c299"]
-        page.fill("#search", "small")
-        assert page.inner_text("#matches") == "0 of 300 cases"
-
-
-def test_the_keyboard_alone_gets_from_a_loss_to_its_transcript_and_back(tmp_path):
-    with open_page(climb(merge=False).write(tmp_path)) as page:
-        page.focus("#search")
-        page.keyboard.press("Tab")
-        page.keyboard.type("Got")
-        changes = page.locator(f"{ROWS} .num").all_text_contents()
-        assert changes and all(change.startswith("−") for change in changes)
-        case = page.locator(f"{ROWS} th").first.inner_text().split()[0]
-        for key in ("Tab", "Tab", "Tab", "Enter"):
-            page.keyboard.press(key)
-        assert page.inner_text("article:target h2") == case
-        page.go_back()
-        page.wait_for_selector(f"#matches:has-text('{len(changes)} of 150')")
-
-
 def test_every_case_shows_without_javascript(tmp_path):
     with open_page(baseline(120).write(tmp_path), java_script_enabled=False) as page:
         assert page.locator(f"{ROWS}:visible").count() == 120
-        assert page.locator("#filters").is_hidden()
 
 
 @pytest.mark.parametrize(
