@@ -35,7 +35,7 @@ _LOGGED_AT = {"vertex:": r"claude-.*@", "": "claude-", "bedrock:": r"([a-z-]+\.)
 def choose_app(interview: Interview) -> None:
     options = _options(interview) if interview.needs_menu("app") else []
     if options and interview.asks("app"):
-        interview.console.say(f"\nThe app could be:\n{menu(options)}")
+        interview.console.tell(f"\nThe app could be:\n{menu(options)}")
 
     def read(answer: str) -> tuple[str, Json]:
         return (name := _from_folder(interview, picked(answer, options))), _section(interview, name)

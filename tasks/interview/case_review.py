@@ -45,9 +45,9 @@ def introduce(page: Path, name: str, draft: Draft, yes: bool) -> None:
     if not draft.candidates:
         console.say('\nThere are no cases yet. Write five to ten, each with: add "input" "expected answer"')
         return
-    console.say(f"\n{counts(draft)}")
+    console.tell(f"\n{counts(draft)}")
     for warning in warnings(draft):
-        console.say(f"Warning: {warning.message}")
+        console.tell(f"Warning: {warning.message}")
     console.say(f"Read them here: {page.as_uri()}" + (f"\n{REVIEW_HELP}" if not yes else ""))
 
 
@@ -103,7 +103,7 @@ def settle_answers(interview: Interview) -> None:
     interview.save()
     for warning in warnings(progress.draft):
         if warning not in warned:
-            interview.console.say(f"Warning: {warning.message}")
+            interview.console.tell(f"Warning: {warning.message}")
 
 
 def _drop_unlogged(interview: Interview) -> None:
@@ -115,4 +115,4 @@ def _drop(interview: Interview, unfit: Callable[[Candidate], bool], why: str) ->
     draft = interview.progress.draft
     if places := [str(at + 1) for at, one in enumerate(draft.candidates) if not one.dropped and unfit(one)]:
         interview.progress.draft = revise(draft, f"drop {' '.join(places)}")[0]
-        interview.console.say(f"Left out {plural(len(places), 'case')} {why}.")
+        interview.console.tell(f"Left out {plural(len(places), 'case')} {why}.")

@@ -37,7 +37,7 @@ def wants_baseline(interview: Interview, eval: Eval) -> bool:
     variant = read_variant(eval)
     if interview.asks("baseline") and not interview.yes:
         expected = forecast.forecast(eval, variant, len(eval.cases) * eval.settings.repeats)
-        interview.console.say(f"{forecast.size(eval, variant)}. {forecast.describe(eval, variant, expected)}")
+        interview.console.tell(f"{forecast.size(eval, variant)}. {forecast.describe(eval, variant, expected)}")
     return interview.choose("baseline", "Validate the grader and run the baseline?", "yes", "no") == "yes"
 
 

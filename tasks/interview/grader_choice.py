@@ -72,7 +72,7 @@ def choose_grader(interview: Interview) -> None:
         interview.forget("grader")
     tried = try_out(interview, _ANY_ANSWER)
     proposal = _propose(interview, tried)
-    interview.console.say(f"\nProposed grader: {proposal.grader['type']}. {proposal.why}")
+    interview.console.tell(f"\nProposed grader: {proposal.grader['type']}. {proposal.why}")
 
     def read(answer: str) -> Json | None:
         if answer == "accept" and progress.draft.unreviewed:
@@ -80,7 +80,7 @@ def choose_grader(interview: Interview) -> None:
         return grader_section(interview, answer, tried)
 
     if interview.asks("grader") and not interview.yes:
-        interview.console.say(f"The graders are {_FORMS}.")
+        interview.console.tell(f"The graders are {_FORMS}.")
     if (grader := interview.ask("grader", "Which grader?", proposal.grader["type"], read)) is None:
         interview.forget("grader", "unanswered")
         progress.draft = revise(progress.draft, "accept")[0]

@@ -10,14 +10,14 @@ from typing import Any, Self, TypeVar
 from evalclimb.apps.discovery.project import Project
 from evalclimb.apps.isolation.environment import git_root
 from evalclimb.core.building import Answers
-from evalclimb.core.errors import BadInput, Problem
+from evalclimb.core.errors import BadData, BadInput, Problem
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.datasets.progress import InterviewProgress
 
 from ...storage.runs import Run
 from ...storage.store import Store
-from ..runtime.console import Question, Unanswered, current_console
+from ..runtime.console import Console, Question, Unanswered, current_console
 from ..runtime.run import OpenRun, open_record
 from .retention import keep_out_of_git
 
@@ -115,7 +115,7 @@ class Interview:
                 self.save()
                 if stated is not None or not self.interactive:
                     raise
-                self.console.say(str(error))
+                refuse(self.console, error)
                 known = None
                 continue
             if known is None and self.yes and name in ("source", "app"):
@@ -179,6 +179,13 @@ class Interview:
             with path.open("xb") as file:
                 file.write(text.encode())
         return name
+
+
+def refuse(console: Console, error: BadInput) -> None:
+    """Say why an answer was not taken. What may quote a case is kept from the Prefect UI."""
+    (console.say if isinstance(error, BadData) else console.tell)(str(error))
+    if error.detail:
+        console.say(error.detail)
 
 
 def menu(options: Sequence[tuple[str, str]]) -> str:

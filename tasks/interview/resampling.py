@@ -124,7 +124,7 @@ class _Resampling:
                 on_purpose = ", or list it in .gitignore and leave it in git to commit such text on purpose"
                 keep_out_of_git(self.folder, [self.settings.cases.path], why, on_purpose)
             warning = f"{self.target.name} is in git, though {why}. Cases that you approve will be committed with it."
-            current_console().say(warning)
+            current_console().tell(warning)
         name, approved = self.settings.name_at(self.path), False
         introduce(self.page, name, seen.draft, yes)
 

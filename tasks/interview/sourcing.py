@@ -42,7 +42,7 @@ def choose_sources(interview: Interview) -> SampleSettings | None:
     if asked := interview.asks("source"):
         listed = f"These files look like sources of cases:\n{menu(options)}"
         told = listed if found else "No logs or cases were found here."
-        interview.console.say(f"\n{told}\nLogs come first, then bug reports and tickets, then cases that you wrote.")
+        interview.console.tell(f"\n{told}\nLogs come first, then bug reports and tickets, then cases that you wrote.")
     default = " ".join(str(number) for number in range(1, len(options) + 1)) or "none"
     text = "Which should the cases come from? Give numbers, paths or `none`."
     paths = interview.ask("source", text, default, lambda answer: _paths(interview, answer, options))
@@ -154,22 +154,22 @@ def read_sample(settings: SampleSettings, folder: Path, console: Console, earlie
     for source in draft.sources:
         console.say("\n    Left out: ".join([f"  {source.path}: {plural(source.records, 'input')}.", *source.skipped]))
     removed = f", after removing {plural(draft.duplicates, 'input')} that another repeats, or nearly so"
-    console.say(f"Sampled {len(draft.kept):,}{removed if draft.duplicates else ''}.")
+    console.tell(f"Sampled {len(draft.kept):,}{removed if draft.duplicates else ''}.")
     if draft.redacted is None:
         return draft
     if with_files := sum(bool(one.attachments or one.media) for one in draft.kept):
-        console.say(f"Redaction does not look inside images and files. Check those of {plural(with_files, 'case')}.")
-    console.say(f"Replaced {plural(sum(draft.redacted.values()), 'private value')}. This does not catch {NOT_CAUGHT}.")
+        console.tell(f"Redaction does not look inside images and files. Check those of {plural(with_files, 'case')}.")
+    console.tell(f"Replaced {plural(sum(draft.redacted.values()), 'private value')}. This does not catch {NOT_CAUGHT}.")
     if kept := sum(one.kept for one in draft.replacements):
-        console.say(f"Kept {plural(kept, 'value')} that only a right answer holds. The review lists them.")
+        console.tell(f"Kept {plural(kept, 'value')} that only a right answer holds. The review lists them.")
     if draft.dependent:
-        console.say(
+        console.tell(
             f"In {plural(draft.dependent, 'case')} the answer depends on a private value. Each got a made-up one "
             "with the same domain, country or card brand. If your app looks such values up, it will not find them: "
             "build again with --redact no --retention local."
         )
     if dropped := len(draft.candidates) - len(draft.kept):
-        console.say(f"Left out {plural(dropped, 'case')} whose right answer is a secret.")
+        console.tell(f"Left out {plural(dropped, 'case')} whose right answer is a secret.")
     return draft
 
 

@@ -2,9 +2,11 @@
 
 import sys
 from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 
 from evalclimb.core import notices
 from evalclimb.core.errors import BadInput
@@ -19,6 +21,10 @@ class Question:
     """The option that answers it in advance."""
     default: str
     choices: tuple[str, ...] = ()
+    page: Path | None = None
+    """A file that opens the page on which it can be answered too. The file holds a secret, and its path does not."""
+    settled: Future[str] | None = None
+    """Gets its result, from another thread, when the page answers. `Console.answer` then returns that result."""
 
 
 class Unanswered(BadInput):
@@ -37,6 +43,13 @@ class Console:
 
     def say(self, text: str) -> None:
         print(printable(text), file=sys.stderr, flush=True)
+
+    def tell(self, text: str) -> None:
+        """Say something that quotes no case and that the next question needs, so the Prefect UI may show it too."""
+        self.say(text)
+
+    def confide(self, text: str) -> None:
+        """Say something that holds a secret. Only a terminal with a person at it does, as other output may be kept."""
 
     @contextmanager
     def progress(self, label: str, total: int) -> Generator[Callable[[], None]]:
