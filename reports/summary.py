@@ -6,6 +6,7 @@ renderer leaves HTML, links, `@mentions` and `#references` inert: backslash esca
 
 import re
 from collections.abc import Iterable, Sequence
+from urllib.parse import quote
 
 from evalclimb.core.results import (
     BaselineResult,
@@ -60,6 +61,15 @@ def block(text: str, language: str = "text") -> str:
     """Any text as a fenced block that it cannot close."""
     text = shorten(text, _BLOCK_LIMIT).strip("\n")
     return f"{_ticks(text, 3)}{language}\n{text}\n{_ticks(text, 3)}"
+
+
+def link(label: str, address: str) -> str:
+    """A link to one of our own URLs. A path cannot be followed from a web page, so it is shown as text."""
+    return f"[{label}]({quote(address, safe=':/%?=&#[]')})" if is_url(address) else f"{label}: {code(address)}"
+
+
+def is_url(address: str) -> bool:
+    return address.startswith(("http://", "https://"))
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

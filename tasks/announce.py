@@ -1,5 +1,6 @@
 """What a finished run leaves in Prefect: its artifacts, and the event that ends a triggered climb."""
 
+import logging
 from collections.abc import Sequence
 
 from evalclimb.core.files import write_whole
@@ -7,6 +8,7 @@ from evalclimb.core.results import BaselineResult, Check, ClimbResult, Level, Ro
 from evalclimb.stats.alarms.regression import NightlyResult
 
 from ..reports.formats import percent
+from ..reports.outcomes import outcome_of
 from ..reports.summary import (
     baseline_markdown,
     checks_table,
@@ -33,6 +35,14 @@ def announce_round(run: OpenRun, round: Round) -> None:
     run.context.reporter.post(
         f"round-{round.number:02}", f"Round {round.number}: {round.decision}", round_markdown(shown)
     )
+
+
+def announce_outcome(run: OpenRun, result: RunResult, headline: str) -> None:
+    """Log what the run found, with the link to its report, and have the list of runs show it."""
+    reporter, outcome = run.context.reporter, outcome_of(result, headline)
+    reporter.log(outcome.summary, logging.ERROR if outcome.bad else logging.INFO)
+    reporter.log(f"Report: {reporter.address(result.report)}")
+    reporter.conclude(outcome)
 
 
 def announce_result(run: OpenRun, result: RunResult, headline: str) -> None:
@@ -64,3 +74,4 @@ def announce_result(run: OpenRun, result: RunResult, headline: str) -> None:
         checks = health_checks(result)
         description = f"Health: {sum(check.status == 'pass' for check in checks)} of {len(checks)} checks pass"
         reporter.post("health", description, checks_table("Health check", checks))
+    announce_outcome(run, result, headline)

@@ -1,5 +1,6 @@
 """A run in progress. Tasks find it by its id, so that their arguments hold no case text."""
 
+import logging
 import time
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, contextmanager
@@ -13,6 +14,7 @@ from evalclimb.core.eval import Eval
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.functions import identity
 from evalclimb.core.git.branches import Head
+from evalclimb.core.results import Check
 from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.settings.grader import each_grader
 
@@ -89,6 +91,14 @@ class OpenRun:
         self.record = replace(_describe(self.store, subject, self._options), **kept)
         save_run(self.store, self.record)
 
+    def tell(self, text: str, level: int = logging.INFO) -> None:
+        """Say a line, and log it for Prefect too. One that may draw on a case or an answer is for `console.say`."""
+        self.console.say(text)
+        self.context.reporter.log(text, level)
+
+    def warn(self, check: Check) -> None:
+        self.tell(warning(check), logging.WARNING)
+
     def forget_unscored(self, kept: int) -> None:
         """Let the unscored trials run again, apart from those among the first `kept` that the run used."""
         used = self._executor.used if self._executor else {}
@@ -110,6 +120,10 @@ class OpenRun:
         if self._executor:
             self.executor.close_apps()
         self.context.journal.flush()
+
+
+def warning(check: Check) -> str:
+    return f"Warning ({check.name}): {check.message}"
 
 
 def run_by_id(run_id: str) -> OpenRun:
@@ -179,7 +193,7 @@ def open_record(
         stack.callback(_open.pop, run.id)
         stack.callback(run.close)
         if resumed:
-            context.console.say(f"Resuming run {run.id}.")
+            run.tell(f"Resuming run {run.id}.")
         yield run
 
 

@@ -21,10 +21,11 @@ from evalclimb.loading import EvalSource, locate, settings_of
 from ....storage.store import Store, has_store
 from ..console import current_console
 from ..server import is_temporary
+from ..server.links import run_address
 from .events import emit, event_name, resource_id
-from .reporter import SERVER_ERRORS, slug
+from .reporter import SERVER_ERRORS, flow_run_id, slug
 
-WORTH_TELLING = ("regression", "drift", "model_changed", "recovered", "outage", "climb_finished")
+WORTH_TELLING = ("regression", "drift", "model_changed", "recovered", "outage", "climb_finished", "waiting")
 """The findings that the automation sends. A failure is sent directly, since the server may be what failed."""
 _unarranged: set[Path] = set()
 """The evals whose automation the server refused."""
@@ -82,7 +83,8 @@ def _block_id(wanted: str) -> UUID | None:
 
 
 def _automation(name: str, eval: Eval, blocks: list[UUID], enabled: bool = True) -> AutomationCore:
-    subject, body = "evalclimb: {{ event.resource['prefect.resource.name'] }}", "{{ event.payload.summary }}"
+    subject = "evalclimb: {{ event.resource['prefect.resource.name'] }}"
+    body = "{{ event.payload.message or event.payload.summary }}"
     automation = AutomationCore(
         name=name,
         enabled=enabled,
@@ -97,11 +99,25 @@ def _automation(name: str, eval: Eval, blocks: list[UUID], enabled: bool = True)
     return AutomationCore.model_validate(automation.model_dump(exclude_none=True))
 
 
-def alert(eval: Eval, what: str, summary: str, details: dict[str, Any], climb: bool = False) -> None:
-    """Emit the event of a finding. A temporary server runs no automations, so there the blocks are called from here."""
-    emit(eval, what, {"summary": summary, **details}, climb)
+def alert(
+    eval: Eval, what: str, summary: str, details: dict[str, Any], climb: bool = False, links: Mapping[str, str] = {}
+) -> None:
+    """Emit the event of this flow run's finding. `links` has addresses by name, and the run's own page is added.
+
+    A temporary server runs no automations, so there the blocks are called from here.
+    """
+    told = linked(summary, flow_run_id(), links)
+    emit(eval, what, told | details, climb)
     if what in WORTH_TELLING and (is_temporary() or eval.path in _unarranged):
-        send(eval, summary)
+        send(eval, told["message"])
+
+
+def linked(summary: str, flow_run: UUID | str | None, links: Mapping[str, str] = {}) -> dict[str, Any]:
+    """What every event says: the `summary`, its `links`, and the `message` for people that has both."""
+    page = run_address(flow_run)
+    links = {**links, "run": page} if page and "run" not in links else dict(links)
+    lines = (f"{name.capitalize()}: {address}" for name, address in links.items())
+    return {"summary": summary, "links": links, "message": "\n".join([summary, *lines])}
 
 
 def load_blocks(eval: Eval) -> dict[str, NotificationBlock]:

@@ -1,5 +1,6 @@
 """What a run shows in the Prefect UI, and how it hears the Cancel button."""
 
+import logging
 import os
 import re
 import threading
@@ -7,6 +8,7 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
+from pathlib import Path
 from uuid import UUID
 
 import httpx
@@ -20,17 +22,27 @@ from evalclimb.core.errors import Problem, Stopped, Unfinished, withholding
 from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.privacy import QuotableCases, scrub
 from evalclimb.core.records import Case
+from evalclimb.core.text import printable, shorten
 from evalclimb.providers import secret_values
 
+from ....reports.formats import preview
+from ....reports.outcomes import Outcome
 from ....storage.runs import load_splits
 from ....storage.store import Store
 from ..reporter import Reporter
 from ..server import is_temporary
+from ..server.links import ReportFolder, report_address
 
 SERVE_PID = "EVALCLIMB_SERVE_PID"
 SERVER_ERRORS = (httpx.HTTPError, PrefectException)
 """The store is the record. What the UI misses is never worth a run."""
 _TICK_SECONDS = 1.0
+_LONGEST_LINE, _LONGEST_NAME = 4000, 120
+_LOGGER = "prefect.extra.evalclimb"
+"""Prefect sends the lines of `prefect.extra` to its server in batches, and never to the terminal."""
+
+conclusions: dict[UUID, tuple[str, Outcome]] = {}
+"""The title and the outcome of each flow run that has one, until `show_outcome` has shown them."""
 
 
 def slug(name: str) -> str:
@@ -71,9 +83,11 @@ def _end_with_serve(serve: int, stop: Callable[[Problem], None]) -> None:
 class PrefectReporter(Reporter):
     """A flow run's page in the Prefect UI. All text for Prefect goes through `redact`."""
 
-    def __init__(self, name: str, store: Store) -> None:
-        super().__init__(name, store)
-        self._run = flow_run_id()
+    def __init__(self, name: str, store: Store, reports_url: str | None = None) -> None:
+        super().__init__(name, store, reports_url)
+        self._run, self._title = flow_run_id(), name
+        self._context = copy_context()
+        """It has the flow's server, which a line from another thread must reach too."""
         self._label, self._done, self._total = "", 0, 0
         self._bar: UUID | None = None
         self._shown = ""
@@ -93,10 +107,23 @@ class PrefectReporter(Reporter):
         if self._run:
             key, data = slug(f"{self._name}-{topic}"), self.redact(markdown)
             artifact = ArtifactCreate(
-                key=key, type="markdown", description=description, data=data, flow_run_id=self._run
+                key=key, type="markdown", description=self.redact(description), data=data, flow_run_id=self._run
             )
             with suppress(*SERVER_ERRORS), get_client(sync_client=True) as client:
                 client.create_artifact(artifact)
+
+    def log(self, text: str, level: int = logging.INFO) -> None:
+        if self._run:
+            line = printable(shorten(self.redact(text), _LONGEST_LINE))
+            self._context.copy().run(logging.getLogger(_LOGGER).log, level, line, extra={"flow_run_id": self._run})
+
+    def conclude(self, outcome: Outcome) -> None:
+        if self._run:
+            line, summary = preview(self.redact(outcome.line), _LONGEST_NAME), self.redact(outcome.summary)
+            conclusions[self._run] = (self._title, outcome._replace(line=line, summary=summary))
+
+    def address(self, file: str | Path) -> str:
+        return report_address(ReportFolder(self._store.trend_page("x").parent, self._reports_url), Path(file))
 
     def counting(self, label: str, total: int, advance: Callable[[], None]) -> Callable[[], None]:
         self._label, self._done, self._total = label, 0, total
@@ -130,12 +157,12 @@ class PrefectReporter(Reporter):
         if not self._run:
             yield
             return
-        closed = threading.Event()
+        closed, self._title = threading.Event(), re.sub("[/%&><]", " ", title)
         if serve := os.environ.get(SERVE_PID):
             threading.Thread(target=_end_with_serve, args=(int(serve), stop), daemon=True).start()
         with get_client(sync_client=True) as client:
             with suppress(*SERVER_ERRORS):
-                client.set_flow_run_name(self._run, re.sub("[/%&><]", " ", title))
+                client.set_flow_run_name(self._run, self._title)
             watch = threading.Thread(target=copy_context().run, args=(self._follow, client, closed, stop), daemon=True)
             if not is_temporary():
                 watch.start()

@@ -4,6 +4,7 @@ import json
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -55,20 +56,30 @@ def write_private(path: Path, text: str) -> None:
     draft.replace(path)
 
 
-def announce(home: Path, address: Address) -> Path:
-    """Tell the user's other commands where this process serves. Returns the file to remove afterwards."""
-    path = private_folder(home) / "serve.json"
-    owner = {"pid": os.getpid(), "started": psutil.Process().create_time()}
-    write_private(path, json.dumps({"port": address.port, "secret": address.secret, **owner}))
-    return path
+def write_live_note(path: Path, note: dict[str, Any]) -> None:
+    """Write a private note that holds for as long as this process lives."""
+    write_private(path, json.dumps({**note, "pid": os.getpid(), "started": psutil.Process().create_time()}))
 
 
-def announced(home: Path) -> Address | None:
-    """The running `evalclimb serve`. A killed one leaves its file, and its port may be anyone's by now."""
+def live_note(path: Path) -> dict[str, Any] | None:
+    """The note, if its process lives. A killed one leaves its file, and its port may be anyone's by now."""
     try:
-        note = json.loads((home / "evalclimb" / "serve.json").read_bytes())
+        note = json.loads(path.read_bytes())
         owner = psutil.Process(note["pid"])
         alive = abs(owner.create_time() - note["started"]) < 2 and owner.status() != psutil.STATUS_ZOMBIE
     except (OSError, ValueError, psutil.Error):
         return None
-    return Address(note["port"], note["secret"]) if alive else None
+    return note if alive else None
+
+
+def announce(home: Path, address: Address) -> Path:
+    """Tell the user's other commands where this process serves. Returns the file to remove afterwards."""
+    path = private_folder(home) / "serve.json"
+    write_live_note(path, {"port": address.port, "secret": address.secret})
+    return path
+
+
+def announced(home: Path) -> Address | None:
+    """The running `evalclimb serve`."""
+    note = live_note(home / "evalclimb" / "serve.json")
+    return Address(note["port"], note["secret"]) if note else None
