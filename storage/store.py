@@ -170,11 +170,36 @@ class Store:
     def has_trials(self, pool: str) -> bool:
         return bool(self.parts.list("trials", pool))
 
+    @property
+    def reports_folder(self) -> Path:
+        return self.root / "reports"
+
+    @property
+    def index_page(self) -> Path:
+        return self.reports_folder / "index.html"
+
+    @property
+    def index_cache(self) -> Path:
+        """What the index last made of each run, so that it reads only the runs that have changed."""
+        return self.root / "cache" / "index.json"
+
     def report_folder(self, run_id: str) -> Path:
-        return inside(self.root / "reports", run_id)
+        return inside(self.reports_folder, run_id)
+
+    def has_report(self, run_id: str) -> bool:
+        """Whether the report is on disk. A run that was pruned, or came from a remote, has none until `report`."""
+        return Path(f"{self.root}/reports/{run_id}/index.html").exists()
+
+    def comparison_folder(self, run_a: str, run_b: str) -> Path:
+        return self.report_folder(f"{run_b}-against-{run_a}")
+
+    def comparison_folders(self, run_id: str = "") -> list[Path]:
+        """The folders of all comparisons, or of those that this run is part of."""
+        found = self.reports_folder.glob("*-against-*/")
+        return sorted(path for path in found if not run_id or run_id in path.name.split("-against-"))
 
     def trend_page(self, eval_file: str) -> Path:
-        return self.root / "reports" / f"{Path(eval_file).stem}-trend.html"
+        return self.reports_folder / f"{Path(eval_file).stem}-trend.html"
 
     def review_folder(self, eval_file: str) -> Path:
         return self.root / "build" / Path(eval_file).stem

@@ -6,6 +6,7 @@
     {% set kind = "Ladder" %}
     {% set scripts = ["ladder.js"] %}      {# optional, from static/; no other script can run #}
     {% set styles = ["ladder.css"] %}      {# optional, from static/ #}
+    {% set linked = true %}                {# optional: the page has its own folder among the store's reports #}
     {% block main %}
       <h1>{{ score.mean | percent }} on {{ score.cases | plural("case") }}</h1>
       <section><h2>Health checks</h2>{{ ui.checks(checks) }}</section>
@@ -25,6 +26,7 @@ from typing import Any, cast
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from evalclimb.core.files import replacing
 from evalclimb.core.messages.content import without_base64
 from evalclimb.core.text import as_text, plural
 
@@ -55,8 +57,8 @@ def sentence(text: str) -> Markup:
 
 
 @cache
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    made = Environment(
         loader=FileSystemLoader(_HERE / "templates"),
         autoescape=True,
         undefined=StrictUndefined,
@@ -66,16 +68,23 @@ def _environment() -> Environment:
         optimized=False,
     )
     functions = {function.__name__: function for function in (*FILTERS, as_text, plural, sentence, without_base64)}
-    cast(dict[str, Any], environment.filters).update(functions)
-    cast(dict[str, Any], environment.globals).update(functions, static=_static, policy=_policy)
-    return environment
+    cast(dict[str, Any], made.filters).update(functions)
+    cast(dict[str, Any], made.globals).update(functions, static=_static, policy=_policy)
+    return made
 
 
 def write_page(path: Path, template: str, /, **view: Any) -> Path:
     """Write one page, piece by piece, so that a page with many rows is never whole in memory."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    stream = _environment().get_template(f"pages/{template}").stream(view)
+    stream = environment().get_template(f"pages/{template}").stream(view)
     stream.enable_buffering(2000)
     with path.open("w", encoding="utf-8", errors="replace", newline="") as page:
         page.writelines(stream)
+    return path
+
+
+def replace_page(path: Path, template: str, /, **view: Any) -> Path:
+    """Like `write_page`, for a page that others read or write meanwhile: they find the old one or the whole new one."""
+    with replacing(path) as page:
+        page.write(environment().get_template(f"pages/{template}").render(view).encode(errors="replace"))
     return path
