@@ -1,6 +1,8 @@
 """The commands that call no model."""
 
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -101,13 +103,28 @@ def report(
     ] = None,
     /,
     *,
+    open: Annotated[bool, Parameter(help="Open the page in your browser.")] = False,
     common: Common = COMMON,
 ) -> None:
-    """Write a run's report again from the store."""
+    """Write a run's report again from the store, and the index of runs."""
     from ..tasks.offline.browse import report
 
     path = report(eval, run)
-    common.show({"report": path}, lambda _: line(f"Report: {path}"))
+    common.show({"report": path}, lambda _: line(f"Report: {path}\nAll runs: {path.parents[1] / 'index.html'}"))
+    if open:
+        _open_in_browser(path)
+
+
+def _open_in_browser(page: Path) -> None:
+    """Another process asks for it, so that nothing that a browser prints lands in the output of --json."""
+    from subprocess import DEVNULL, Popen, TimeoutExpired
+
+    ask = "import sys, webbrowser; sys.exit(not webbrowser.open(sys.argv[1]))"
+    command = [sys.executable, "-I", "-c", ask, page.resolve().as_uri()]
+    opener = Popen(command, stdin=DEVNULL, stdout=DEVNULL, stderr=DEVNULL, start_new_session=True)
+    with suppress(TimeoutExpired):  # Some browsers are waited for until they are closed.
+        if opener.wait(5):
+            print("No browser could be started. Open the file yourself, or name one in BROWSER.", file=sys.stderr)
 
 
 def sql(

@@ -60,6 +60,9 @@ class Run:
     dirty: bool | None = None
 
 
+_RUN_COLUMNS = ", ".join(column.name for column in fields(Run))
+
+
 def command(name: str, eval_file: str, run_id: str = "", flag: str = "") -> str:
     """A command on an eval, as advice in a message. For an eval that was made in Python, it is the flow's call."""
     if eval_file.endswith(".eval"):
@@ -75,10 +78,21 @@ def save_run(store: Store, run: Run) -> None:
 def list_runs(store: Store, eval_file: str | None = None, kind: str | None = None) -> list[Run]:
     """The runs, in the order in which they were started or last resumed."""
     query = f"""
-        SELECT {", ".join(column.name for column in fields(Run))} FROM {{runs}}
+        SELECT {_RUN_COLUMNS} FROM {{runs}}
         WHERE eval = coalesce(?, eval) AND kind = coalesce(?, kind) ORDER BY position NULLS FIRST, started, run_id
     """
     return [Run(*row) for row in store.rows(query, [eval_file, kind])]
+
+
+def named_runs(store: Store, run_ids: Iterable[str]) -> list[Run]:
+    """Those of these runs that the store has, in no order. No other run is read."""
+    return [Run(*row) for row in store.rows(f"SELECT {_RUN_COLUMNS} FROM {{runs}}", name=list(run_ids))]
+
+
+def run_stamps(store: Store) -> dict[str, str]:
+    """For each run, a text that changes whenever its record does. No record is read."""
+    stats = ((part.stem, part.stat()) for part in (store.root / "runs").glob("*.parquet"))
+    return {run_id: f"{stat.st_ino}-{stat.st_mtime_ns}-{stat.st_size}" for run_id, stat in stats}
 
 
 def find_run(store: Store, eval_file: str, name: str | None, kinds: Collection[str] = ()) -> Run:
@@ -193,6 +207,11 @@ def _case_row(case: Case, version: str) -> Row:
 
 def load_cases(store: Store, version: str) -> list[Case]:
     return [_case_of(store, json.loads(text)) for (text,) in store.rows("SELECT record FROM {cases}", name=version)]
+
+
+def some_cases(store: Store, version: str, ids: Iterable[str]) -> list[Case]:
+    query = "SELECT record FROM {cases} WHERE id IN (SELECT unnest(?::VARCHAR[]))"
+    return [_case_of(store, json.loads(text)) for (text,) in store.rows(query, [list(ids)], version)]
 
 
 class CaseKeys(NamedTuple):

@@ -16,7 +16,7 @@ from evalclimb.core.files import FOLDER, write_whole
 from evalclimb.core.text import to_json
 
 from .parts import Parts, inside
-from .schema import FORMAT, SCHEMAS
+from .schema import FORMAT, SCHEMAS, Table, source
 from .sharing.facts import FactLog
 
 if TYPE_CHECKING:
@@ -114,11 +114,13 @@ class Store:
         except (duckdb.IOException, duckdb.InvalidInputException) as error:
             raise BadInput(f"The store has a damaged file: {error}. Restore it, or move it out of the store.") from None
 
-    def rows(self, query: str, params: object = (), name: str | None = None) -> list[tuple[Any, ...]]:
-        """Run a query in which `{trials}` stands for that table, or only for its part or pool with this name."""
+    def rows(self, query: str, params: object = (), name: str | list[str] | None = None) -> list[tuple[Any, ...]]:
+        """Run a query in which `{trials}` stands for that table, or only for its parts or pools with these names."""
+        names = name if isinstance(name, list) else [name]
         with self.cursor() as db:
+            tables: list[Table] = [table for table in SCHEMAS if f"{{{table}}}" in query]
             sql = query.format_map(
-                {table: self.parts.source(table, name) for table in SCHEMAS if f"{{{table}}}" in query}
+                {table: source(table, [p for one in names for p in self.parts.list(table, one)]) for table in tables}
             )
             return _rereading(lambda: db.execute(sql, params).fetchall())
 

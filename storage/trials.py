@@ -273,6 +273,39 @@ def _transcripts(store: Store, owner: str, trials: Sequence[Trial]) -> Iterator[
         yield Transcript(trial, Answer("", trial.status, trial.error, trial.fault), "", (), ())
 
 
+_RANKED = """
+    WITH found AS (
+        SELECT run_id, case_id, (coalesce(score, 0), repeat) AS rank, [
+            if(score IS NULL, '(' || replace(status, '_', ' ') || ')', left(extracted, 100)),
+            trial_id, if(fresh, variant || '-' || run_id, variant)
+        ] AS trial
+        FROM {results} SEMI JOIN (SELECT unnest(?::VARCHAR[]) run_id, unnest(?::VARCHAR[]) case_id)
+            USING (run_id, case_id)
+        WHERE score IS NOT NULL OR (status != 'grader_error' AND fault IS DISTINCT FROM 'provider')
+    )
+    SELECT run_id, case_id, [arg_min(trial, rank), arg_max(trial, rank)] FROM found GROUP BY ALL
+"""
+_OUTPUTS = """
+    SELECT trial_id, coalesce(nullif(left(trim(output), 100), ''), '(no text)')
+    FROM {trials} WHERE trial_id IN (SELECT unnest(?::VARCHAR[]))
+"""
+
+
+def worst_and_best(store: Store, wanted: Collection[tuple[str, str]]) -> dict[tuple[str, str], list[str]]:
+    """For these ids of a run and a case, its worst and its best answer: the graded part, if the grader names one.
+
+    An answer that was pruned is empty.
+    """
+    run_ids, case_ids = [run_id for run_id, _ in wanted], [case_id for _, case_id in wanted]
+    rows = store.rows(_RANKED, [run_ids, case_ids], sorted(set(run_ids))) if wanted else []
+    pools = {trial_id: pool for *_, both in rows for graded, trial_id, pool in both if not graded}
+    outputs: dict[str, str] = dict(store.rows(_OUTPUTS, [list(pools)], sorted({*pools.values()})) if pools else [])
+    return {
+        (run_id, case_id): [graded or outputs.get(trial_id, "") for graded, trial_id, _ in both]
+        for run_id, case_id, both in rows
+    }
+
+
 def other_calls(store: Store, run_id: str) -> list[tuple[Role, str, Call]]:
     """A run's calls outside its trials and grades, each with its role and label."""
     query = "SELECT role, label, calls FROM {calls} WHERE role != 'simulated_user' ORDER BY created"

@@ -17,6 +17,7 @@ from ..reports.formats import dollars
 from ..storage.runs import save_results, save_run
 from ..storage.trials import spent
 from .announce import announce_result
+from .offline.pages.index import write_index_page
 from .offline.render import headline, render_run
 from .runtime.run import VERSION, OpenRun, Ref
 
@@ -84,9 +85,10 @@ def publish(run: OpenRun, result: R) -> Ref[R]:
 
 
 def finish(run: OpenRun, result: RunResult | None, summary: str, cost: float | None) -> None:
-    """Mark the run finished, after which the same command starts a new one.
+    """Mark the run finished, after which the same command starts a new one, and list it in the index.
 
     A run that chained others gives only its own spend as `cost`, so that the store's total counts nothing twice.
     """
     stored = result and result.model_dump_json()
     save_run(run.store, replace(run.record, status="finished", headline=summary, cost_usd=cost, result=stored))
+    write_index_page(run.store)

@@ -10,11 +10,14 @@ from evalclimb.core.text import iso
 from evalclimb.stats.alarms.regression import Night, NightlyResult
 
 from ..formats import dollars, duration, interval, moment, percent, points, words
+from ..views.changes.flips import FlipTexts, Wanted, flip_row, listed, most_often
 from ..views.charts import SCORE, Axis, Band, Chart, Point, Series, chart
+from ..views.index import night_tone
 from ..views.metrics import levels
-from .render import write_page
+from ..views.sides import address
+from .render import replace_page
 
-_SHOWN_NIGHTS = 180
+_SHOWN_NIGHTS = 366
 _DAY = 86_400
 
 
@@ -25,19 +28,34 @@ class NightRow(NamedTuple):
     result: NightlyResult | None
     """None for an outage."""
     change: str = ""
+    broke: int = 0
+    """How many of its flipped cases fell."""
 
 
-def write_trend(path: Path, history: Sequence[NightlyResult | datetime], reports: Collection[str]) -> Path:
-    """`history` is oldest first, with a time for each outage. `reports` holds the runs whose report is not pruned."""
+def write_trend(
+    path: Path,
+    history: Sequence[NightlyResult | datetime],
+    reports: Collection[str],
+    read: Callable[[Sequence[Wanted]], FlipTexts] = lambda _: FlipTexts(),
+) -> Path:
+    """`history` is oldest first, with a time for each outage. `reports` holds the runs whose report is on disk.
+
+    `read` is asked once for the inputs and answers of the flips that the page lists.
+    """
     nights = [one for one in history if isinstance(one, NightlyResult)][-_SHOWN_NIGHTS:]
-    rows = [_row(one) for one in reversed(history[-_SHOWN_NIGHTS:])]
-    draft = write_page(
-        path.with_name(f".{path.name}"),
+    by_night, unsteady = listed(nights), most_often(nights)
+    texts = read([*(one for flips in by_night.values() for one in flips), *(one.last for one in unsteady)])
+    return replace_page(
+        path,
         "trend.html",
         name=nights[-1].provenance.eval if nights else "",
         last=nights[-1] if nights else None,
-        rows=rows,
+        rows=[_row(one) for one in reversed(history[-_SHOWN_NIGHTS:])],
+        left_out=max(len(history) - _SHOWN_NIGHTS, 0),
         reports=reports,
+        address=address,
+        flips={run_id: [flip_row(one, texts) for one in flips] for run_id, flips in by_night.items()},
+        unsteady=[(one, flip_row(one.last, texts)) for one in unsteady],
         score=_score_chart(nights, None),
         metrics=[_score_chart(nights, name) for name in (nights[-1].metrics if nights else ())],
         last_metrics=levels(nights[-1].metrics) if nights else None,
@@ -45,16 +63,15 @@ def write_trend(path: Path, history: Sequence[NightlyResult | datetime], reports
         cost=_line(nights, Axis("Cost per 1,000 trials", dollars, include=[0]), _cost_per_thousand),
         latency=_line(nights, Axis("Time per trial", duration, include=[0]), lambda one: one.seconds_per_trial),
     )
-    return draft.replace(path)
 
 
 def _row(one: NightlyResult | datetime) -> NightRow:
     if isinstance(one, datetime):
         return NightRow(iso(one), "outage", "warn", None)
     night = one.night
-    tone = "bad" if night.low else "good" if night.outcome in ("steady", "improved", "recovered") else "plain"
-    drop = (night.score or night).drop
-    return NightRow(one.provenance.started, night.outcome, tone, one, "" if drop is None else points(-drop))
+    tone, drop = night_tone(night.outcome, bool(night.low)), (night.score or night).drop
+    broke = sum(flip.now < flip.before for flip in one.flipped)
+    return NightRow(one.provenance.started, night.outcome, tone, one, "" if drop is None else points(-drop), broke)
 
 
 def _cost_per_thousand(one: NightlyResult) -> float | None:

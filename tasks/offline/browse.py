@@ -74,7 +74,8 @@ def report(eval_path: EvalSource, run: str | None = None) -> Path:
     from evalclimb.climb.ladder import LadderResult
     from evalclimb.graders.validation.checks import ValidationResult
 
-    from .render import render_run
+    from .pages.index import write_index_page
+    from .render import render_run, write_trend_page
 
     store, name = open_store(eval_path)
     found = find_run(store, name, run)
@@ -85,4 +86,9 @@ def report(eval_path: EvalSource, run: str | None = None) -> Path:
         "ladder": LadderResult,
     }
     result = shapes.get(found.kind, BaselineResult).model_validate_json(require_result(found))
-    return render_run(store, result, load_cases(store, found.cases), load_results(store, found.run_id))
+    page = render_run(store, result, load_cases(store, found.cases), load_results(store, found.run_id))
+    if found.kind == "nightly":
+        write_trend_page(store, name)
+    else:
+        write_index_page(store)
+    return page

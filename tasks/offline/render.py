@@ -1,6 +1,7 @@
 """Writes a run's report and an eval's trend page from what the store holds."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 from evalclimb.climb.ladder import LadderResult
@@ -18,6 +19,8 @@ from ...reports.views.trials import cases_run
 from ...storage.runs import Run, list_runs
 from ...storage.store import Store
 from ...storage.trials import other_calls, transcripts
+from .pages.flips import flip_texts
+from .pages.index import write_index_page
 
 OUTAGE = "outage"
 """The headline of a night that could not be scored."""
@@ -58,5 +61,7 @@ def nightly_result(run: Run) -> NightlyResult | None:
 def write_trend_page(store: Store, eval_file: str) -> Path:
     runs = list_runs(store, eval_file, "nightly")
     nights = [nightly_result(run) or run.started for run in runs if run.result or run.headline == OUTAGE]
-    reports = {run.run_id for run in runs if (store.report_folder(run.run_id) / "index.html").exists()}
-    return write_trend(store.trend_page(eval_file), nights, reports)
+    reports = {run.run_id for run in runs if store.has_report(run.run_id)}
+    page = write_trend(store.trend_page(eval_file), nights, reports, partial(flip_texts, store))
+    write_index_page(store)
+    return page

@@ -70,6 +70,10 @@ def catch_up(store: Store, source: EvalSource) -> None:
 def sync(eval_path: EvalSource, join: bool = False) -> "Synced":
     """Send the remote what it lacks, and take what is new there. `join` is for an eval that was renamed or moved."""
     path, settings = locate(eval_path), settings_of(eval_path)
-    if link := settings.remote and connect(Store(path.parent), path, settings):
-        return link.sync(join, asked=True)
+    if settings.remote and (link := connect(store := Store(path.parent), path, settings)):
+        from .pages.index import write_index_page
+
+        done = link.sync(join, asked=True)
+        write_index_page(store)
+        return done
     raise BadInput(f"{path.name} has no `remote`. Add one, such as `remote: s3://bucket/evals`, or a folder's path.")

@@ -1,0 +1,1 @@
+"""What changed between two versions or two runs, as view data."""

@@ -1,0 +1,1 @@
+"""What the pages that span several runs read from the store."""
