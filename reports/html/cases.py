@@ -15,7 +15,7 @@ from evalclimb.core.records import Case, Split, Transcript, Trial
 
 from ..views.case_data import case_texts, list_data
 from ..views.grid import PlainRow, plain_rows
-from ..views.sides import Side, address, named_apart, trial_key
+from ..views.sides import Side, address, named_apart
 from .data_files import write_data
 from .render import write_page
 from .transcripts import Written, write_transcripts
@@ -26,6 +26,7 @@ FIRST_ROWS = 200
 """How many cases the page itself lists for a browser without JavaScript. The others are on pages of their own."""
 _PAGE_ROWS = 1000
 _TEXTS_A_FILE = 250
+_SCRIPTS = ("data", "address", "filters", "marks", "rows", "pane", "controls", "list", "input")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class CaseList:
     count: int
     written: Written
 
-    scripts: ClassVar[list[str]] = []
+    scripts: ClassVar[list[str]] = [f"cases/{name}.js" for name in _SCRIPTS]
     styles: ClassVar[list[str]] = ["transcripts.css", "cases/list.css"]
     address = staticmethod(address)
 
@@ -69,16 +70,12 @@ def write_cases(
     """
     by_id, splits = {case.id: case for case in cases}, splits or {}
     cases = list(by_id.values())
-    sides = named_apart([Side(side.name, [one for one in side.trials if one.case_id in by_id]) for side in sides])
+    sides = named_apart([side._replace(trials=[x for x in side.trials if x.case_id in by_id]) for side in sides])
     against, shown = pair or ((0, 1) if len(sides) > 1 else (None, 0))
     opening = [sides[at] for at in (against, shown) if at is not None]
     folder.mkdir(parents=True, exist_ok=True)
 
-    held = {trial_key(trial): "" for side in sides for trial in side.trials}
-    for side in sides if len(sides) > 1 else ():
-        for key in map(trial_key, side.trials):
-            held[key] = f"{held[key]}, {side.name}" if held[key] else side.name
-    written = write_transcripts(folder, name, by_id, splits, held, transcripts)
+    written = write_transcripts(folder, name, by_id, splits, sides, transcripts)
 
     data = list_data(cases, sides, splits, written.places)
     write_data(folder, "list", data | {"against": against, "side": shown, "textsAFile": _TEXTS_A_FILE})

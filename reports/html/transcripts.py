@@ -1,60 +1,54 @@
-"""Transcript pages and trials.jsonl, written in one pass over the trials."""
+"""Transcript pages, their data for the list of cases, and trials.jsonl, written in one pass over the trials."""
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import orjson
-
 from evalclimb.core.records import Call, Case, Role, Split, Transcript, Trial
-from evalclimb.core.text import as_text, plural
 
-from ..formats import duration, preview, words
-from ..views.case_data import Place, trial_texts
-from ..views.sides import TrialKey, trial_key
-from ..views.trials import outcome, standing
-from ..views.turns import Turn, conversation, input_turns, played_turns, tool_call, usage
-from .data_files import json_bytes
+from ..formats import preview, words
+from ..views.case_data import NOT_STORED, Place, trial_texts
+from ..views.cases.transcript import trial_view, usage
+from ..views.sides import Side, TrialKey, trial_key
+from ..views.turns import LONG_SHARED, Turn, conversation
+from .data_files import json_bytes, write_data
 from .render import write_page
 
 PAGE_ENTRIES = 100
 PAGE_CHARACTERS = 1_000_000
-_SHORT = 200
-"""A system prompt longer than this is printed once in a report, and linked to."""
-_FEW_TURNS = 8
-
-TurnRow = tuple[str, str, str, str]
-"""A turn's kind, label and text, and for a long shared text the link to the whole of it."""
 
 
 class _Pages:
     """Fills numbered pages one at a time, so that memory does not grow with the run."""
 
-    def __init__(self, folder: Path, template: str, name: str) -> None:
-        self._folder, self._template, self._name = folder, template, name
+    def __init__(self, folder: Path, kind: str, name: str) -> None:
+        self._folder, self._kind, self._name = folder, kind, name
         self._number, self._size = 1, 0
         self.entries: list[object] = []
+        self.texts: list[object] = []
+        """What the list of cases shows and searches of each entry, if the entries are trials."""
         self._shared: list[str] = []
         self._printed: dict[tuple[int, int], tuple[str, str]] = {}
         """The start of each long shared text and the link to it, by length and hash."""
 
     def begin(self, size: int = 0) -> Place:
-        """Settle the next entry's page before its `rows` are made. `size` counts its other text."""
+        """Settle the next entry's page before its turns go through `share`. `size` counts its other text."""
         if len(self.entries) >= PAGE_ENTRIES or self._size >= PAGE_CHARACTERS:
             self.write(more=True)
         self._size += size
         return self._number, len(self.entries) + 1
 
-    def rows(self, turns: list[Turn]) -> list[TurnRow]:
-        rows: list[TurnRow] = []
-        for kind, label, text in turns:
-            text, link = self._share(text) if kind == "shared" and len(text) > _SHORT else (text, "")
-            rows.append((kind, label, text, link))
-            self._size += len(text)
-        return rows
+    def share(self, turns: list[Turn]) -> list[Turn]:
+        """The turns with a link in place of each long system prompt, which a report prints once."""
+        for at, turn in enumerate(turns):
+            if turn.kind == "shared" and len(turn.text) > LONG_SHARED:
+                start, link = self._print_once(turn.text)
+                turns[at] = Turn("shared", turn.label, start, link=link)
+            else:
+                self._size += len(turn.text) + len(turn.result)
+        return turns
 
-    def _share(self, text: str) -> tuple[str, str]:
+    def _print_once(self, text: str) -> tuple[str, str]:
         identity = len(text), hash(text)
         if identity not in self._printed:
             self._shared.append(text)
@@ -63,48 +57,16 @@ class _Pages:
         return self._printed[identity]
 
     def write(self, more: bool = False) -> None:
-        if self.entries:
-            view = {"name": self._name, "page": self._number, "entries": self.entries, "shared": self._shared}
-            write_page(self._folder / f"{self._number}.html", self._template, more=more, **view)
-            self._number, self._size, self.entries, self._shared = self._number + 1, 0, [], []
-
-
-def _view(transcript: Transcript, case: Case, about: list[str | None], pages: _Pages) -> tuple[object, ...]:
-    """The values of one trial, in the order that transcripts.html unpacks them: that is faster than attributes."""
-    trial, answer = transcript.trial, transcript.answer
-    turns = conversation(transcript.calls) or [tool_call(call) for call in answer.tool_calls]
-    asked = input_turns(case.input)
-    folded = len(turns) > _FEW_TURNS
-    stated = not folded and {turn.text for turn in asked} <= {turn.text for turn in turns}
-    fold = folded and f"The conversation: {plural(len(turns), 'turn')}"
-    if answer.conversation:
-        asked, stated = played_turns(case.input, answer.conversation), False
-        turns = turns if transcript.calls else []
-        fold = turns and "What the app sent to its model"
-    by_metric = bool(trial.metrics and transcript.reasons)  # Then the whole reason mostly repeats theirs.
-    notes = [
-        ("Graded part", trial.extracted if trial.extracted != answer.output else None),
-        ("Grader", "" if by_metric else transcript.reason),
-        ("Error", trial.error or answer.error),
-        ("Why hard", case.why_hard),
-    ]
-    return (
-        case.id,
-        *outcome(trial),
-        " · ".join(filter(None, [*about, *case.tags])),
-        [] if stated else pages.rows(asked),
-        pages.rows(turns),
-        fold,
-        answer.output,
-        None if case.expected is None else as_text(case.expected),
-        [(name, *standing(value), transcript.reasons.get(name, "")) for name, value in trial.metrics.items()],
-        by_metric and transcript.reason,
-        [note for note in notes if note[1]],
-        answer.files,
-        pages.rows(conversation(transcript.judge_calls)),
-        transcript.judge_calls and usage(transcript.judge_calls),
-        usage(transcript.calls) if transcript.calls else duration(trial.seconds),
-    )
+        if not self.entries:
+            return
+        bodies: list[str] = []
+        view = {"name": self._name, "page": self._number, "entries": self.entries, "shared": self._shared}
+        path = self._folder / self._kind / f"{self._number}.html"
+        write_page(path, f"{self._kind}.html", more=more, keep=bodies.append, **view)
+        if self.texts:
+            write_data(self._folder, f"answers-{self._number}", self.texts)
+            write_data(self._folder, f"transcripts-{self._number}", {"trials": bodies, "shared": self._shared})
+        self._number, self._size, self.entries, self.texts, self._shared = self._number + 1, 0, [], [], []
 
 
 def _line(transcript: Transcript, case: Case, split: Split | None, link: str) -> bytes:
@@ -138,7 +100,22 @@ class Written:
 
     def gist(self, trial: Trial) -> tuple[str, str]:
         """The start of a trial's answer and of the reason for its grade."""
-        return self.gists.get(trial_key(trial), ("", ""))
+        return self.gists.get(trial_key(trial)) or (preview(trial.extracted or "", 80), NOT_STORED)
+
+
+def _side_names(sides: Sequence[Side]) -> dict[TrialKey, str]:
+    """The names of the sides that hold each trial. A side that is the only one goes unnamed."""
+    names: dict[TrialKey, str] = {}
+    for side in sides:
+        for key in map(trial_key, side.trials):
+            names[key] = f"{names[key]}, {side.name}" if names.get(key) else side.name if len(sides) > 1 else ""
+    return names
+
+
+def _borrowed(sides: Sequence[Side]) -> set[TrialKey]:
+    """The trials that only borrowed sides hold."""
+    found = {trial_key(one) for side in sides if side.borrowed for one in side.trials}
+    return found and found - {trial_key(one) for side in sides if not side.borrowed for one in side.trials}
 
 
 def write_transcripts(
@@ -146,41 +123,38 @@ def write_transcripts(
     name: str,
     cases: Mapping[str, Case],
     splits: Mapping[str, Split],
-    sides: Mapping[TrialKey, str],
+    sides: Sequence[Side],
     transcripts: Iterable[Transcript],
 ) -> Written:
-    """Write transcripts/N.html and trials.jsonl. `sides` has the trials to write, each with the names of its sides."""
-    written, pages = Written(), _Pages(folder / "transcripts", "transcripts.html", name)
+    """Write transcripts/N.html and trials.jsonl, with each trial of these sides once."""
+    names, borrowed = _side_names(sides), _borrowed(sides)
+    written, pages = Written(), _Pages(folder, "transcripts", name)
     with (folder / "trials.jsonl").open("wb") as lines:
         for transcript in transcripts:
             trial, answer = transcript.trial, transcript.answer
-            if (key := trial_key(trial)) not in sides or key in written.places:
+            if (key := trial_key(trial)) not in names or key in written.places:
                 continue
             case, split = cases[trial.case_id], splits.get(trial.case_id)
             written.places[key] = pages.begin(len(answer.output) + sum(map(len, answer.files.values())))
-            about = [sides[key], split, f"repeat {trial.repeat + 1}", "verdict trial" if split and trial.fresh else ""]
-            pages.entries.append(_view(transcript, case, about, pages))
-            shown, graded, reason, _ = trial_texts(transcript)
+            about = [names[key], split, f"repeat {trial.repeat + 1}", "verdict trial" if split and trial.fresh else ""]
+            pages.entries.append(
+                trial_view(transcript, case, " · ".join(filter(None, [*about, *case.tags])), pages.share)
+            )
+            pages.texts.append(texts := trial_texts(transcript))
+            shown, graded, reason, _ = texts
             written.gists[key] = preview(graded or shown, 80), preview(reason, 100)
-            lines.write(_line(transcript, case, split, written.link(trial)))
+            if key not in borrowed:
+                lines.write(_line(transcript, case, split, written.link(trial)))
     pages.write()
     return written
 
 
-def _indented(turn: Turn) -> Turn:
-    """Structured replies come as JSON on one line."""
-    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
-        if turn.kind == "reply":
-            return turn._replace(text=orjson.dumps(orjson.loads(turn.text), option=orjson.OPT_INDENT_2).decode())
-    return turn
-
-
 def write_calls(folder: Path, name: str, calls: Iterable[tuple[Role, str, Call]]) -> bool:
     """Write the proposer's and triage's calls to calls/N.html. Returns whether there were any."""
-    pages = _Pages(folder / "calls", "calls.html", name)
+    pages = _Pages(folder, "calls", name)
     for role, label, call in calls:
         pages.begin()
-        rows = pages.rows([_indented(turn) for turn in conversation([call])])
+        rows = pages.share(conversation([call]))
         pages.entries.append((f"{words(role)}: {label}" if label else words(role), usage([call]), rows))
     pages.write()
     return (folder / "calls").exists()

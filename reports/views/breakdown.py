@@ -1,7 +1,7 @@
 """Where a score comes from: by tag and, for an eval with labels, by label."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +14,7 @@ from evalclimb.stats.intervals import estimate, paired
 
 from ..formats import percent, points, preview
 from .charts import GAIN, Ranges, ranges
+from .sides import address
 
 if TYPE_CHECKING:
     from polars import DataFrame
@@ -23,6 +24,7 @@ _TAGS_LIMIT = 500
 _MATRIX_LIMIT = 16
 """More labels than this are listed, each with its most common mistakes."""
 _LABELS_LIMIT = 300
+_NO_LABEL = "(anything else)"
 
 
 def fair_trials(frame: "DataFrame", compare: bool) -> tuple["DataFrame", str]:
@@ -40,10 +42,15 @@ class Tags(NamedTuple):
     tables: list[tuple[Ranges, dict[str, list[str]]]]
     """The most common tags, then the rarer ones if there are any. Each table has its further columns, by heading."""
     left_out: int
+    links: list[list[str]]
+    """For each table, the address of each tag's cases."""
 
 
-def by_tag(cases: Sequence[Case], rows: "DataFrame", compare: bool) -> Tags:
-    """Each tag's score or, with `compare`, its gain over the baseline, from `case_rows`. Lowest first."""
+def by_tag(cases: Sequence[Case], rows: "DataFrame", compare: bool, filters: Mapping[str, str] = {}) -> Tags:
+    """Each tag's score or, with `compare`, its gain over the baseline, from `case_rows`. Lowest first.
+
+    `filters` go into each link to the list of cases, so that the list has the cases that the table counts.
+    """
     import polars as pl
 
     tagged = ((number, clean(tag)) for number, case in enumerate(cases) for tag in dict.fromkeys(case.tags))
@@ -53,7 +60,9 @@ def by_tag(cases: Sequence[Case], rows: "DataFrame", compare: bool) -> Tags:
     scores = pl.col("score").list
     common = common.sort(scores.len(), scores.sum().round(9), "tag", descending=[True, False, False])
     parts = [common[:_TAGS_SHOWN], common[_TAGS_SHOWN:_TAGS_LIMIT]]
-    return Tags([_tag_table(cases, part, compare) for part in parts if len(part)], max(len(common) - _TAGS_LIMIT, 0))
+    tables = [_tag_table(cases, part, compare) for part in parts if len(part)]
+    links = [[address(tag=figure.name, **filters) for figure, *_ in table.rows] for table, _ in tables]
+    return Tags(tables, max(len(common) - _TAGS_LIMIT, 0), links)
 
 
 def _tag_table(cases: Sequence[Case], tags: "DataFrame", compare: bool) -> tuple[Ranges, dict[str, list[str]]]:
@@ -74,9 +83,11 @@ class LabelRow(NamedTuple):
     trials: int
     recall: float | None
     precision: float | None
-    mistakes: str
-    cells: list[tuple[int, str, float]]
-    """The count, tone and share of the row for each column of the matrix."""
+    link: str
+    mistakes: list[tuple[str, int, str]]
+    """The three most common wrong answers, each with its count and the address of its cases."""
+    cells: list[tuple[int, str, float, str]]
+    """The count, tone, share of the row and address for each column of the matrix."""
 
 
 class Confusion(NamedTuple):
@@ -109,8 +120,13 @@ def label_reader(cases: Sequence[Case]) -> Callable[[str | None], str | None] | 
     return None if labels is None else _reader(labels)
 
 
-def confusion(cases: Sequence[Case], trials: Sequence[Trial], frame: "DataFrame") -> Confusion | None:
-    """The confusion matrix of the frame's scored trials, or None unless the grader passes only the expected label."""
+def confusion(
+    cases: Sequence[Case], trials: Sequence[Trial], frame: "DataFrame", filters: Mapping[str, str] = {}
+) -> Confusion | None:
+    """The confusion matrix of the frame's scored trials, or None unless the grader passes only the expected label.
+
+    `filters` are as in `by_tag`.
+    """
     import polars as pl
 
     if frame.is_empty() or (labels := _find_labels(cases)) is None:
@@ -129,25 +145,32 @@ def confusion(cases: Sequence[Case], trials: Sequence[Trial], frame: "DataFrame"
         return None
     names = list(map(clean, labels.names))
     columns: list[str | None] = [*names, None] if any(answered is None for _, answered in counts) else [*names]
-    rows = [_label_row(name, columns, counts) for name in names]
+    rows = [_label_row(name, columns, counts, filters) for name in names]
     if len(names) > _MATRIX_LIMIT:
         return Confusion(sorted(rows, key=lambda row: 2 if row.recall is None else row.recall), [])
     return Confusion(rows, list(map(_column_name, columns)))
 
 
 def _column_name(label: str | None) -> str:
-    return "(anything else)" if label is None else preview(label, 32)
+    return _NO_LABEL if label is None else preview(label, 32)
 
 
-def _label_row(label: str, columns: list[str | None], counts: Counter[tuple[str | None, str | None]]) -> LabelRow:
+def _label_row(
+    label: str, columns: list[str | None], counts: Counter[tuple[str | None, str | None]], filters: Mapping[str, str]
+) -> LabelRow:
     row = {column: counts[label, column] for column in columns}
     asked, given = sum(row.values()), sum(counts[other, label] for other in columns)
     wrong = Counter({column: n for column, n in row.items() if n and column != label})
+    links = {column: address(expected=label, answered=column or _NO_LABEL, **filters) for column, n in row.items() if n}
     return LabelRow(
         preview(label, 48),
         asked,
         row[label] / asked if asked else None,
         row[label] / given if given else None,
-        ", ".join(f"{_column_name(column)} ({n:,})" for column, n in wrong.most_common(3)),
-        [(n, "green" if column == label else "red", round(n / (asked or 1), 2)) for column, n in row.items()],
+        address(expected=label, **filters),
+        [(_column_name(column), n, links[column]) for column, n in wrong.most_common(3)],
+        [
+            (n, "green" if column == label else "red", round(n / (asked or 1), 2), links.get(column, ""))
+            for column, n in row.items()
+        ],
     )

@@ -1,18 +1,22 @@
 """What the script of a list of cases works on. static/cases/data.js reads it."""
 
+import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import TypeVar
 
+from evalclimb.core.messages.content import plain
 from evalclimb.core.records import Case, Json, Split, Transcript, Trial
 from evalclimb.core.text import as_text
 
 from .breakdown import label_reader
 from .sides import Side, TrialKey, trial_key
 from .trials import outcome
-from .turns import input_turns, tool_call
+from .turns import input_turns
 
 Place = tuple[int, int]
 """The page of a trial's transcript and its position there, both from 1."""
+NOT_STORED = "The transcript is no longer stored."
+_FAILED_CLAIM = re.compile(r"Fails: .+?[.?] \((.+)\)")
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -36,6 +40,7 @@ def list_data(
 
     def columns(side: Side) -> Json:
         trials = sorted(side.trials, key=lambda trial: trial.repeat)
+        found = [places.get(trial_key(trial)) for trial in trials]
         return {
             "name": side.name,
             "case": [position[trial.case_id] for trial in trials],
@@ -43,7 +48,8 @@ def list_data(
             "outcome": [outcomes[outcome(trial)] for trial in trials],
             "graded": [int(trial.score is not None) for trial in trials],
             "fresh": [int(trial.fresh) for trial in trials],
-            "place": [places.get(trial_key(trial)) for trial in trials],
+            "place": found,
+            "bare": {str(n): (trials[n].extracted or "", "", NOT_STORED, "") for n, at in enumerate(found) if not at},
             "grade": metrics and [grades[tuple(map(trial.counted_for, metrics))] for trial in trials],
             "label": label and [labels[label(trial.extracted)] for trial in trials],
         }
@@ -71,9 +77,9 @@ def case_texts(case: Case) -> tuple[str, str, str]:
 def trial_texts(transcript: Transcript) -> tuple[str, str, str, str]:
     """A trial's answer, the part of it that was graded, the reason for its grade, and what else a search covers."""
     trial, answer = transcript.trial, transcript.answer
-    used = "\n".join(tool_call(call).text for call in answer.tool_calls) if answer.tool_calls else ""
+    used = "\n".join(plain(f"{call.get('name')}({as_text(call.get('input'))})") for call in answer.tool_calls)
     said = [as_text(one["content"]) for one in answer.conversation.messages] if answer.conversation else []
-    reason = trial.error or answer.error or transcript.reason or _failed_reasons(trial, transcript.reasons)
+    reason = trial.error or answer.error or _failed_reasons(trial, transcript.reasons) or transcript.reason
     more = [*said, *(text for text in (transcript.reason, *transcript.reasons.values()) if text not in reason)]
     shown = answer.output if answer.output.strip() else used
     graded = trial.extracted if trial.extracted and trial.extracted != answer.output.strip() else ""
@@ -81,4 +87,6 @@ def trial_texts(transcript: Transcript) -> tuple[str, str, str, str]:
 
 
 def _failed_reasons(trial: Trial, reasons: Mapping[str, str]) -> str:
-    return " ".join(reason for name, reason in reasons.items() if trial.metrics.get(name, 1) < 1)
+    """Why each metric failed. A rubric's reason starts with its claim, which is the same in every row and is cut."""
+    failed = (reason for name, reason in reasons.items() if trial.metrics.get(name, 1) < 1)
+    return " ".join(found[1] if (found := _FAILED_CLAIM.fullmatch(reason)) else reason for reason in failed)

@@ -16,6 +16,8 @@ class Side(NamedTuple):
 
     name: str
     trials: Sequence[Trial]
+    borrowed: bool = False
+    """The trials are another run's, shown only to compare with. They get no line in trials.jsonl."""
 
 
 def trial_key(trial: Trial) -> TrialKey:
@@ -37,7 +39,7 @@ def named_apart(sides: Sequence[Side]) -> list[Side]:
         while name in found:
             number += 1
             name = f"{clean(side.name)} ({number})"
-        found[name] = Side(name, side.trials)
+        found[name] = side._replace(name=name)
     return list(found.values())
 
 

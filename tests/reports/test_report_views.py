@@ -113,7 +113,7 @@ def test_other_evals_get_no_matrix(rows):
 
 def test_many_labels_are_listed_worst_first():
     found = confusion_of(*[(f"k{n}", f"k{n}", 1) for n in range(77)] * 2, ("k9", "k3", 0))
-    assert (found.columns, found.rows[0].label, found.rows[0].mistakes) == ([], "k9", "k3 (1)")
+    assert (found.columns, found.rows[0].label, found.rows[0].mistakes[0][:2]) == ([], "k9", ("k3", 1))
 
 
 def test_scales():

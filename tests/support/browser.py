@@ -19,7 +19,12 @@ HOSTILE_PARTS = ("</td><script>alert(1)</script>", "{{ x }}", "=1+1", "../x", '"
 HOSTILE = " ".join(HOSTILE_PARTS)
 PHONE = {"width": 360, "height": 740}
 
-_TEXT = "document.querySelector('main').textContent"
+# With JavaScript, a <noscript> holds its markup as text, and that is not on the page.
+_TEXT = """(withScript) => {
+    const main = document.querySelector('main').cloneNode(true);
+    if (withScript) main.querySelectorAll('noscript').forEach((one) => one.remove());
+    return main.textContent;
+}"""
 _OPEN_ALL = "document.querySelectorAll('details').forEach((one) => (one.open = true))"
 _LINKS = "[...document.querySelectorAll('a[href]')].map((a) => [a.getAttribute('href'), a.href])"
 _CONTROLS = """[...document.querySelectorAll('a[href], button, input, select, textarea, summary')]
@@ -68,8 +73,14 @@ def chromium():
             browser.close()
 
 
+def settle(page):
+    """Wait until the list of cases, if the page has one, shows what the address asks for."""
+    page.locator("[aria-busy=true]").wait_for(state="detached")
+
+
 @contextmanager
-def _watched(browser, path, **options):
+def watched(browser, path, address="", **options):
+    """Like `open_page`, in a browser that several tests share."""
     faults = []
     context = browser.new_context(offline=True, **options)
     page = context.new_page()
@@ -80,30 +91,31 @@ def _watched(browser, path, **options):
     page.on("pageerror", lambda error: faults.append(error.message))
     # What the Content-Security-Policy blocks is reported here and never becomes a request.
     page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-    page.goto(path.resolve().as_uri())
+    page.goto(path.resolve().as_uri() + address)
+    settle(page)
     yield page
     context.close()
     assert not faults, f"The page made a request, opened a dialog or had an error: {faults}"
 
 
 @contextmanager
-def open_page(path, **options):
-    """`options` are those of Playwright's `new_context`, such as `java_script_enabled=False`."""
-    with chromium() as browser, _watched(browser, path, **options) as page:
+def open_page(path, address="", **options):
+    """`address` is a query and a fragment. `options` are those of Playwright's `new_context`."""
+    with chromium() as browser, watched(browser, path, address, **options) as page:
         yield page
 
 
-def check_page(path: Path, shows=(), root: Path | None = None):
+def check_page(path: Path, shows=(), root: Path | None = None, address=""):
     """Check a copy of the page in another folder. `root`, by default the page's folder, is all that moves with it.
 
-    Each of `shows` must be on the page as text, with JavaScript and without.
+    Each of `shows` must be on the page as text, with JavaScript and without. `address` is as in `open_page`.
     """
     root = root or path.parent
     with TemporaryDirectory() as scratch, chromium() as browser:
         moved = Path(scratch).resolve() / "moved #1 é"
         shutil.copytree(root, moved)
         path = moved / path.relative_to(root)
-        with _watched(browser, path) as page:
+        with watched(browser, path, address) as page:
             policy = page.evaluate("document.querySelector('meta[http-equiv=Content-Security-Policy]')?.content")
             assert "default-src 'none'" in (policy or ""), "The page has no strict Content-Security-Policy."
             _check_text(page, shows)
@@ -112,14 +124,15 @@ def check_page(path: Path, shows=(), root: Path | None = None):
             page.evaluate(_OPEN_ALL)
             _check_contrast(page)
             _check_phone(page)
-        with _watched(browser, path, java_script_enabled=False) as page:
+        with watched(browser, path, java_script_enabled=False) as page:
             assert page.locator("h1").is_visible(), "The page has no heading without JavaScript."
-            _check_text(page, shows)
+            _check_text(page, shows, with_script=False)
+            _check_links(page, moved)
             _check_phone(page)
 
 
-def _check_text(page, shows):
-    text = page.evaluate(_TEXT)
+def _check_text(page, shows, with_script=True):
+    text = page.evaluate(_TEXT, with_script)
     for wanted in shows:
         assert wanted in text, f"{wanted!r} is not on the page as text."
     assert not page.locator("main script, main img[src=x]").count(), "Text became markup."

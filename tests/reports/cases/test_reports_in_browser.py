@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from evalclimb.core.records import Answer, Case
+from evalclimb.reports.views.sides import address
 from support.browser import HOSTILE, check_page, open_page
 from support.sample_runs import baseline, climb, make_call, with_text
 
@@ -34,6 +35,12 @@ def test_a_report_full_of_hostile_text(tmp_path, make):
     check_page(run.write(tmp_path, hostile(run)), shows=[TEXT])
 
 
+def test_an_open_case_full_of_hostile_text(tmp_path):
+    run = climb(8)
+    index = run.write(tmp_path, hostile(run))
+    check_page(index, shows=[TEXT], address=address(case=run.cases[1].id, tag=TEXT, q=TEXT))
+
+
 @pytest.mark.parametrize("page", ["transcripts/1.html", "calls/1.html"])
 def test_transcripts_full_of_hostile_text(tmp_path, page):
     run = climb(3)
@@ -41,9 +48,17 @@ def test_transcripts_full_of_hostile_text(tmp_path, page):
     check_page(tmp_path / page, shows=[TEXT], root=tmp_path)
 
 
-def test_every_case_shows_without_javascript(tmp_path):
-    with open_page(baseline(120).write(tmp_path), java_script_enabled=False) as page:
-        assert page.locator(f"{ROWS}:visible").count() == 120
+def test_every_case_answer_and_transcript_is_reached_without_javascript(tmp_path):
+    with open_page(baseline(230, 1).write(tmp_path), java_script_enabled=False) as page:
+        assert page.locator("#case-search").is_hidden()
+        assert "and the answer names" in page.locator(ROWS).nth(1).inner_text()
+        listed = page.locator(f"{ROWS}:visible b").all_inner_texts()
+        page.click("a[href='cases/1.html']")
+        page.wait_for_url("**/cases/1.html")
+        listed += page.locator(f"{ROWS}:visible b").all_inner_texts()
+        assert sorted(listed) == [f"ticket-{n:03}" for n in range(230)]
+        page.locator(f"{ROWS} a").last.click()
+        assert page.inner_text("article:target h2") == listed[-1]
 
 
 @pytest.mark.parametrize(

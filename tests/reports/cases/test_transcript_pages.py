@@ -6,8 +6,10 @@ from html import unescape
 import pytest
 
 from evalclimb.core.records import Answer, Case, Transcript
+from evalclimb.reports.html.cases import write_cases
 from evalclimb.reports.html.transcripts import PAGE_CHARACTERS
-from support.sample_runs import PROMPT, baseline, climb, make_call, make_result, make_transcript
+from evalclimb.reports.views.sides import Side
+from support.sample_runs import PROMPT, baseline, climb, make_call, make_cases, make_result, make_transcript
 
 
 def lines_in(folder):
@@ -77,19 +79,12 @@ def test_an_agents_transcript_shows_each_thing_once_and_in_order(tmp_path):
         answer=Answer("the output", files={"notes.txt": "left behind"}),
         reason="the reason",
     )
-    parts = [
-        "be brief",
-        "tracker",
-        "max_tokens: 256",
-        "where is it",
-        "I should look",
-        'track({"order": 7})',
-        "in Leeds",
-    ]
-    parts += ["on its way", "the output", '{"city": "York"}', "the reason", "left behind", "you judge", "wrong city"]
-    parts += ["2 calls · 824 tokens in, 8 out · $0.0022"]
+    parts = ["the output", '{"city": "York"}', "the reason", "be brief", "tracker", "max_tokens: 256", "where is it"]
+    parts += ["I should look", "<b>track</b>", "order: 7", "in Leeds", "on its way", "left behind", "you judge"]
+    parts += ["wrong city", "2 calls · 824 tokens in, 8 out · $0.0022"]
+    shown = re.sub(r"<span[^>]*>[^<]*</span></summary>", "", shown)  # A fold's summary repeats how its text starts.
     assert [shown.index(part) for part in parts] == sorted(shown.index(part) for part in parts)
-    assert [shown.count(part) for part in parts[3:]] == [1] * len(parts[3:])
+    assert [shown.count(part) for part in parts[6:]] == [1] * len(parts[6:])
     assert "SIGNATURE" not in shown
 
 
@@ -97,7 +92,7 @@ def test_an_app_that_calls_no_model_still_shows_its_input_and_tool_calls(tmp_pat
     answer = Answer("out", tool_calls=({"name": "look", "input": {}},))
     shown = one_transcript(tmp_path, Case(id="a", input={"q": "why"}), calls=(), answer=answer)
     assert '{"q": "why"}' in shown
-    assert "look({})" in shown
+    assert "<b>look</b>" in shown and "No result" not in shown
     assert "Expected<" not in shown
 
 
@@ -122,3 +117,15 @@ def test_values_that_fast_encoders_refuse(tmp_path):
     run = baseline(cases=[case], results=[make_result(case, 0.0, output="x")])
     run.write(tmp_path, [Transcript(run.results[0], Answer("half \ud83d"), "", (), ())])
     assert [(line["expected"], line["output"]) for line in lines_in(tmp_path)] == [(2**70, "half \ufffd")]
+
+
+def test_trials_jsonl_has_each_graded_trial_once_and_none_that_is_only_borrowed(tmp_path):
+    (case,) = cases = make_cases(1)
+    own = make_result(case, 1.0)
+    regraded, earlier = replace(own, grade_id="other", score=0.0), replace(own, trial_id="earlier")
+    sides = [Side("Earlier", [earlier, own], borrowed=True), Side("A", [own]), Side("B", [regraded])]
+    stream = [make_transcript(case, one) for one in (earlier, own, own, regraded, replace(own, trial_id="of no side"))]
+    case_list = write_cases(tmp_path, "shop", cases, sides, stream)
+    assert [(line["trial_id"], line["score"]) for line in lines_in(tmp_path)] == [(own.trial_id, 1), (own.trial_id, 0)]
+    assert "Earlier, A · repeat 1" in article(tmp_path, case_list.link(own))
+    assert "Earlier · repeat 1" in article(tmp_path, case_list.link(earlier))

@@ -1,0 +1,1 @@
+"""View data for the list of cases and its transcripts."""
