@@ -104,6 +104,7 @@ def _show_comparison(result: Comparison) -> None:
     better = sum(change.b > change.a for change in result.changes)
     cost = f" A trial of B costs {ratio(result.cost_ratio.mean)} one of A." if result.cost_ratio else ""
     line(f"{plural(better, 'case')} got better and {len(result.changes) - better:,} got worse.{cost}")
+    line(f"The runs differ in: {', '.join(result.differs_in) or 'nothing that the store records'}.")
     for note in result.notes:
         line(f"Note: {note}")
     line(f"Report: {result.report}")

@@ -11,7 +11,7 @@ from .attachments import REFERENCE, remove_blobs
 from .runs import Run, list_runs, save_run
 from .store import Store
 
-_SHOWS_TRANSCRIPTS = ("index.html", "trials.jsonl", "transcripts", "calls")
+_SHOWS_TRANSCRIPTS = ("index.html", "trials.jsonl", "transcripts", "cases", "calls")
 _CACHES = ("cache/*", "notes/marks-*/*.parquet", "notes/pipeline-validation-*.parquet")
 """Cached results. They may quote outputs, and whatever is deleted from them is worked out again."""
 
@@ -104,6 +104,8 @@ def _expired(store: Store, old: list[str], before: datetime) -> dict[str, list[s
 
 def _remove_report(store: Store, run_id: str) -> bool:
     """Delete the pages that show transcripts, and say whether there were any. `report` can write the rest again."""
+    for comparison in store.comparison_folders(run_id):
+        shutil.rmtree(comparison)
     found = [path for name in _SHOWS_TRANSCRIPTS if (path := store.report_folder(run_id) / name).exists()]
     for path in found:
         shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -243,8 +243,17 @@ def save_variant(store: Store, variant: Variant) -> None:
 
 
 def load_variant(store: Store, variant_id: str) -> Variant:
-    ((files, api, harness),) = store.rows("SELECT files, api, harness FROM {variants}", name=variant_id)
-    return Variant(json.loads(files), ApiSettings.model_validate_json(api), harness)
+    (variant,) = load_variants(store, [variant_id]).values()
+    return variant
+
+
+def load_variants(store: Store, ids: Iterable[str]) -> dict[str, Variant]:
+    """Those of these variants that the store has."""
+    rows = store.rows("SELECT variant, files, api, harness FROM {variants}", name=sorted(set(ids)))
+    return {
+        variant_id: Variant(json.loads(files), ApiSettings.model_validate_json(api), harness)
+        for variant_id, files, api, harness in rows
+    }
 
 
 def load_splits(store: Store) -> dict[str, Split]:

@@ -227,6 +227,14 @@ def _pool_of(trial: Trial, owner: str) -> str:
     return Pool(trial.variant, owner if trial.fresh else None).name
 
 
+def still_stored(store: Store, run_id: str, trials: Sequence[Trial]) -> list[Trial]:
+    """Those of a run's trials whose transcripts have not been pruned."""
+    owner = trials_owner(store, run_id)
+    rows = store.rows("SELECT trial_id FROM {trials}", name=sorted({_pool_of(trial, owner) for trial in trials}))
+    held = {trial_id for (trial_id,) in rows}
+    return [trial for trial in trials if trial.trial_id in held]
+
+
 def transcripts(store: Store, run_id: str, trials: Sequence[Trial]) -> Iterator[Transcript]:
     """Stream the transcripts of a run's trials. One that was pruned comes back empty.
 

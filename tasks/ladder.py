@@ -77,7 +77,7 @@ def _tell_cost(run: OpenRun, variants: Sequence[Variant], yes: bool) -> None:
     cases, repeats, setups = len(eval.cases), eval.settings.repeats, len(variants)
     size = f"{plural(cases, 'case')} × {plural(repeats, 'repeat')} × {plural(setups, 'setup')}"
     cost = forecast.describe(eval, variants[0], total) if any(to_run) else ""
-    console.say(f"{size} = {plural(cases * repeats * setups, 'trial')}, {sum(to_run):,} still to run. {cost}".strip())
+    run.tell(f"{size} = {plural(cases * repeats * setups, 'trial')}, {sum(to_run):,} still to run. {cost}".strip())
     if any(to_run):
         executor.prepare(*(variant.api.model for variant in variants))
         if total.usd != 0 and console.attended and not console.confirm("Run the ladder?", "--yes", True, yes):
@@ -123,7 +123,10 @@ def report_ladder(run_id: str, setups: Ref[Setups]) -> Ref[LadderResult]:
         health.plumbing(list(executor.used.values())),
     ]
     cells = [rung.cell for rung in rungs]
-    result = LadderResult(**common_fields(run), cells=cells, skipped=skipped, checks=checks, always_failing=unsolved)
+    falls = ladder.falls(rungs, groups)
+    result = LadderResult(
+        **common_fields(run), cells=cells, skipped=skipped, checks=checks, always_failing=unsolved, falls=falls
+    )
     return publish(run, result)
 
 

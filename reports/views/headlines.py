@@ -1,10 +1,12 @@
 """The sentences and figures that the page and the Markdown summary both state."""
 
+import re
+
 from evalclimb.core.results import BaselineResult, Check, ClimbResult, Estimate, Finding, Noise, Round, VerdictResult
 from evalclimb.core.text import plural
 from evalclimb.stats.alarms.regression import NIGHTLY_CHECK
 
-from ..formats import count, interval, percent, points, ratio, spread
+from ..formats import count, interval, percent, points, ratio, spread, words
 from .charts import Figure, figure
 from .trials import UNSCORED
 
@@ -18,6 +20,8 @@ CAUSES = {
     "harness_error": "Harness error",
     "variance": "Variance",
 }
+_SECOND_FIGURE = re.compile(r"can reliably prove a gain of about \d+ points or more, and may miss a smaller real one")
+"""The verdicts in a store of format 1 state an estimate of their own."""
 
 
 def baseline_sentence(result: BaselineResult) -> str:
@@ -95,6 +99,16 @@ def findings(result: ClimbResult) -> list[Finding]:
     return [*result.audit, *(finding for one in result.rounds for finding in one.findings)]
 
 
+def method(result: Judged) -> str:
+    """How the verdict was reached. `Noise.detectable_gain` is the one figure for the gain that can be proved."""
+    return _SECOND_FIGURE.sub("can miss a small real gain", result.details.method)
+
+
+def detectable_gain(noise: Noise) -> str:
+    """The figure that `Noise.advice` gives too. The search for it ends at 1, which stands for no gain at all."""
+    return spread(noise.detectable_gain) if noise.detectable_gain < 1 else "none"
+
+
 def noise_facts(noise: Noise | None) -> list[tuple[str, str]]:
     if noise is None:
         return []
@@ -102,9 +116,14 @@ def noise_facts(noise: Noise | None) -> list[tuple[str, str]]:
     return [
         ("Run to run", rerun),
         ("Case to case", _error(noise.case_to_case)),
-        ("Smallest detectable gain", spread(noise.detectable_gain)),
+        ("Smallest detectable gain", detectable_gain(noise)),
         ("Gain worth acting on", spread(noise.min_gain)),
     ]
+
+
+def detectable_stat(noise: Noise) -> tuple[str, str, str]:
+    why = "smaller gains hide in the noise" if noise.detectable_gain < 1 else "too few cases to count on proving any"
+    return "Detectable gain", words(detectable_gain(noise)), why
 
 
 def noise_advice(result: BaselineResult | ClimbResult) -> str:

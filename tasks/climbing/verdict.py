@@ -7,6 +7,7 @@ from evalclimb.climb.state import ClimbState
 from evalclimb.core.errors import Unfinished
 from evalclimb.core.records import Case, Split
 from evalclimb.core.results import Verdict
+from evalclimb.stats.noise import REVISED, revised
 from evalclimb.stats.tries import Try
 
 from ...storage.notes import Use
@@ -53,6 +54,8 @@ def standing_verdict(climb: Climb) -> Verdict | None:
 def with_noise(climb: Climb, state: ClimbState) -> ClimbState:
     """The state with the noise estimate for its best variant and its sealed cases."""
     noise = climb.search_at(state).noise(coming_try(climb))
+    if noise.detectable_gain != state.noise.detectable_gain or REVISED in state.noise.advice:
+        noise = revised(noise)
     checks = tuple(noise_check(noise) if check.name == "noise" else check for check in state.checks)
     return state.changed(noise=noise, checks=checks)
 

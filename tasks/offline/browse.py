@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from evalclimb.core.errors import BadInput
-from evalclimb.core.results import BaselineResult, ClimbResult, VerdictResult
+from evalclimb.core.results import ClimbResult
 from evalclimb.core.text import iso
 from evalclimb.loading import EvalSource, locate, settings_of
 
-from ...storage.runs import PARTIAL, Run, command, find_run, list_runs, load_cases, load_results
+from ...storage.runs import PARTIAL, Run, command, find_run, list_runs
 from ...storage.store import Store, has_store
 from ...storage.trials import Pool, trials_owner
 from .syncing import catch_up
@@ -71,22 +71,14 @@ def sql(eval_path: EvalSource, query: str) -> "pl.DataFrame":
 
 def report(eval_path: EvalSource, run: str | None = None) -> Path:
     """Write a run's report again from the store. By default, that of the last run to finish."""
-    from evalclimb.climb.ladder import LadderResult
-    from evalclimb.graders.validation.checks import ValidationResult
 
     from .pages.index import write_index_page
-    from .render import render_run, write_trend_page
+    from .render import render_stored, write_trend_page
 
     store, name = open_store(eval_path)
     found = find_run(store, name, run)
-    shapes = {
-        "hillclimb": ClimbResult,
-        "verdict": VerdictResult,
-        "validate-grader": ValidationResult,
-        "ladder": LadderResult,
-    }
-    result = shapes.get(found.kind, BaselineResult).model_validate_json(require_result(found))
-    page = render_run(store, result, load_cases(store, found.cases), load_results(store, found.run_id))
+    require_result(found)
+    page = render_stored(store, found)
     if found.kind == "nightly":
         write_trend_page(store, name)
     else:

@@ -12,7 +12,7 @@ from evalclimb.loading import EvalSource, locate, settings_of
 
 from ...storage import housekeeping
 from ...storage.store import Store, now
-from .render import write_trend_page
+from .render import forget_pruned
 from .syncing import connect
 
 _CENTURY = 36_500
@@ -51,8 +51,8 @@ def tidy(eval_path: EvalSource) -> Tidied:
             link.prune(pruned.run_ids, pruned.blobs)
         except Problem as problem:
             say(f"Warning: the remote's transcripts were not pruned. {problem}")
-    if pruned and pruned.runs and store.trend_page(path.name).exists():
-        write_trend_page(store, path.name)  # Without links to the reports that went.
+    if pruned and (pruned.runs or pruned.trials):
+        forget_pruned(store, path.name, pruned.run_ids)
     housekeeping.compact(store)
     files, size = housekeeping.size(store)
     return Tidied(

@@ -64,7 +64,18 @@ def test_a_climb_is_headed_by_its_verdict_and_follows_the_order_of_reading(tmp_p
     assert f"{run.result.details.final.mean:.1%}" in head
     assert not {"87.0%", "85.0%"} & set(head.split()), "a search score heads the report"
     sections = re.findall(r'<section id="(\w+)"', html)
-    assert sections == ["health", "rounds", "tags", "labels", "cases", "transcripts", "provenance"]
+    assert sections == [
+        "losses",
+        "diff",
+        "verdict",
+        "health",
+        "rounds",
+        "tags",
+        "labels",
+        "cases",
+        "transcripts",
+        "provenance",
+    ]
     for wanted in ("hard-codes a phrase", "Accept either queue.", "not metered", "used 7 times", "for 2 verdicts"):
         assert wanted in text_of(html)
 

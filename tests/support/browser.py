@@ -26,7 +26,7 @@ _TEXT = """(withScript) => {
     return main.textContent;
 }"""
 _OPEN_ALL = "document.querySelectorAll('details').forEach((one) => (one.open = true))"
-_LINKS = "[...document.querySelectorAll('a[href]')].map((a) => [a.getAttribute('href'), a.href])"
+_LINKS = "[...document.querySelectorAll('a[href]:not(.outside)')].map((a) => [a.getAttribute('href'), a.href])"
 _CONTROLS = """[...document.querySelectorAll('a[href], button, input, select, textarea, summary')]
     .filter((one) => one.checkVisibility() && !one.disabled)"""
 _UNNAMED = f"""{_CONTROLS}

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from statistics import fmean
 
 from evalclimb.core.records import Answer, Call, Case, Transcript, Trial, Usage
@@ -17,7 +18,11 @@ from evalclimb.core.results import (
     Round,
     Verdict,
 )
+from evalclimb.core.text import iso
 from evalclimb.reports.html.runs import write_baseline, write_climb
+from evalclimb.stats.alarms.regression import Conditions, Flip, Night, NightlyResult
+from evalclimb.storage import runs
+from evalclimb.storage.runs import save_cases, save_results, save_run
 
 TICKETS = {
     "billing": "I was charged twice for order {n}, and the second payment is still pending.",
@@ -298,3 +303,28 @@ def with_text(result, text):
         return text if name in _FREE_TEXT and value else value
 
     return type(result).model_validate(fill(result.model_dump()))
+
+
+def nights(store, count, cases, flips):
+    """Store so many nights, without transcripts. On each after the first, `flips` of the `cases` fail."""
+    made, rng = make_cases(cases), random.Random(0)
+    version, first = save_cases(store, made), baseline(cases=made, results=[]).result
+    conditions = Conditions(cases=version, grader="", variant="", setup="", served_models=[])
+    for number in range(count):
+        run_id, started = f"night-{number:03}", datetime(2026, 1, 1) + timedelta(days=number)
+        failing = {case.id for case in rng.sample(made, flips)} if number else set()
+        reference = [f"night-{number - 1:03}"] if number else []
+        night = Night(run_id=run_id, conditions=conditions, outcome="steady", summary="Steady.", reference=reference)
+        provenance = PROVENANCE.model_copy(update={"cases": version, "started": iso(started)})
+        result = NightlyResult(
+            **dict(first) | {"run_id": run_id, "provenance": provenance, "score": estimate(0.8, 0.05, cases)},
+            night=night,
+            flipped=[Flip(case_id=name, before=1, now=0) for name in sorted(failing)],
+            cost_per_trial=0.001,
+            seconds_per_trial=0.8,
+            trend="eval-trend.html",
+        )
+        save_results(store, run_id, [make_result(case, float(case.id not in failing)) for case in made])
+        record = runs.Run("nightly", "eval.yaml", run_id, version, "", "", run_id, started, "finished")
+        save_run(store, replace(record, result=result.model_dump_json()))
+    return store

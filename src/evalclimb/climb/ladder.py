@@ -61,12 +61,22 @@ class Unsolved(BaseModel, frozen=True):
     reason: str
 
 
+class Fall(BaseModel, frozen=True):
+    """A step up, in the model or in the effort, that scores lower. Its two setups are named as by `setup_of`."""
+
+    before: str
+    after: str
+    gain: Estimate
+
+
 class LadderResult(RunResult, frozen=True):
     cells: list[Cell]
     """Weakest first."""
     skipped: list[SkippedSetup]
     checks: list[Check]
     always_failing: list[Unsolved]
+    falls: list[Fall] = []
+    """The largest first."""
 
     @property
     def metric_names(self) -> list[str]:
@@ -77,7 +87,10 @@ class LadderResult(RunResult, frozen=True):
         scores = [cell.score.mean for cell in self.cells]
         passed = sum(check.status == "pass" for check in self.checks)
         span = f"Scores run from {min(scores):.1%} to {max(scores):.1%} over {plural(len(scores), 'setup')}"
-        return f"{span}, and {passed} of {len(self.checks)} checks pass"
+        fell = (
+            f"The score falls by {-100 * x.gain.mean:.1f} points from {x.before} to {x.after}. " for x in self.falls
+        )
+        return f"{next(fell, '')}{span}, and {passed} of {len(self.checks)} checks pass"
 
 
 class SetupScores(NamedTuple):
@@ -134,41 +147,76 @@ def _points(gain: Estimate) -> str:
     return f"{100 * gain.mean:+.1f} points, {100 * gain.low:+.1f} to {100 * gain.high:+.1f}"
 
 
-def _rises(name: str, steps: Sequence[tuple[str, Estimate]]) -> Check:
+class _Step(NamedTuple):
+    """From one model or effort to a higher one."""
+
+    words: str
+    gain: Estimate
+    falls: list[Fall]
+    """Its pairs of setups that clearly fall. When only their average does, the pair that falls most."""
+
+
+def _step(words: str, pairs: Sequence[tuple[SetupScores, SetupScores]], groups: stats.Groups) -> _Step:
+    gain = _gain(pairs, groups)
+    each = [Fall(before=setup_of(a.cell), after=setup_of(b.cell), gain=_gain([(a, b)], groups)) for a, b in pairs]
+    each.sort(key=lambda one: one.gain.mean)
+    return _Step(words, gain, [one for one in each if one.gain.high < 0] or each[: gain.high < 0])
+
+
+def _rises(name: str, steps: Sequence[_Step]) -> Check:
     """Whether the score rises over these steps, of which the last is from the weakest to the strongest."""
     if not steps:
         return Check(name=name, status="warn", message=f"Not tested: it takes two {name} that both have a score.")
     advice = "Read the transcripts: ambiguous cases or a miscalibrated grader are the usual cause."
-    if falls := [f"{step} ({_points(gain)})" for step, gain in steps if gain.high < 0]:
-        return Check(name=name, status="fail", message=f"The score falls {' and '.join(falls)}. {advice}")
-    step, gain = steps[-1]
+    worst = "".join(f"from {one.before} to {one.after} ({_points(one.gain)})" for one in _largest_first(steps)[:1])
+    if fallen := " and ".join(f"{step.words} ({_points(step.gain)})" for step in steps if step.gain.high < 0):
+        where = "" if worst in fallen else f" It falls most {worst}."
+        return Check(name=name, status="fail", message=f"The score falls {fallen}.{where} {advice}")
+    words, gain, _ = steps[-1]
+    overall = f"The score {'rises' if gain.low > 0 else 'does not clearly rise'} {words} ({_points(gain)})."
+    if worst:
+        return Check(name=name, status="warn", message=f"{overall} But it falls {worst}. {advice}")
     if gain.low > 0:
-        return Check(name=name, status="pass", message=f"The score rises {step} ({_points(gain)}).")
-    message = f"The score does not clearly rise {step} ({_points(gain)}). The cases may be too few, easy or ambiguous."
-    return Check(name=name, status="warn", message=message)
+        return Check(name=name, status="pass", message=overall)
+    return Check(name=name, status="warn", message=f"{overall} The cases may be too few, easy or ambiguous.")
 
 
 def _steps(names: Sequence[Any]) -> list[tuple[Any, Any]]:
     return [*pairwise(names), *([(names[0], names[-1])] if len(names) > 2 else ())]
 
 
-def models_check(scored: Sequence[SetupScores], groups: stats.Groups) -> Check:
-    models = list(dict.fromkeys(one.cell.model for one in scored))
-    steps: list[tuple[str, Estimate]] = []
-    for weak, strong in _steps(models):
+def _model_steps(scored: Sequence[SetupScores], groups: stats.Groups) -> list[_Step]:
+    steps: list[_Step] = []
+    for weak, strong in _steps(list(dict.fromkeys(one.cell.model for one in scored))):
         below, above = ([one for one in scored if one.cell.model == name] for name in (weak, strong))
         alike = [(a, b) for a in below for b in above if a.cell.effort == b.cell.effort]
-        steps.append((f"from {weak} to {strong}", _gain(alike or [(below[-1], above[-1])], groups)))
-    return _rises("models", steps)
+        steps.append(_step(f"from {weak} to {strong}", alike or [(below[-1], above[-1])], groups))
+    return steps
 
 
-def efforts_check(scored: Sequence[SetupScores], groups: stats.Groups) -> Check:
-    steps: list[tuple[str, Estimate]] = []
+def _effort_steps(scored: Sequence[SetupScores], groups: stats.Groups) -> list[_Step]:
+    steps: list[_Step] = []
     for low, high in _steps([effort for effort in EFFORTS if any(one.cell.effort == effort for one in scored)]):
         below, above = ([one for one in scored if one.cell.effort == effort] for effort in (low, high))
         if alike := [(a, b) for a in below for b in above if a.cell.model == b.cell.model]:
-            steps.append((f"from {low} to {high} effort", _gain(alike, groups)))
-    return _rises("efforts", steps)
+            steps.append(_step(f"from {low} to {high} effort", alike, groups))
+    return steps
+
+
+def models_check(scored: Sequence[SetupScores], groups: stats.Groups) -> Check:
+    return _rises("models", _model_steps(scored, groups))
+
+
+def efforts_check(scored: Sequence[SetupScores], groups: stats.Groups) -> Check:
+    return _rises("efforts", _effort_steps(scored, groups))
+
+
+def falls(scored: Sequence[SetupScores], groups: stats.Groups) -> list[Fall]:
+    return _largest_first([*_model_steps(scored, groups), *_effort_steps(scored, groups)])
+
+
+def _largest_first(steps: Sequence[_Step]) -> list[Fall]:
+    return sorted((fall for step in steps for fall in step.falls), key=lambda fall: fall.gain.mean)
 
 
 def headroom_check(scored: Sequence[SetupScores]) -> Check:

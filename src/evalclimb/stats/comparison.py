@@ -55,6 +55,8 @@ class Comparison(BaseModel, frozen=True):
     changes: list[Change]
     """The cases whose score differs, the largest loss first."""
     notes: list[str]
+    differs_in: list[str] = []
+    """The names of the app's files, settings and other conditions that are not the same in both runs."""
     report: str = ""
 
 
@@ -68,7 +70,7 @@ def _case_means(run: Sequence[Sequence[Trial]]) -> "DataFrame":
     return pl.DataFrame(means, schema=dict.fromkeys(means, pl.Float64)).with_row_index("case")
 
 
-def _compare_metric(own: Sequence[Sequence[Sequence[Trial]]], metric: str, groups: stats.Groups) -> MetricComparison:
+def compare_metric(own: Sequence[Sequence[Sequence[Trial]]], metric: str, groups: stats.Groups) -> MetricComparison:
     """`own` has each run's trials of each case."""
 
     def mean(trials: Sequence[Trial]) -> float:
@@ -111,7 +113,7 @@ def compare(
         gain=gain,
         a=stats.estimate(a, groups),
         b=stats.estimate(b, groups),
-        metrics={name: _compare_metric(own, name, groups) for name in in_b if name in in_a},
+        metrics={name: compare_metric(own, name, groups) for name in in_b if name in in_a},
         cost_ratio=stats.ratio(pairs["cost"].to_numpy(), pairs["cost_b"].to_numpy(), groups),
         summary=_summary(gain),
         changes=[_change(cases[int(n)], old, new) for n, old, new in moved["case", "score", "score_b"].iter_rows()],

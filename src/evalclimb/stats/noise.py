@@ -21,6 +21,7 @@ BREAKS = 0.45
 CHURN = 0.55
 """However little it gains, a real patch breaks a share of the cases: up to this multiple of their scores' variance."""
 MOST_REPEATS = 10
+REVISED = "This revises the climb's first estimate"
 
 
 class VerdictPlan(NamedTuple):
@@ -97,10 +98,13 @@ def measure(
         cases_needed=needed,
         advice="",
     )
-    revised = " This revises the climb's first estimate, by how many cases its kept patches broke." * (
-        broken is not None
-    )
-    return noise.model_copy(update={"advice": _advice(noise, plan.cases, repeats) + revised})
+    why = "" if broken is None else f" {REVISED}, by how many cases its kept patches broke."
+    return noise.model_copy(update={"advice": _advice(noise, plan.cases, repeats) + why})
+
+
+def revised(noise: Noise) -> Noise:
+    """The estimate with advice that says that it takes the place of the one which the climb began with."""
+    return noise if REVISED in noise.advice else noise.model_copy(update={"advice": f"{noise.advice} {REVISED}."})
 
 
 def about(metric: str | None, noise: Noise) -> Noise:

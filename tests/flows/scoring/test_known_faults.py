@@ -73,7 +73,8 @@ def test_a_tiny_climb_proves_nothing_and_its_report_names_no_folder(tmp_path, pr
     assert ([one.decision for one in result.rounds], result.verdict) == (["kept"], "do-not-merge")
     assert "4 independent held-out cases" in result.details.summary
     page = Path(result.report).read_text()
-    assert f".evalclimb/patches/{Path(result.patch).name}" in page and str(tmp_path) not in page
+    assert 'href="climb.patch"' in page and str(tmp_path) not in page
+    assert Path(result.report).with_name("climb.patch").read_bytes() == Path(result.patch).read_bytes()
 
 
 def test_an_app_may_count_tokens(tmp_path, provider):
