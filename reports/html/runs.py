@@ -96,6 +96,7 @@ def _scored_view(
         "kind": "Partial baseline" if result.partial else "Baseline",
         "headline": headlines.baseline_sentence(result),
         "trial_counts": headlines.trial_counts(result),
+        "failing": len({trial.case_id for trial in trials if trial.counted is not None and trial.counted < 1}),
         "metrics": levels(result.metrics),
         "metric_links": [address(metric=name) for name in result.metrics],
         "reliability": levels(reliability(result)),
@@ -172,7 +173,7 @@ def _verdict_view(
         "losses": found,
         "worse_in_search": sum(one.change < 0 for one in in_search),
         "method": headlines.method(result),
-        "changes": headlines.verdict_changes(result),
+        "changes": headlines.verdict_stats(result),
         "scores": ranges(headlines.verdict_scores(result)),
         "scores_heading": headlines.verdict_scope(result),
     }
@@ -187,18 +188,21 @@ def _shared(
     climb, paired = judged and headlines.compared(judged), bool(judged and headlines.has_patch(judged))
     frame = report_frame(cases, trials, climb)
     fair, scope = fair_trials(frame, paired) if paired or isinstance(result, ClimbResult) else (frame, "")
+    names = headlines.side_names(result)
+    # A link lists the cases that its figure counts, and no case that only the search ran.
+    counted = {"only": "verdict"} if paired and not all(trial.fresh for trial in trials) else {}
     return {
         "result": result,
         "paired": paired,
-        "side_names": headlines.side_names(result),
+        "side_names": names,
         "split": headlines.split_facts(judged) if judged else [],
         "noise": noisy and headlines.noise_facts(noisy.noise),
         "detectable": noisy and noisy.noise and headlines.detectable_stat(noisy.noise),
         "advice": noisy and headlines.noise_advice(noisy),
         "scope": scope,
-        "tags": by_tag(cases, case_rows(fair, len(cases)), paired),
-        "labels": confusion(cases, trials, fair.filter("after")),
-        "labels_before": confusion(cases, trials, fair.filter("before")),
+        "tags": by_tag(cases, case_rows(fair, len(cases)), names if paired else None, counted),
+        "labels": confusion(cases, trials, fair.filter("after"), counted),
+        "labels_before": confusion(cases, trials, fair.filter("before"), counted | {"side": names[0], "against": ""}),
         "case_list": case_list,
         "has_transcripts": case_list.has_transcripts,
     }

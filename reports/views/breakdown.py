@@ -1,8 +1,10 @@
 """Where a score comes from: by tag and, for an eval with labels, by label."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -25,6 +27,7 @@ _MATRIX_LIMIT = 16
 """More labels than this are listed, each with its most common mistakes."""
 _LABELS_LIMIT = 300
 _NO_LABEL = "(anything else)"
+_NUMBER = re.compile(r"[-+$]?[\d.,]+%?")
 
 
 def fair_trials(frame: "DataFrame", compare: bool) -> tuple["DataFrame", str]:
@@ -46,8 +49,10 @@ class Tags(NamedTuple):
     """For each table, the address of each tag's cases."""
 
 
-def by_tag(cases: Sequence[Case], rows: "DataFrame", compare: bool, filters: Mapping[str, str] = {}) -> Tags:
-    """Each tag's score or, with `compare`, its gain over the baseline, from `case_rows`. Lowest first.
+def by_tag(
+    cases: Sequence[Case], rows: "DataFrame", compare: tuple[str, str] | None = None, filters: Mapping[str, str] = {}
+) -> Tags:
+    """Each tag's score from `case_rows`, or its gain if `compare` has the names of two versions. Lowest first.
 
     `filters` go into each link to the list of cases, so that the list has the cases that the table counts.
     """
@@ -65,7 +70,9 @@ def by_tag(cases: Sequence[Case], rows: "DataFrame", compare: bool, filters: Map
     return Tags(tables, max(len(common) - _TAGS_LIMIT, 0), links)
 
 
-def _tag_table(cases: Sequence[Case], tags: "DataFrame", compare: bool) -> tuple[Ranges, dict[str, list[str]]]:
+def _tag_table(
+    cases: Sequence[Case], tags: "DataFrame", compare: tuple[str, str] | None
+) -> tuple[Ranges, dict[str, list[str]]]:
     after = {tag: np.array(scores) for tag, scores in tags["tag", "score"].iter_rows()}
     groups = {tag: [cases[int(n)].group for n in members] for tag, members in tags["tag", "case"].iter_rows()}
     if not compare:
@@ -73,7 +80,7 @@ def _tag_table(cases: Sequence[Case], tags: "DataFrame", compare: bool) -> tuple
         return ranges(rows), {}
     before = {tag: np.array(scores) for tag, scores in tags["tag", "start"].iter_rows()}
     rows = sorted(((tag, paired(before[tag], after[tag], groups[tag])) for tag in after), key=lambda row: row[1].mean)
-    versions = {"Baseline": before, "Final": after}
+    versions = dict(zip(compare, (before, after), strict=True))
     extra = {name: [percent(float(scored[tag].mean())) for tag, _ in rows] for name, scored in versions.items()}
     return ranges(rows, GAIN, points, reference=0), extra
 
@@ -100,9 +107,16 @@ def _find_labels(cases: Sequence[Case]) -> Labels | None:
     """The expected answers, when they are a small set that the cases share."""
     if not all(isinstance(case.expected, str | int | float) for case in cases):
         return None
-    names = list({as_text(case.expected) for case in cases})
+    counts = Counter(as_text(case.expected) for case in cases)
+    names = list(counts)
     few = 2 <= len(names) <= min(_LABELS_LIMIT, max(len(cases) * 2 // 3, 2))
-    return Labels(names) if few and all(name.strip() for name in names) else None
+    return Labels(names) if few and all(name.strip() for name in names) and not _are_quantities(counts) else None
+
+
+def _are_quantities(counts: Counter[str]) -> bool:
+    """Whether these are the results of sums, which repeat only by chance, and not the numbers of classes."""
+    numbers = len(counts) > _MATRIX_LIMIT and all(_NUMBER.fullmatch(name) for name in counts)
+    return numbers and median(counts.values()) <= 2
 
 
 def _reader(labels: Labels) -> Callable[[str | None], str | None]:

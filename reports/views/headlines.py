@@ -5,6 +5,7 @@ import re
 from evalclimb.core.results import BaselineResult, Check, ClimbResult, Estimate, Finding, Noise, Round, VerdictResult
 from evalclimb.core.text import plural
 from evalclimb.stats.alarms.regression import NIGHTLY_CHECK
+from evalclimb.stats.tries import ALPHA
 
 from ..formats import count, interval, percent, points, ratio, spread, words
 from .charts import Figure, figure
@@ -20,6 +21,7 @@ CAUSES = {
     "harness_error": "Harness error",
     "variance": "Variance",
 }
+_GAIN = "Gain in points"
 _SECOND_FIGURE = re.compile(r"can reliably prove a gain of about \d+ points or more, and may miss a smaller real one")
 """The verdicts in a store of format 1 state an estimate of their own."""
 
@@ -61,12 +63,21 @@ def verdict_changes(result: Judged) -> list[Figure]:
     """Final against baseline, with the goal's own figure first."""
     verdict = result.details
     rows = {
-        "quality": ("Gain in points", verdict.gain, points),
+        "quality": (_GAIN, verdict.gain, points),
         "cost": ("Cost ratio", verdict.cost_ratio, ratio),
         "latency": ("Latency ratio", verdict.latency_ratio, ratio),
     }
     ordered = [rows.pop(result.goal), *rows.values()] if has_patch(result) else []
     return [figure(name, one, show) for name, one, show in ordered if one and one.cases]
+
+
+def verdict_stats(result: Judged) -> list[tuple[str, str, str]]:
+    """The name, value and note of each of `verdict_changes`. On a later try, the gain has a wider interval."""
+    of_gain = f"{100 * (1 - ALPHA - (result.details.level or ALPHA)):.4g}%"
+    return [
+        (one.name, one.value, f"{of_gain if one.name == _GAIN else '95%'} interval {one.interval}")
+        for one in verdict_changes(result)
+    ]
 
 
 def verdict_scope(result: Judged) -> str:

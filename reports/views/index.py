@@ -60,10 +60,11 @@ def _standing(result: Json, headline: str) -> Standing:
     checks: list[Json] = result.get("checks", [])
     failed = [one["name"] for one in checks if one["status"] == "fail" and one["name"] != NIGHTLY_CHECK]
     health = ("Check failed", "bad") if failed else ("Checks pass", "plain")
-    health = ("Warnings", "warn") if not failed and any(one["status"] == "warn" for one in checks) else health
+    warned = [one["name"] for one in checks if one["status"] == "warn"]
+    health = ("Warnings", "warn") if warned and not failed else health
     if "score" not in result:
         return Standing(*health, detail=words(headline))
-    detail = f"Failed: {', '.join(failed)}" if failed else ""
+    detail = f"Failed: {', '.join(failed)}" if failed else words(", ".join(warned))
     if (night := result.get("night")) and (night["low"] or not failed):
         where = f" in {night['metric']}" if night.get("metric") else ""
         detail = "" if night["drop"] is None else f"{points(-night['drop'])} points{where}"

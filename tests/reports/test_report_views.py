@@ -5,7 +5,7 @@ import pytest
 from evalclimb.core.records import Case
 from evalclimb.reports import formats
 from evalclimb.reports.html.render import sentence
-from evalclimb.reports.views.breakdown import by_tag, confusion
+from evalclimb.reports.views.breakdown import by_tag, confusion, label_reader
 from evalclimb.reports.views.charts import SCORE, Axis, Band, Point, Scale, Series, chart
 from evalclimb.reports.views.grid import case_rows, report_frame
 from evalclimb.reports.views.progress import diff_lines, round_chart, tradeoff_chart
@@ -60,13 +60,13 @@ def test_a_tag_is_scored_by_case_and_not_by_trial():
         Case(id="c", input="3", expected="x", tags=("t", "u")),
     ]
     rows = rows_of(cases, [*trials(a, [1, 1, 1]), *trials(b, [0]), *trials(c, [None])])
-    ((table, _),) = by_tag(cases, rows, compare=False).tables
+    ((table, _),) = by_tag(cases, rows).tables
     assert [(row.name, row.value, row.cases) for row, *_ in table.rows] == [("t", "50.0%", 2)]
 
 
 def test_tags_past_the_limit_are_counted():
     cases = [Case(id=str(n), input=str(n), expected="x", tags=(f"tag {n}",)) for n in range(510)]
-    tags = by_tag(cases, rows_of(cases, [make_result(case, 1) for case in cases]), compare=False)
+    tags = by_tag(cases, rows_of(cases, [make_result(case, 1) for case in cases]))
     assert ([len(table.rows) for table, _ in tags.tables], tags.left_out) == ([15, 485], 10)
 
 
@@ -165,3 +165,11 @@ def test_formats():
     ]
     assert formats.interval(estimate(0.5, 0.001, 9), formats.ratio) == "0.499× to 0.501×"
     assert sentence("Raise `<a>` & <b>") == "Raise <code>&lt;a&gt;</code> &amp; &lt;b&gt;"
+
+
+def test_the_results_of_sums_are_no_labels_but_numbered_classes_are():
+    def cases(answers):
+        return [Case(id=str(n), input=str(n), expected=answer) for n, answer in enumerate(answers)]
+
+    assert label_reader(cases([*range(100, 140), *[2, 5, 10] * 20])) is None
+    assert label_reader(cases([*range(40)] * 3))("7") == "7"

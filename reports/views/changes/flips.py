@@ -10,7 +10,8 @@ from evalclimb.stats.alarms.regression import Flip, NightlyResult
 from ...formats import preview
 from ..case_data import case_texts
 
-_ON_THE_LAST_NIGHT, _AFTER_AN_ALARM, _ON_OTHER_NIGHTS = 20, 10, 3
+_RECENT_NIGHTS = 14
+_ON_A_RECENT_NIGHT, _AFTER_AN_ALARM, _ON_OTHER_NIGHTS = 20, 10, 3
 """How many of a night's flips the trend lists. The night's own report has them all."""
 _MOST_OFTEN = 10
 
@@ -55,9 +56,10 @@ def earlier_run(night: NightlyResult) -> str | None:
 
 def listed(nights: Sequence[NightlyResult]) -> dict[str, list[Wanted]]:
     """The flips that the page lists for each night, by its run's id."""
+    recent = {one.run_id for one in nights[-_RECENT_NIGHTS:]}
 
     def most(one: NightlyResult) -> int:
-        return _ON_THE_LAST_NIGHT if one is nights[-1] else _AFTER_AN_ALARM if one.night.alarm else _ON_OTHER_NIGHTS
+        return _ON_A_RECENT_NIGHT if one.run_id in recent else _AFTER_AN_ALARM if one.night.alarm else _ON_OTHER_NIGHTS
 
     return {one.run_id: [Wanted(one, flip) for flip in one.flipped[: most(one)]] for one in nights}
 

@@ -18,7 +18,7 @@ from ....storage.store import Store, now
 
 _ROW_FILE = "index-row.json"
 """A comparison is no run, so its folder keeps its row."""
-_ROWS_VERSION = 1
+_ROWS_VERSION = 2
 """Raise this when `IndexRow` or its wording changes, so that every row is made again."""
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
 from evalclimb.climb import ladder
 from evalclimb.core.git.branches import Head
@@ -15,12 +16,13 @@ from evalclimb.core.records import Case, Variant
 from evalclimb.core.results import Estimate, Round
 from evalclimb.core.settings.app import ApiSettings
 from evalclimb.flows import baseline, compare, report, runs
+from evalclimb.reports.html.runs import ClimbFiles, write_climb
 from evalclimb.reports.views.changes.climb import net_change, tried
 from evalclimb.reports.views.changes.differences import RunFacts, differences
 from evalclimb.reports.views.changes.losses import losses
 from evalclimb.reports.views.sides import Side
 from support import sample_runs
-from support.browser import HOSTILE, check_page
+from support.browser import HOSTILE, check_page, open_page, settle
 from support.evals import write_eval
 from support.sample_runs import PROVENANCE, make_result
 
@@ -78,7 +80,8 @@ def variant(text, harness="code", **api):
     return Variant({"prompt.md": text}, ApiSettings(**api), harness)
 
 
-def test_a_patch_that_was_raced_again_is_named_by_its_round_and_the_net_change_has_the_model():
+def raced_again():
+    """A climb, and its variants: the baseline, two patches that raced, the second on top of the first, and a stray."""
     base, first = variant("a\nb\nc\n", model="big"), variant("A\nb\nc\n", model="small")
     overtaken, again, stray = variant("a\nb\nC\n", model="big"), variant("A\nb\nC\n", model="small"), variant("z\n")
     variants = {one.id: one for one in (base, first, overtaken, again, stray)}
@@ -88,12 +91,60 @@ def test_a_patch_that_was_raced_again_is_named_by_its_round_and_the_net_change_h
         "final_variant": again.id,
         "provenance": PROVENANCE.model_copy(update={"variant": base.id}),
     }
-    result = sample_runs.climb(10).result.model_copy(update=made)
+    return sample_runs.climb(10).result.model_copy(update=made), variants
+
+
+def test_a_patch_that_was_raced_again_is_named_by_its_round_and_the_net_change_has_the_model():
+    result, variants = raced_again()
+    _, _, overtaken, _, stray = variants.values()
     found = tried(result, [make_result(Case(input="in"), 1, variant=name) for name in variants], variants)
     assert (found.names[overtaken.id], found.names[stray.id]) == ("Round 2, earlier race", "Undecided patch 1")
     net = net_change(result, variants)
     assert [line for tone, line in net.diff if tone == "good"] == ["+A", "+C"]
     assert net.settings == [("model", "big", "small")]
+
+
+@pytest.mark.browser
+def test_a_round_leads_to_the_trials_of_its_earlier_race(tmp_path):
+    (result, variants), cases = raced_again(), sample_runs.make_cases(5)
+    trials = [make_result(case, n % 2, variant=name) for n, name in enumerate(variants) for case in cases[: n + 1]]
+    with open_page(write_climb(tmp_path, result, cases, {}, trials, [], files=ClimbFiles(variants))) as page:
+        expect(page.locator("#rounds").get_by_role("link", name="Undecided patch 1")).to_be_visible()
+        page.locator("#round-2").get_by_role("link", name="Round 2, earlier race").click()
+        settle(page)
+        expect(page.locator("#cases option:checked", has_text="Round 2, earlier race")).to_have_count(1)
+
+
+@pytest.mark.browser
+def test_a_long_prompt_does_not_push_its_change_out_of_sight(tmp_path):
+    old, new = (variant(("Some words. " * 200 + "\n") * 3 + end) for end in ("", "The new rule.\n"))
+    made = {"final_variant": new.id, "provenance": PROVENANCE.model_copy(update={"variant": old.id})}
+    result, files = sample_runs.climb(10).result.model_copy(update=made), ClimbFiles({old.id: old, new.id: new})
+    cases = sample_runs.make_cases(2)
+    trials = [make_result(case, 1, variant=one.id, fresh=True) for case in cases for one in (old, new)]
+    with open_page(write_climb(tmp_path, result, cases, {}, trials, [], files=files), "#diff") as page:
+        expect(page.locator("#diff")).to_contain_text("1 line added, 0 removed")
+        expect(page.locator("#diff .diff .good")).to_be_in_viewport(ratio=1)
+
+
+@pytest.mark.browser
+def test_a_climbs_tags_and_labels_list_the_cases_that_they_count(tmp_path):
+    cases = [Case(id=f"c{n}", input=str(n), expected="ab"[n % 2], tags=("all",)) for n in range(12)]
+    run = sample_runs.climb(10)
+    run.cases, run.splits = cases, {}
+
+    def trial(case, answer, **more):
+        made = make_result(case, float(answer == case.expected), fresh=case in cases[:8], **more)
+        return replace(made, extracted=answer)
+
+    run.results = [trial(case, "a") for case in cases]
+    run.results += [trial(case, case.expected, variant="variant-4") for case in cases]
+    with open_page(run.write(tmp_path)) as page:
+        page.get_by_text("The same for the baseline").click()
+        page.locator("#labels details td.red a").click()
+        expect(page.locator("#case-rows .case-id")).to_have_text(["c1", "c3", "c5", "c7"])
+        page.locator("#tags").get_by_role("link", name="all").click()
+        expect(page.locator("#case-rows .case-id")).to_have_count(8)
 
 
 def test_differences_cover_the_grader_the_cases_and_unstored_code_and_hold_no_secret(monkeypatch):
@@ -142,16 +193,29 @@ def provable_gains(page):
     return set(found)
 
 
-@pytest.mark.parametrize("number", [1, 2, 3])
-def test_a_climb_of_any_store_gives_one_provable_gain_and_has_its_patch(tmp_path, number):
+def old_climb(tmp_path, number):
+    """The eval in a store of an earlier format, and the id of its climb, whose saved patch is gone."""
     shutil.unpack_archive(Path(__file__).parents[2] / "storage" / f"format-{number}.tar.gz", tmp_path)
     project = next(tmp_path.rglob("eval.yaml"))
     shutil.rmtree(project.parent / ".evalclimb" / "patches", ignore_errors=True)
     climb = next(run for run in runs(project) if run["kind"] == "hillclimb" and run["status"] == "finished")
-    page = report(project, climb["run_id"])
+    return project, climb["run_id"]
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_a_climb_of_any_store_gives_one_provable_gain_and_has_its_patch(tmp_path, number):
+    project, run_id = old_climb(tmp_path, number)
+    page = report(project, run_id)
     assert len(provable_gains(page)) == 1
     assert "+parcel -> shipping" in page.with_name("climb.patch").read_text()
-    assert f'href="{climb["run_id"]}/index.html"' in (page.parents[1] / "index.html").read_text()
+    assert f'href="{run_id}/index.html"' in (page.parents[1] / "index.html").read_text()
+
+
+@pytest.mark.browser
+@pytest.mark.parametrize("number", [1, 2, 3])
+def test_the_climb_of_any_store_works_when_moved(tmp_path, number):
+    page = report(*old_climb(tmp_path, number))
+    check_page(page, shows=["+parcel -> shipping", "climb.patch"])
 
 
 def test_an_eval_that_can_prove_nothing_is_given_no_figure(tmp_path):

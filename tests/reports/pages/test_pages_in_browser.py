@@ -84,6 +84,20 @@ class TestInOneBrowser:
         click(page, page.locator(".worst a").first)
         shows_both(page, "Baseline", "Final", "account", "billing")
 
+    def test_a_baseline_leads_to_its_failures_from_the_first_screen(self, made, visit):
+        page = visit(made.before.report, viewport=PHONE)
+        card = page.locator("a.stat", has_text="Failing")
+        expect(card).to_be_in_viewport(ratio=1)
+        expect(card).to_contain_text("120 cases")
+        click(page, card)
+        expect(page.locator("#cases")).to_contain_text("120 of 200")
+
+    def test_a_later_try_has_one_interval_for_its_gain(self, made, visit):
+        page = visit(made.climb.report)
+        expect(page.locator("h1")).to_contain_text("try 2, 96.25% interval")
+        expect(page.locator(".stat", has_text="Gain in points")).to_contain_text("96.25% interval")
+        expect(page.locator(".stat", has_text="Cost ratio")).to_contain_text("95% interval")
+
     def test_a_continued_climb_has_the_whole_diff_its_patch_and_its_earlier_rounds(self, made, visit, tmp_path):
         page = visit(made.climb.report)
         added = page.locator("#diff .diff .good").all_inner_texts()
