@@ -18,14 +18,14 @@ from ..views.grid import PlainRow, plain_rows
 from ..views.sides import Side, address, named_apart
 from .data_files import write_data
 from .render import write_page
-from .transcripts import Written, write_transcripts
+from .transcripts import PAGES_A_FILE, Written, write_transcripts
 
 CASE_FILES = ("cases", "transcripts", "trials.jsonl")
 """What `write_cases` puts into a folder."""
 FIRST_ROWS = 200
 """How many cases the page itself lists for a browser without JavaScript. The others are on pages of their own."""
 _PAGE_ROWS = 1000
-_TEXTS_A_FILE = 250
+_TEXTS_A_FILE = 1000
 _SCRIPTS = ("data", "address", "filters", "marks", "rows", "pane", "controls", "list", "input")
 
 
@@ -78,7 +78,8 @@ def write_cases(
     written = write_transcripts(folder, name, by_id, splits, sides, transcripts)
 
     data = list_data(cases, sides, splits, written.places)
-    write_data(folder, "list", data | {"against": against, "side": shown, "textsAFile": _TEXTS_A_FILE})
+    data |= {"against": against, "side": shown, "textsAFile": _TEXTS_A_FILE, "pagesAFile": PAGES_A_FILE}
+    write_data(folder, "list", data)
     for number, start in enumerate(range(0, len(cases), _TEXTS_A_FILE), 1):
         write_data(folder, f"inputs-{number}", [case_texts(case) for case in cases[start : start + _TEXTS_A_FILE]])
 

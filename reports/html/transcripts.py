@@ -16,6 +16,8 @@ from .render import write_page
 
 PAGE_ENTRIES = 100
 PAGE_CHARACTERS = 1_000_000
+PAGES_A_FILE = 5
+"""How many pages' answers share a data file. A search loads them all, and fewer files load faster."""
 
 
 class _Pages:
@@ -27,6 +29,7 @@ class _Pages:
         self.entries: list[object] = []
         self.texts: list[object] = []
         """What the list of cases shows and searches of each entry, if the entries are trials."""
+        self._texts_by_page: list[list[object]] = []
         self._shared: list[str] = []
         self._printed: dict[tuple[int, int], tuple[str, str]] = {}
         """The start of each long shared text and the link to it, by length and hash."""
@@ -64,7 +67,10 @@ class _Pages:
         path = self._folder / self._kind / f"{self._number}.html"
         write_page(path, f"{self._kind}.html", more=more, keep=bodies.append, **view)
         if self.texts:
-            write_data(self._folder, f"answers-{self._number}", self.texts)
+            self._texts_by_page.append(self.texts)
+            if len(self._texts_by_page) == PAGES_A_FILE or not more:
+                write_data(self._folder, f"answers-{(self._number - 1) // PAGES_A_FILE + 1}", self._texts_by_page)
+                self._texts_by_page = []
             write_data(self._folder, f"transcripts-{self._number}", {"trials": bodies, "shared": self._shared})
         self._number, self._size, self.entries, self.texts, self._shared = self._number + 1, 0, [], [], []
 

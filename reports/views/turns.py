@@ -86,7 +86,8 @@ class _Chat:
 
     def _add_text(self, role: str, text: str) -> None:
         if role == "assistant":
-            said = without_thinking(text) if "<" in text or "[" in text else text
+            may_think = text.lstrip().startswith(("<", "[", "◁")) or any(end in text for end in ("</", "[/", "◁/"))
+            said = without_thinking(text) if may_think else text
             if said != text and text.rstrip().endswith(said):
                 self.turns.append(message("thinking", "Thinking", text.rstrip().removesuffix(said).strip()))
                 text = said

@@ -29,6 +29,9 @@ const caseControls = (() => {
     fill("metric", metrics);
     fill("side", names);
     fill("against", names);
+    // The texts load while the first word is typed. If that fails, the search itself says so.
+    const preload = () => caseData.loadTexts(caseData.list.ids.keys(), caseFilters.view(caseAddress.values).sides).catch(() => {});
+    part("search").addEventListener("focus", preload, { once: true });
     // One search is one step in the history, however many letters it has.
     let typed = null;
     part("search").addEventListener("input", () => {

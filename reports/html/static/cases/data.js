@@ -23,7 +23,7 @@ const caseData = (() => {
   // `list` is what views/case_data.py describes. A case is a position in `list.ids`.
   const data = { list: null };
   const inputsFile = (at) => `inputs-${Math.floor(at / data.list.textsAFile) + 1}`;
-  const answersFile = (trial) => trial.place && `answers-${trial.place[0]}`;
+  const answersFile = (trial) => trial.place && `answers-${Math.ceil(trial.place[0] / data.list.pagesAFile)}`;
 
   // A side's trials as objects, in a list for each case.
   function trialsByCase(side) {
@@ -61,7 +61,7 @@ const caseData = (() => {
     // [input, expected answer, earlier messages]
     inputs: (at) => loaded.get(inputsFile(at))[at % data.list.textsAFile],
     // [answer, graded part, reason, other text]
-    answers: (trial) => (trial.place ? loaded.get(answersFile(trial))[trial.place[1] - 1] : trial.bare),
+    answers: (trial) => trial.bare ?? (trial.texts ??= loaded.get(answersFile(trial))[(trial.place[0] - 1) % data.list.pagesAFile][trial.place[1] - 1]),
     // The HTML of a page's transcripts, and the long texts that they share.
     transcripts: (page) => load(`transcripts-${page}`),
   });

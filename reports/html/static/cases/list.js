@@ -29,7 +29,7 @@ const caseList = (() => {
   }
 
   async function filter(view) {
-    const found = await caseFilters.select(view, (share) => (part("count").textContent = `Searching: ${Math.floor(share * 100)}%`));
+    const found = await caseFilters.select(view, (share) => isStale(view) || (part("count").textContent = `Searching: ${Math.floor(share * 100)}%`));
     if (!found) return;
     await draw(view, { filters: filtersOf(view.values), rows: found.rows, from: 0, to: ROWS });
     if (isStale(view)) return;
