@@ -1,8 +1,12 @@
 """Notices, progress bars and questions, all on standard error."""
 
+import os
+import select
 import sys
+import termios
 import time
 from collections.abc import Callable, Generator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from textwrap import TextWrapper
 
@@ -17,12 +21,14 @@ from ..tasks.runtime.console import Console, Question
 
 _LOG_EVERY = 15
 """Seconds between progress lines, where there is no terminal to draw a bar on."""
+_LOOK_EVERY = 0.05
+"""Seconds between looks at whether a page has answered the question at the prompt."""
 
 
 class Terminal(Console):
-    shows_result = True
-
     """The console of a command. It asks questions only when a person is at the terminal."""
+
+    shows_result = True
 
     def __init__(self, yes: bool = False) -> None:
         self._console = RichConsole(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -31,6 +37,10 @@ class Terminal(Console):
 
     def say(self, text: str) -> None:
         self._console.print(self._wrapped(text))
+
+    def confide(self, text: str) -> None:
+        if self.attended:
+            self.say(text)
 
     def _wrapped(self, text: str) -> str:
         """At a terminal, lines break between words. A path or a link stays whole, so that it can be clicked."""
@@ -73,6 +83,9 @@ class Terminal(Console):
         choices |= {"y": "yes", "n": "no"} if {"yes", "no"} <= choices.keys() else {}
         text = Text(self._wrapped(question.text + (f" [{'/'.join(question.choices)}]" if choices else "")), "bold")
         try:
+            if question.settled:
+                self._console.print(Prompt(text, console=self._console).make_prompt(question.default), end="")
+                return self._line_unless(question.settled) or question.default
             said = Prompt.ask(
                 text,
                 console=self._console,
@@ -85,3 +98,16 @@ class Terminal(Console):
         except EOFError:
             raise KeyboardInterrupt from None
         return choices.get(said, said)
+
+    def _line_unless(self, settled: Future[str]) -> str:
+        """The next line that is typed, or the result of `settled` if that comes first. No read is left pending."""
+        keys, typed = sys.stdin.fileno(), b""
+        while not settled.done():
+            if select.select([keys], [], [], _LOOK_EVERY)[0]:
+                if not (more := os.read(keys, 65536)):
+                    raise EOFError
+                if (typed := typed + more).endswith(b"\n"):
+                    return typed.decode(sys.stdin.encoding, "replace").strip()
+        termios.tcflush(keys, termios.TCIFLUSH)  # A half-typed line would become the start of the next answer.
+        self._console.print()
+        return settled.result()

@@ -1,6 +1,6 @@
 """Model calls, read back as one conversation in which each tool call has its result. parts/turns.html draws it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple, cast
 
 from evalclimb.core.messages.content import listed, plain
@@ -166,6 +166,19 @@ def input_turns(value: Input) -> list[Turn]:
     return [message("user", "Input", plain(as_text(value)))]
 
 
+def with_results(seen: Sequence[Turn]) -> Callable[[Json], Turn]:
+    """Makes each tool call a turn, with its result if that is among `seen`. Each of those is used once."""
+    unmatched = [turn for turn in seen if turn.kind == "tool"]
+
+    def paired(block: Json) -> Turn:
+        call = tool_call(block)
+        if found := next((turn for turn in unmatched if (turn.label, turn.text) == (call.label, call.text)), None):
+            unmatched.remove(found)
+        return found or call
+
+    return paired
+
+
 def played_turns(given: Input, held: Conversation, seen: Sequence[Turn] = ()) -> list[Turn]:
     """A simulated user's conversation: the scenario, each turn with its tool calls, and how it ended.
 
@@ -174,13 +187,9 @@ def played_turns(given: Input, held: Conversation, seen: Sequence[Turn] = ()) ->
     turns = [message("aside", "Scenario", plain(as_text(scenario_of(given))))]
     if fields := app_fields(given):
         turns.append(message("aside", "Told to the app", plain(as_text(fields))))
-    unmatched = [turn for turn in seen if turn.kind == "tool"]
+    paired = with_results(seen)
     for place, one in enumerate(held.messages):
-        for call in map(tool_call, one.get("tool_calls", ())):
-            named = [turn for turn in unmatched if turn.label == call.label]
-            if found := next((turn for turn in named if turn.text == call.text), None):
-                unmatched.remove(found)
-            turns.append(found or call)
+        turns += map(paired, one.get("tool_calls", ()))
         kind, who = ("user", "User") if one["role"] == "user" else ("reply", "App")
         turns.append(message(kind, f"{who} {place // 2 + 1}", plain(one["content"])))
     failed = held.ended.endswith("_failed")

@@ -1,35 +1,20 @@
 """The pause in which the user reads every case, changes some and approves the rest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from evalclimb.core.errors import BadInput
 from evalclimb.core.text import plural
 from evalclimb.datasets.candidates import Candidate
-from evalclimb.datasets.draft import REVIEW_HELP, Draft, revise, warnings
-from evalclimb.datasets.review_commands import is_unfinished
+from evalclimb.datasets.draft import Draft, warnings
+from evalclimb.datasets.label_set import label_set
+from evalclimb.datasets.review_commands import Command
+from evalclimb.datasets.revising import REVIEW_HELP, holds_private, revise
 
-from ...reports.html.review import write_review
+from ...reports.html.review.cases import CasesView
 from ..runtime.console import Question, current_console
 from .progress import Interview
-
-
-def converse(question: Question, given: str | None, yes: bool, obey: Callable[[str], bool]) -> None:
-    """Take commands until `obey` says that they settle the matter. A flag's commands come first."""
-    if given is not None and obey(given):
-        return
-    console = current_console()
-    while True:
-        try:
-            line = console.ask(question, yes)
-            while is_unfinished(line):
-                line = line[:-1] + console.ask(Question("...", question.flag, ""))
-            if obey(line):
-                return
-        except BadInput as error:
-            if yes or not console.attended:
-                raise
-            console.say(f"{error}\n{error.detail}".strip())
+from .reviewing.converse import converse
+from .reviewing.review import Review, Sender
 
 
 def counts(draft: Draft) -> str:
@@ -38,40 +23,66 @@ def counts(draft: Draft) -> str:
     return f"{plural(len(draft.kept), 'case')}: {answered:,} with an expected answer{suggested}."
 
 
-def introduce(page: Path, name: str, draft: Draft, yes: bool) -> None:
-    """Write the review page, and say what is on it and how to change it."""
-    console = current_console()
-    write_review(page, name, draft)
-    if not draft.candidates:
-        console.say('\nThere are no cases yet. Write five to ten, each with: add "input" "expected answer"')
-        return
-    console.tell(f"\n{counts(draft)}")
-    for warning in warnings(draft):
-        console.tell(f"Warning: {warning.message}")
-    console.say(f"Read them here: {page.as_uri()}" + (f"\n{REVIEW_HELP}" if not yes else ""))
+class CaseReview(Review):
+    def __init__(
+        self, copy: Path, name: str, draft: Draft, save: Callable[[Draft, bool], None], may_skip: bool = False
+    ) -> None:
+        """`save` gets each new draft and whether it is approved. It may refuse it."""
+        self.copy, self.draft, self.approved = copy, draft, False
+        self._name, self._save, self._may_skip = name, save, may_skip
+
+    def view(self) -> CasesView:
+        return CasesView(self._name, self.draft, self._may_skip)
+
+    def introduce(self, quietly: bool) -> None:
+        """Say what there is to review and, unless `quietly`, how to change it."""
+        console = current_console()
+        if not self.draft.candidates:
+            console.tell('\nThere are no cases yet. Write five to ten, each with: add "input" "expected answer"')
+            return
+        console.tell(f"\n{counts(self.draft)}")
+        for warning in warnings(self.draft):
+            console.tell(f"Warning: {warning.message}")
+        if not quietly:
+            console.tell(REVIEW_HELP)
+
+    def obey(self, given: Sequence[Command], sender: Sender) -> str | None:
+        if self._may_skip and given == [["skip"]]:
+            return "The cases wait for a later run, with your changes."
+        before = self.draft
+        revised, approved = revise(before, given, only_typos=sender == "flag")
+        self._save(revised, approved)
+        self.draft, self.approved = revised, approved
+        if sender != "page":
+            self._say_changes(before)
+        return f"You approved {plural(len(revised.kept), 'case')}." if approved else None
+
+    def _say_changes(self, before: Draft) -> None:
+        console, draft, known = current_console(), self.draft, set(map(id, before.candidates))
+        if (old := label_set(before)) and (new := [label for label in label_set(draft) if label not in old]):
+            console.say(f"New among the labels: {', '.join(new)}.")
+        if draft.differs_from(before):
+            console.tell(f"Now {counts(draft)}")
+        for number, one in enumerate(draft.candidates, 1):
+            if id(one) not in known and not one.dropped and holds_private(draft, one):
+                console.tell(f"Warning: case {number} holds a private value. `redact {number}` replaces it.")
 
 
 def review_cases(interview: Interview) -> None:
     """Returns once the cases as they stand are approved. Any change to them brings the question back."""
-    progress, page, name = interview.progress, interview.review_page, interview.folder.name
+    progress, given = interview.progress, interview.given.review
     _drop_unlogged(interview)
-    if progress.approved == progress.draft.content and interview.given.review is None:
+    if progress.approved == progress.draft.content and given is None:
         return
-    answered = interview.given.review is not None and not interview.console.attended
-    introduce(page, name, progress.draft, interview.yes or answered)
 
-    def obey(line: str) -> bool:
-        before = progress.draft
-        progress.draft, approved = revise(before, line)
-        progress.approved = progress.draft.content if approved else ""
-        interview.save()
-        write_review(page, name, progress.draft)
-        if progress.draft.differs_from(before):
-            interview.console.say(f"Now {counts(progress.draft)} Reload the page to see them.")
-        return approved
+    def save(draft: Draft, approved: bool) -> None:
+        with interview.changing():
+            progress.draft, progress.approved = draft, draft.content if approved else ""
 
+    review = CaseReview(interview.review_page, interview.folder.name, progress.draft, save)
+    review.introduce(quietly=interview.yes or (given is not None and not interview.console.attended))
     question = Question("Approve these cases, or change them?", "--review approve", "approve")
-    converse(question, interview.given.review, interview.yes, obey)
+    converse(review, question, given, interview.yes)
 
 
 def settle_answers(interview: Interview) -> None:

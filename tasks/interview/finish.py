@@ -10,7 +10,7 @@ from evalclimb.datasets.draft import SourceSummary, warnings
 from evalclimb.datasets.progress import InterviewProgress
 from evalclimb.graders.validation.checks import ValidationResult
 
-from ...reports.html.review import write_review
+from ...reports.html.review.cases import CasesView
 from ...storage.trials import total_cost
 from ..offline.render import headline
 from ..publish import finish, paid
@@ -47,7 +47,7 @@ def finish_interview(
     run, progress, draft = interview.run, interview.progress, interview.progress.draft
     finish(run, baseline, headline(baseline) if baseline else f"wrote {interview.path.name}", cost := paid(run))
     # A case may have been dropped or edited for what it held, so no draft outlasts the interview.
-    write_review(interview.review_page, interview.folder.name, draft.with_candidates(draft.kept))
+    CasesView(interview.folder.name, draft.with_candidates(draft.kept)).write_copy(interview.review_page)
     interview.progress = InterviewProgress(finished=True)
     interview.save()
     costs = [cost, *(one.cost_usd for one in (validation, baseline) if one)]

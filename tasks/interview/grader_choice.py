@@ -12,11 +12,11 @@ from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.json_values import as_object
 from evalclimb.core.records import Answer, Case, Json, Trial
 from evalclimb.core.text import plural
-from evalclimb.datasets.draft import revise
 from evalclimb.datasets.redaction.redact import Redactor
+from evalclimb.datasets.revising import revise
 from evalclimb.graders.validation.suggest import Suggestion, draft_claims, suggest_grader
 
-from ...reports.html.review import Graded
+from ...reports.html.review.grades import Graded
 from ..runtime.orchestration.step import step
 from ..runtime.run import Ref, run_by_id
 from ..runtime.runner import Slot, Subject
@@ -36,7 +36,7 @@ _FORMS = (
 )
 
 
-def _use_grader(interview: Interview, grader: Json) -> None:
+def use_grader(interview: Interview, grader: Json) -> None:
     interview.run.measure(Subject.of(draft_eval(interview, grader), "build-eval", interview.store))
 
 
@@ -51,7 +51,7 @@ def run_handful(run_id: str) -> Ref[list[Trial]]:
 
 def try_out(interview: Interview, grader: Json) -> list[Graded]:
     run = interview.run
-    _use_grader(interview, grader)
+    use_grader(interview, grader)
     trials, cases = run_handful(run.id).get(), {case.id: case for case in run.eval.cases}
     stored = {one.trial.case_id: one for one in run.executor.transcripts(trials)}
     if not any(trial.status in ("ok", "refused", "grader_error") for trial in trials):
@@ -66,7 +66,8 @@ def try_out(interview: Interview, grader: Json) -> list[Graded]:
 def choose_grader(interview: Interview) -> None:
     progress, given = interview.progress, interview.given
     inputs = [progress.approved, progress.app]
-    if progress.chosen == fingerprint(inputs) and not (given.grader or given.judge or given.claim):
+    flags = fingerprint(given.grader, given.judge, given.claim) if given.grader or given.judge or given.claim else ""
+    if progress.chosen == fingerprint(inputs) and flags in ("", progress.grader_flags):
         return
     if progress.chosen:
         interview.forget("grader")
@@ -88,7 +89,7 @@ def choose_grader(interview: Interview) -> None:
         choose_grader(interview)
         return
     progress.grader, progress.proposer = grader, _proposer(interview, grader, tried)
-    progress.chosen = fingerprint(inputs)
+    progress.chosen, progress.grader_flags = fingerprint(inputs), flags
     interview.save()
 
 
@@ -161,7 +162,7 @@ def grader_section(interview: Interview, answer: str, tried: Sequence[Graded]) -
     own_claims = proposal.grader["type"] == "rubric" and not proposal.needs_claims
     if grader.get("type") == "rubric" and not grader.get("claims") and (claims or not own_claims):
         grader["claims"] = claims or _claims(interview, grader["model"], tried)
-    _use_grader(interview, grader)
+    use_grader(interview, grader)
     return grader
 
 

@@ -98,6 +98,27 @@ class Interview:
     def save(self) -> None:
         self._note.write(self.progress)
 
+    @contextmanager
+    def changing(self) -> Generator[None]:
+        """Save the changes that the block makes to the progress. If it or the saving fails, they are taken back."""
+        before = dict(self.progress)
+        try:
+            yield
+            self.save()
+        except Exception:
+            for name, value in before.items():
+                setattr(self.progress, name, value)
+            raise
+
+    @contextmanager
+    def taking_defaults(self) -> Generator[None]:
+        """Ask nothing within the block, since the user is not looking at the terminal."""
+        before, self.yes, self.interactive = (self.yes, self.interactive), True, False
+        try:
+            yield
+        finally:
+            self.yes, self.interactive = before
+
     def ask(self, name: str, text: str, default: str, read: Callable[[str], T], choices: tuple[str, ...] = ()) -> T:
         """The answer from its flag, from an earlier sitting or from the user. It is kept once `read` accepts it."""
         stated = self._flag(name)

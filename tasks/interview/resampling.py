@@ -14,23 +14,23 @@ from evalclimb.core.settings.eval import EvalSettings
 from evalclimb.core.text import as_text, plural
 from evalclimb.datasets.candidates import Candidate
 from evalclimb.datasets.cases import read_cases
-from evalclimb.datasets.draft import Draft, carried_over, identity, revise, unwrapped
+from evalclimb.datasets.draft import Draft, carried_over, identity, unwrapped
+from evalclimb.datasets.label_set import labels_among
 from evalclimb.datasets.progress import SamplingProgress
 from evalclimb.datasets.readers.base import text_of
-from evalclimb.datasets.review_commands import commands
 from evalclimb.datasets.sources import sources_stamp
 from evalclimb.graders import build_grader
 from evalclimb.loading import EvalSource, eval_of, locate, settings_of
 from evalclimb.settings_file import read_settings
 
-from ...reports.html.review import write_review
 from ...storage.store import Store
 from ..runtime.console import Question, current_console
 from ..runtime.orchestration.step import step
-from .case_review import converse, counts, introduce
+from .case_review import CaseReview
 from .eval_files import as_cases, json_lines
 from .progress import Interview
 from .retention import keep_out_of_git, why_private
+from .reviewing.converse import converse
 from .sourcing import read_sample
 
 
@@ -86,8 +86,9 @@ class _Resampling:
         self.note, self.page = store.notes.sampling(path.stem), store.review_folder(path.name) / "review.html"
 
     def progress(self) -> SamplingProgress:
-        """What earlier sampling has offered. An eval with no cases starts afresh."""
-        return self.note.read() if self.cases else SamplingProgress()
+        """What earlier sampling has offered. An eval with no cases starts afresh, but for changes to waiting ones."""
+        seen = self.note.read()
+        return seen if self.cases else SamplingProgress(waiting=seen.waiting, revised=seen.revised)
 
     def draw(self, stamp: str) -> None:
         """If the sources have changed, save those of their inputs that the user has not yet seen."""
@@ -106,6 +107,7 @@ class _Resampling:
         seen, target = self.note.read(), self.target
         if not (new := len(seen.waiting.kept)):
             return _told(0, 0, None, "The sources hold nothing new.")
+        asks = asks or (seen.unfinished and current_console().attended and not yes)
         if not (asks and self._review(seen, review, yes)):
             advice = f"Read {self.page}, and add them with --review approve."
             return _told(new, 0, self.page, f"The sources hold {plural(new, 'new input')}. {advice}")
@@ -125,28 +127,23 @@ class _Resampling:
                 keep_out_of_git(self.folder, [self.settings.cases.path], why, on_purpose)
             warning = f"{self.target.name} is in git, though {why}. Cases that you approve will be committed with it."
             current_console().tell(warning)
-        name, approved = self.settings.name_at(self.path), False
-        introduce(self.page, name, seen.draft, yes)
 
-        def obey(line: str) -> bool:
-            nonlocal approved
-            if commands(line) == [["skip"]]:
-                return True
-            revised, approving = revise(seen.draft, line)
-            if approving:
+        def save(revised: Draft, approved: bool) -> None:
+            if approved:
                 self._require_fit(revised)
-            elif revised.differs_from(seen.draft):
-                current_console().say(f"Now {counts(revised)}")
-            seen.revised, approved = revised, approving
-            self.note.write(seen)
-            write_review(self.page, name, revised)
-            return approved
+            self.note.write(seen.model_copy(update={"revised": revised, "unfinished": True}))
+            seen.revised = revised
 
+        labels = labels_among([case.expected for case in self.cases])
+        draft = seen.draft.model_copy(update={"labels": sorted({*labels, *seen.draft.labels})})
+        review = CaseReview(self.page, self.settings.name_at(self.path), draft, save, may_skip=True)
+        review.introduce(quietly=yes)
         text = "Add these cases to the eval with `approve`, or `skip` them for now?"
-        converse(Question(text, "--review approve", "skip" if self.cases else "approve"), given, yes, obey)
-        if approved and why and not in_git:
+        converse(review, Question(text, "--review approve", "skip" if self.cases else "approve"), given, yes)
+        self.note.write(seen.model_copy(update={"unfinished": False}))
+        if review.approved and why and not in_git:
             keep_out_of_git(self.folder, [self.settings.cases.path], why)
-        return approved
+        return review.approved
 
     def _require_fit(self, draft: Draft) -> None:
         source = self.settings.cases

@@ -8,7 +8,8 @@ import pytest
 from evalclimb.core.errors import BadInput
 from evalclimb.core.settings.cases import SampleSettings
 from evalclimb.datasets.candidates import Candidate
-from evalclimb.datasets.draft import Draft, mix, revise, warnings
+from evalclimb.datasets.draft import Draft, mix, warnings
+from evalclimb.datasets.revising import revise
 from evalclimb.datasets.sources import sample_sources
 from evalclimb.synthesis import synthesize
 from support.grading import Judge

@@ -56,6 +56,11 @@ class Candidate:
         return "\n".join(map(as_text, self.input.values())) if isinstance(self.input, dict) else self.input
 
     @property
+    def answer(self) -> Any:
+        """The expected answer, or else the suggested one, unless the user has turned that down."""
+        return self.suggested if self.expected is None and not self.declined else self.expected
+
+    @property
     def media(self) -> list[Json]:
         """The images and documents that are blocks of its messages."""
         return [block for block in self._users_blocks() if "source" in block] if isinstance(self.input, list) else []

@@ -1,22 +1,19 @@
-"""Cases that await approval: what the review shows, warns of and lets the user change."""
+"""Cases that await approval: what the review shows and warns of."""
 
 import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import astuple, replace
-from typing import Any, cast
 
 from pydantic import BaseModel
 
-from evalclimb.core.errors import BadInput
 from evalclimb.core.fingerprint import fingerprint
-from evalclimb.core.records import Input, Json
+from evalclimb.core.records import Json
 from evalclimb.core.results import Check
 from evalclimb.core.text import as_text, plural
 from evalclimb.datasets.candidates import Candidate
 from evalclimb.datasets.redaction.redact import Replacement
 from evalclimb.datasets.redaction.stand_ins import unnumbered
-from evalclimb.datasets.review_commands import Word, commands, numbers, text_of, unknown, value_of
 from evalclimb.datasets.sampling import facets_of
 
 
@@ -49,6 +46,8 @@ class Draft(BaseModel, frozen=True):
     """The usual system prompt in the logs."""
     system_share: float = 1
     model: str | None = None
+    labels: list[str] = []
+    """The labels that the review has offered. One stays here when its last case gets another."""
 
     @property
     def kept(self) -> list[Candidate]:
@@ -76,7 +75,9 @@ class Draft(BaseModel, frozen=True):
         return fingerprint(self.rows)
 
     def differs_from(self, other: "Draft") -> bool:
-        return list(map(_exactly, self.candidates)) != list(map(_exactly, other.candidates))
+        pairs = zip(self.candidates, other.candidates, strict=False)
+        changed = any(one is not twin and _exactly(one) != _exactly(twin) for one, twin in pairs)
+        return changed or len(self.candidates) != len(other.candidates)
 
     def with_candidates(self, candidates: Sequence[Candidate]) -> "Draft":
         return self.model_copy(update={"candidates": list(candidates)})
@@ -122,6 +123,7 @@ def carried_over(old: Draft, revised: Draft, new: Draft) -> Draft:
     changed = {place: after for place, before, after in pairs if _exactly(before) != _exactly(after)}
     cases = [changed.pop(place, one) for place, one in zip(_places(new), new.candidates, strict=True)]
     left = [one for one in changed.values() if same_sources and not one.dropped]
+    new = new.model_copy(update={"labels": revised.labels}) if same_sources else new
     return new.with_candidates([*cases, *left, *revised.candidates[len(old.candidates) :]])
 
 
@@ -171,62 +173,3 @@ def warnings(draft: Draft) -> list[Check]:
     if len(kept) < 30:
         found["few_cases"] = f"With {plural(len(kept), 'case')}, only a very large change will stand out from noise."
     return [Check(name=name, status="warn", message=message) for name, message in found.items()]
-
-
-REVIEW_HELP = """\
-  approve                  use the cases as they stand
-  accept [3 5-9]           take the suggested answers as expected: all of them, or these
-  expect 3 "billing"       set an expected answer; after := it is JSON, as in := 42 or := "a\\nb"
-  edit 3 "new input"       change an input
-  drop 3 5-9, keep 3       leave cases out, or take them back
-  add "input" ["answer"]   add a case; `hard 3 "why"` says why one is hard
-Separate several with `;`."""
-
-
-def expecting(candidate: Candidate, words: Sequence[Word]) -> Candidate:
-    """The case with the expected answer that the user typed."""
-    expected = value_of(words, candidate.suggested if candidate.expected is None else candidate.expected)
-    return replace(candidate, expected=expected, declined=expected is None)
-
-
-def _input_of(words: Sequence[Word], old: Any = None) -> Input:
-    value = value_of(words, old)
-    if not isinstance(value, str | list | dict) or not (value.strip() if isinstance(value, str) else value):
-        raise BadInput("An input is text, a list of messages or an object, and cannot be empty.")
-    return cast("Input", value)
-
-
-def revise(draft: Draft, line: str) -> tuple[Draft, bool]:
-    """The draft after the user's commands, and whether they approved it. A bad command changes nothing."""
-    cases, approved = [replace(one) for one in draft.candidates], False
-    for verb, *words in commands(line):
-        match verb.lower(), words:
-            case "approve" | "yes" | "y" | "ok", []:
-                approved = True
-            case ("drop" | "keep") as action, [_, *_]:
-                for at in numbers(words, len(cases)):
-                    cases[at].dropped = action == "drop"
-            case "accept", _:
-                named = [] if words == ["all"] else numbers(words, len(cases))
-                for at in named or (at for at, one in enumerate(cases) if not one.declined):
-                    if cases[at].expected is None:
-                        cases[at].expected = cases[at].suggested
-            case "expect", [which, _, *_]:
-                for at in numbers([which], len(cases)):
-                    cases[at] = expecting(cases[at], words[1:])
-            case "edit", [which, _, *_]:
-                for at in numbers([which], len(cases)):
-                    cases[at].input = _input_of(words[1:], cases[at].input)
-            case "hard", [which, _, *_]:
-                for at in numbers([which], len(cases)):
-                    cases[at].why_hard = text_of(words[1:])
-            case "add", [_] | [_, _]:
-                given, expected = _input_of(words[:1]), value_of(words[1:]) if words[1:] else None
-                if not (twin := next((one for one in cases if one.input == given), None)):
-                    cases.append(twin := Candidate(given, source="added in review"))
-                twin.dropped, twin.expected = False, twin.expected if expected is None else expected
-            case _:
-                raise unknown([verb, *words], REVIEW_HELP)
-    if all(one.dropped for one in cases) and approved:
-        raise BadInput("There is no case to approve. `add` some, `keep` dropped ones, or name a file with --source.")
-    return draft.with_candidates(cases), approved

@@ -28,6 +28,8 @@ class InterviewProgress(BaseModel):
     """The proposer's model, where the default would be at the Claude API and there is no key for that."""
     chosen: str = ""
     """What the grader was chosen for, so that other cases or answers bring the question back."""
+    grader_flags: str = ""
+    """A fingerprint of the flags that chose the grader, so that giving them again does not undo later changes to it."""
     files: dict[str, str] = {}
     """The name that each of our files was given."""
     finished: bool = False
@@ -40,6 +42,8 @@ class SamplingProgress(BaseModel):
     waiting: Draft = Draft(candidates=[])
     revised: Draft | None = None
     """The waiting cases with the user's changes, if they made any and did not approve them yet."""
+    unfinished: bool = False
+    """The user was changing them when the command ended, so the next run at a terminal opens the review again."""
 
     @property
     def draft(self) -> Draft:

@@ -29,6 +29,10 @@ class Word(str):
         return word
 
 
+Command = list[Word]
+"""A verb, and the words after it."""
+
+
 def _finite(number: str) -> float:
     if not math.isfinite(value := float(number)):
         raise ValueError(number)
@@ -53,6 +57,19 @@ def _not_json(text: str) -> BadInput:
     return BadInput(advice, f"  {shorten(text, 200)}")
 
 
+def json_word(text: str) -> Word:
+    """One whole JSON value as a word, so that nothing in it can be read as a further command."""
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        raise BadInput(f"This is not valid JSON. {error.msg}: line {error.lineno}, column {error.colno}.") from None
+    except (ValueError, RecursionError):
+        pass  # It is refused below.
+    if _json_end(text := text.strip(), 0) != len(text):
+        raise BadInput("This cannot be saved: it is nested too deeply, or has an infinite number or half a character.")
+    return Word(text, "json", f" {text}")
+
+
 def _word(line: str, at: int, start: int) -> Word:
     """The word at `start`. The spaces before it begin at `at`."""
     marked = line.startswith(":=", start)
@@ -69,10 +86,10 @@ def _word(line: str, at: int, start: int) -> Word:
     return Word(inside + after, "quoted" if parts else "bare", line[at : found.end()])
 
 
-def commands(line: str) -> list[list[Word]]:
+def commands(line: str) -> list[Command]:
     """`drop 3; add "a; b"` as lists of words. A quote opens only at the start of a word, so `it's` needs none."""
-    line, at = line.replace("\\\n", "") if ":=" in line else line, 0
-    found: list[list[Word]] = [[]]
+    at = 0
+    found: list[Command] = [[]]
     while first := _NEXT.search(line, at):
         if first[0] in ";\n":
             found.append([])
@@ -81,11 +98,6 @@ def commands(line: str) -> list[list[Word]]:
             found[-1].append(word := _word(line, at, first.start()))
             at += len(word.typed)
     return [words for words in found if words]
-
-
-def is_unfinished(line: str) -> bool:
-    """A terminal cuts a long line off, so the page breaks a long value into lines that end in a backslash."""
-    return ":=" in line and line.endswith("\\")
 
 
 def as_typed(words: Sequence[Word]) -> str:

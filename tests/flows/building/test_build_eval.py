@@ -7,7 +7,7 @@ from evalclimb.core.building import Answers
 from evalclimb.core.errors import BadInput, Unfinished
 from evalclimb.flows import build_eval, report
 from evalclimb.tasks.runtime.console import use_console
-from support.browser import check_page, open_page
+from support.browser import check_page
 from support.evals import MODEL, PROMPT, cli, cli_json, router, tickets
 from support.interview import LEAVE, User, lines
 from support.provider import system_of
@@ -130,9 +130,7 @@ def test_logged_answers_can_be_graded_with_no_app(tmp_path, provider):
 
 
 @pytest.mark.browser
-def test_the_pages_keep_text_as_text_and_give_commands_that_work(tmp_path, provider):
-    from evalclimb.datasets.review_commands import commands
-
+def test_the_copies_keep_text_as_text_and_read_without_a_script(tmp_path, provider):
     nasty = "</td><script>alert(1)</script>"
     provider.behave = lambda request: nasty
     answers = Answers(review=f'add "{nasty}" x; approve', logged_answers="accept", baseline="no", grader="exact")
@@ -140,10 +138,8 @@ def test_the_pages_keep_text_as_text_and_give_commands_that_work(tmp_path, provi
     build_eval(project(tmp_path), answers, yes=True)
     for name in ("review.html", "grades.html"):
         check_page(pages / name, shows=[nasty])
-    with open_page(pages / "review.html") as page:
-        page.locator("[data-on]").nth(1).check()
-        page.locator("textarea").nth(2).fill('say "a; b" \\ it\'s')
-        assert commands(page.input_value("#line")) == [["drop", "2"], ["expect", "3", 'say "a; b" \\ it\'s']]
+        assert "<script>" not in (pages / name).read_text()
+    assert not (pages / "open.html").exists()
 
 
 @pytest.mark.slow

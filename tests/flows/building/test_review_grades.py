@@ -13,9 +13,8 @@ from evalclimb.flows import build_eval, validate_grader
 from evalclimb.graders.validation.agreement import UserLabel, answer_key, verdicts
 from evalclimb.graders.validation.checks import Compared, Pair
 from evalclimb.graders.validation.labels import add_labels, read_labels
-from evalclimb.reports.html.review import Graded, write_graded
+from evalclimb.reports.html.review.grades import Graded, GradesView
 from evalclimb.tasks.runtime.console import use_console
-from support.browser import check_page, open_page
 from support.evals import MODEL, PROMPT, tickets
 from support.grading import cases_of, grader_for
 from support.interview import LEAVE, User, lines
@@ -38,31 +37,19 @@ def graded(case, score):
 
 
 @pytest.mark.parametrize(("settings", "words"), GRADERS)
-def test_every_tick_on_the_page_is_a_disagreement_for_the_validator(tmp_path, settings, words):
+def test_every_other_verdict_on_the_page_is_a_disagreement_for_the_validator(tmp_path, settings, words):
     (tmp_path / "grade.py").write_text("def grade(output): return 1")
     cases = cases_of(*"abcd")
     grader = grader_for(settings, cases, tmp_path)
-    page = write_graded(tmp_path / "grades.html", "app", grader, [], list(map(graded, cases, SCORES))).read_text()
-    for row, case, score, word in zip(page.split("<li data-number")[1:], cases, SCORES, words.split(), strict=True):
-        assert re.search(r'class="badge \w+">(\w+)', row)[1].lower() == word
-        offered = re.findall(r'data-on="(\w+)"', row)
-        assert sorted([word, *offered]) == sorted(verdicts(grader))
+    view = GradesView("app", grader, [], list(map(graded, cases, SCORES)))
+    for at, (case, score, word) in enumerate(zip(cases, SCORES, words.split(), strict=True)):
+        assert re.search(r"Grader: (\w+)", row := view.row(at)["html"])[1] == word
+        assert re.findall(r'data-do="(\w+)"', row) == list(verdicts(grader))
         for said, kept in verdicts(grader).items():
             [label], _ = read_labels(add_labels(tmp_path, [UserLabel(case, Answer("x"), kept)]), [case])
             assert Compared(grader, [Pair(case, label.answer, Grade(label.score), Grade(score))]).differ == (
                 said != word
             )
-
-
-@pytest.mark.browser
-def test_a_pairwise_grade_can_be_corrected_to_either_other_verdict(tmp_path):
-    cases = cases_of(*"abcd")
-    path = write_graded(tmp_path / "g.html", "app", grader_for("pairwise", cases), [], list(map(graded, cases, SCORES)))
-    check_page(path)
-    with open_page(path) as page:
-        for number, name in ((1, "Should win"), (1, "Should lose"), (3, "Should tie")):
-            page.locator("li").nth(number).get_by_label(name).check()
-        assert page.input_value("#line") == "loss 2; tie 4"
 
 
 def project(folder):

@@ -1,13 +1,7 @@
-"""What the user types in a review is what is saved: through the page, its command line, the terminal and the files."""
+"""What the user types in a review is what is saved: through its commands and the files."""
 
 import json
-import os
-import pty
 import random
-import subprocess
-import sys
-import threading
-from contextlib import suppress
 
 import pytest
 
@@ -15,11 +9,11 @@ from evalclimb.core.errors import BadInput
 from evalclimb.core.settings.cases import Source
 from evalclimb.datasets.candidates import Candidate
 from evalclimb.datasets.cases import read_cases
-from evalclimb.datasets.draft import Draft, carried_over, revise
+from evalclimb.datasets.draft import Draft, ProductionShare, carried_over
+from evalclimb.datasets.label_set import NewLabel, label_set
 from evalclimb.datasets.progress import InterviewProgress
-from evalclimb.reports.html.review import editable, write_review
+from evalclimb.datasets.revising import holds_private, revise
 from evalclimb.tasks.interview.eval_files import json_lines
-from support.browser import check_page, open_page
 from support.values import exactly, values
 
 
@@ -96,73 +90,57 @@ def test_an_edit_stays_with_its_case_when_inputs_differ_only_in_placeholders():
     assert [one.expected for one in carried_over(old, revise(old, "expect 2 z")[0], old).kept] == ["1", "z"]
 
 
-AT_THE_PROMPT = """
-import json, sys
-from evalclimb.cli.terminal import Terminal
-from evalclimb.datasets.draft import Draft, revise
-from evalclimb.tasks.interview.case_review import converse
-from evalclimb.tasks.runtime.console import Question, use_console
-
-drafts = [Draft.model_validate(json.load(open(sys.argv[1])))]
-def obey(line):
-    draft, approved = revise(drafts[-1], line)
-    drafts.append(draft)
-    return approved
-with use_console(Terminal()):
-    converse(Question("Approve?", "--review", "approve"), None, False, obey)
-with open(sys.argv[1], "w") as file:
-    json.dump(drafts[-1].model_dump(mode="json"), file)
-"""
+QUEUES = draft_of(*["billing", "shipping"] * 4, "returns")
 
 
-def pasted(draft, text, folder):
-    """The draft after the text is pasted at the prompt of a real terminal."""
-    (state := folder / "draft.json").write_text(json.dumps(draft.model_dump(mode="json")))
-    ours, theirs = pty.openpty()
-    process = subprocess.Popen([sys.executable, "-c", AT_THE_PROMPT, state], stdin=theirs, stdout=theirs, stderr=theirs)
-
-    def drain():
-        with suppress(OSError):
-            while os.read(ours, 65536):
-                pass
-
-    os.close(theirs)
-    threading.Thread(target=drain, daemon=True).start()
-    with os.fdopen(os.dup(ours), "wb") as keys:
-        keys.write(f"{text}\napprove\n".encode())
-    assert process.wait(300) == 0
-    os.close(ours)
-    return Draft.model_validate(json.loads(state.read_text()))
+@pytest.mark.parametrize("only_typos", [False, True])
+@pytest.mark.parametrize(
+    "line", ["expect 1 biling", "expect 1 Billing", 'add "new" shiping', 'expect 1 {"any_of": ["billing", "retruns"]}']
+)
+def test_a_typo_does_not_become_a_label(line, only_typos):
+    with pytest.raises(NewLabel) as refused:
+        revise(QUEUES, line, only_typos)
+    assert "Did you mean" in refused.value.detail and "billing" not in str(refused.value)
 
 
-@pytest.mark.browser
-def test_every_value_survives_the_page_and_the_terminal(tmp_path):
-    new = values(40, seed=2)
-    old = draft_of(*random.Random(3).sample(new, len(new)))
-    with open_page(write_review(tmp_path / "review.html", "app", old)) as page:
-        boxes, kinds = page.locator("li textarea"), page.locator("li select")
-        assert boxes.evaluate_all("all => all.map((box) => box.value)") == [editable(c.expected).text for c in old.kept]
-        boxes.evaluate_all("all => all.map((box) => box.dispatchEvent(new Event('input', {bubbles: true})))")
-        assert page.input_value("#line") == ""
-        for number, value in enumerate(new):
-            kinds.nth(number).select_option(editable(value).kind)
-            boxes.nth(number).fill(editable(value).text)
-        line = page.input_value("#line")
-    assert max(len(part.encode()) for part in line.split("\n")) < 1024
-    assert saved(revise(old, line)[0], tmp_path) == list(map(exactly, new))
-    assert saved(pasted(old, line, tmp_path), tmp_path) == list(map(exactly, new))
+def test_a_new_label_takes_a_command_of_its_own_except_in_a_flag():
+    with pytest.raises(NewLabel):
+        revise(QUEUES, "expect 1 legal")
+    assert revise(QUEUES, "label legal; expect 1 legal")[0].kept[0].expected == "legal"
+    assert "legal" in label_set(revise(QUEUES, "expect 1 legal", only_typos=True)[0])
+    with pytest.raises(BadInput, match="capitals"):
+        revise(QUEUES, "label Billing")
 
 
-@pytest.mark.browser
-def test_an_edit_on_the_page_keeps_the_type_and_broken_json_is_held_back(tmp_path):
-    old = draft_of({"queue": "billing"}, "one\ntwo", 41, "41")
-    path = write_review(tmp_path / "review.html", "app", old)
-    check_page(path, shows=["one\ntwo"])
-    with open_page(path) as page:
-        boxes = page.locator("li textarea")
-        boxes.first.fill('{"queue": ')
-        assert page.get_by_text("not valid JSON").is_visible() and page.input_value("#line") == ""
-        for number, text in enumerate(['{"queue": "bugs"}', "one\nthree", "42", "42"]):
-            boxes.nth(number).fill(text)
-        revised = revise(old, page.input_value("#line"))[0]
-    assert [one.expected for one in revised.kept] == [{"queue": "bugs"}, "one\nthree", 42, "42"]
+def test_a_label_outlasts_its_last_case_and_a_new_sample():
+    revised = carried_over(QUEUES, revise(QUEUES, "expect 9 billing; label legal")[0], QUEUES)
+    assert label_set(revised) == ["billing", "legal", "returns", "shipping"]
+
+
+def test_labels_include_those_that_the_sample_missed_and_numbers_and_prose_are_none():
+    shares = [ProductionShare(facet="answer", value=name, production=0.3) for name in ("a", "b", "c")]
+    assert label_set(draft_of("a", "b").model_copy(update={"production": shares})) == ["a", "b", "c"]
+    for answers in (["12", "$7"] * 5, [1, 2] * 5, ["a reply of more than six words in all"] * 9, list("abcdefghi")):
+        assert label_set(draft_of(*answers)) == []
+
+
+@pytest.mark.parametrize(
+    "given", ['[{"role": "user"}]', '[{"role": "user", "content": " "}]', '{"scenario": ""}', "[]", "{}"]
+)
+def test_an_input_that_no_app_could_get_is_refused(given):
+    with pytest.raises(BadInput):
+        revise(draft_of("x"), f"edit 1 := {given}")
+
+
+def test_tags_are_set_and_cleared():
+    tagged = revise(draft_of("x", "y"), 'tag 1-2 "angry, long"; tag 2 ""')[0]
+    assert [one.tags for one in tagged.kept] == [("angry", "long"), ()]
+
+
+def test_a_private_value_that_is_typed_is_flagged_and_can_be_replaced():
+    draft = Draft(candidates=[Candidate("I am [EMAIL_1]")], redacted={"EMAIL": 1})
+    typed = revise(draft, 'add "write to jo@gmail.com"')[0]
+    assert [holds_private(typed, one) for one in typed.kept] == [False, True]
+    redacted = revise(typed, "redact 2")[0]
+    assert redacted.kept[1].input == "write to [EMAIL_2]" and redacted.redacted == {"EMAIL": 2}
+    assert "jo@gmail.com" not in redacted.model_dump_json() and not holds_private(redacted, redacted.kept[1])

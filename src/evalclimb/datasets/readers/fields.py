@@ -75,6 +75,12 @@ class FieldReader:
         ]
 
 
+def has_partial_message(items: list[Any]) -> bool:
+    """Whether the list is meant as a conversation, and has an item without a role or without content."""
+    said = [cast("Json", turn) for turn in items if isinstance(turn, dict) and "role" in turn]
+    return bool(said) and (len(said) < len(items) or any(turn.get("content") is None for turn in said))
+
+
 def _input(value: Any, row: Row) -> Input | None:
     if isinstance(value, str) and "role" in value and format_of(row.path) not in _NESTING:
         value = turns if is_conversation(turns := structure(value)) else value
@@ -82,8 +88,7 @@ def _input(value: Any, row: Row) -> Input | None:
         return value if value and not value.isspace() else None
     if isinstance(value, list):
         messages = cast("list[Any]", value)
-        said = [cast("Json", turn) for turn in messages if isinstance(turn, dict) and "role" in turn]
-        if said and (len(said) < len(messages) or any(turn.get("content") is None for turn in said)):
+        if has_partial_message(messages):
             raise row.error("each message of the input needs a `role` and a `content`.")
         return messages or None
     return (cast("Json", value) or None) if isinstance(value, dict) else as_text(value)

@@ -89,6 +89,11 @@ def _texts(value: Any) -> list[tuple[str, str]]:
     return found
 
 
+def private_values(value: Any) -> list[str]:
+    """Each private value in a JSON value."""
+    return [text[start:end] for text, key in _texts(value) for start, end, _ in find_private(text, key)]
+
+
 def _checked(one: Candidate) -> list[tuple[str, str]]:
     """The texts of a case's answer that an output is held to. That is all of them, but for prose."""
     answer = structured(one.suggested if one.expected is None else one.expected)
