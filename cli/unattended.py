@@ -45,38 +45,44 @@ def serve(
     evals: Annotated[list[Path], Parameter(name="EVAL", help="One eval.yaml or more.")],
     /,
     *,
-    port: Annotated[int | None, Parameter(help="On 127.0.0.1. By default 4200, or any free one.")] = None,
+    port: Annotated[int | None, Parameter(help="On 127.0.0.1; by default 4200. Reports take the next.")] = None,
     common: Common = COMMON,
 ) -> None:
-    """Run the Prefect server, its UI, the nightly schedule and the triggers, until Ctrl-C."""
+    """Run the Prefect server, its UI, the reports, the nightly schedule and the triggers, until Ctrl-C."""
     from ..tasks.runtime.server.command import standing_server
     from ..tasks.runtime.server.connect import check_configured_server
 
     with standing_server(port) as server:
         from ..flows.serving import load_evals, serve
+        from ..tasks.announce import serve_reports_of
+        from ..tasks.runtime.server.report_server import serving_reports
 
         loaded = load_evals(evals)
         server.wait() if server else check_configured_server()
-        ui, secret = (server.address.url, os.fspath(server.secret_file)) if server else (None, None)
+        with serving_reports(server, port) as secret_file:
+            ui, secret = server.address.url if server else None, os.fspath(secret_file) if secret_file else None
+            reports = {one.name: serve_reports_of(one) for one in loaded}
 
-        def started() -> None:
-            said = {"ui": ui, "secret_file": secret, "evals": [one.name for one in loaded]}
-            common.show(said, lambda _: _show_serving(loaded, ui, secret))
-            sys.stdout.flush()
+            def started() -> None:
+                said = {"ui": ui, "secret_file": secret, "evals": list(reports), "reports": reports}
+                common.show(said, lambda _: _show_serving(loaded, reports, ui, secret))
+                sys.stdout.flush()
 
-        serve(loaded, started, server)
+            serve(loaded, started, server)
 
 
-def _show_serving(evals: "list[Eval]", ui: str | None, secret: str | None) -> None:
+def _show_serving(evals: "list[Eval]", reports: dict[str, str | None], ui: str | None, secret: str | None) -> None:
     for one in evals:
         night, terms = one.settings.nightly, one.settings.triggered_climb
         climbs = f"on, with ${terms.budget_usd:g} each" if terms else "off (`triggered_climb` switches them on)"
         line((one.name, "bold"), f': nightly at "{night.cron}" {night.timezone}. Triggered climbs are {climbs}.')
+        line(f"  Reports: {reports[one.name] or 'not served, since their folder is unreadable or a symbolic link.'}")
     if ui:
         line("Prefect UI: ", (ui, "bold"))
-        line(f"Its password is in {secret}")
+        line(f"Its password, which opens the reports too, is in {secret}")
     else:
         line("Serving on the Prefect server that you configured.")
+        line(f"The password for the reports is in {secret}" if secret else "Its password opens the reports too.")
     line("Ctrl-C stops everything.")
 
 

@@ -9,6 +9,9 @@ from evalclimb.stats.alarms.regression import NightlyResult
 from .formats import percent, points, ratio, words
 from .views import headlines
 
+ATTENTION = "⚠️"
+"""Marks a bad outcome where text has no colour. Unlike most emoji, it also shows with no emoji font."""
+
 
 class Outcome(NamedTuple):
     word: str

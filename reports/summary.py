@@ -5,7 +5,8 @@ renderer leaves HTML, links, `@mentions` and `#references` inert: backslash esca
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from urllib.parse import quote
 
 from evalclimb.core.results import (
@@ -18,10 +19,11 @@ from evalclimb.core.results import (
     RunResult,
     VerdictResult,
 )
-from evalclimb.core.text import clean, plural, shorten
+from evalclimb.core.text import clean, iso, plural, shorten
 from evalclimb.stats.alarms.regression import NightlyResult
 
-from .formats import count, dollars, duration, percent, points, preview, words
+from .formats import count, dollars, duration, interval, moment, percent, points, preview, words
+from .outcomes import ATTENTION
 from .views import headlines
 from .views.charts import Figure, figure
 from .views.metrics import mean, reliability
@@ -211,6 +213,26 @@ def round_markdown(round: Round) -> str:
         round.diff and block(round.diff, "diff"),
         _findings(round.findings),
     )
+
+
+def nights_table(nights: Sequence[NightlyResult | datetime], reports: Mapping[str, str]) -> str:
+    """A row for each night, or for the time of an outage. `reports` has the addresses of reports, by run."""
+
+    def row(one: NightlyResult | datetime) -> list[str]:
+        if isinstance(one, datetime):
+            return [moment(iso(one)), "", "", "", "Outage"]
+        night, when, address = one.night, moment(one.provenance.started), reports.get(one.run_id, "")
+        drop, outcome = (night.score or night).drop, words(night.outcome)
+        return [
+            link(when, address) if is_url(address) else when,
+            f"**{percent(one.score.mean)}**",
+            interval(one.score),
+            "" if drop is None else points(-drop),
+            (f"{ATTENTION} **{outcome}**" if night.low else outcome)
+            + (f" in {code(night.metric)}" if night.metric else ""),
+        ]
+
+    return table(["Night", "Score", "95% interval", "Change in points", "Outcome"], map(row, nights))
 
 
 def nightly_markdown(result: NightlyResult, gates: Sequence[Check] = ()) -> str:

@@ -57,7 +57,7 @@ def plan_ladder(run_id: str, models: list[str] | None, efforts: list[Effort] | N
     if not variants:
         raise BadInput(f"No setup can run. {skipped[0].reason} Give other --models or --efforts.")
     for one in skipped:
-        run.console.say(f"Skipping {ladder.setup_of(one)}: {one.reason}")
+        run.tell(f"Skipping {ladder.setup_of(one)}: {one.reason}")
     _tell_cost(run, variants, yes)
     return run.ref(Setups({variant.id: [] for variant in variants}, skipped))
 

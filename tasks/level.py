@@ -92,7 +92,7 @@ def hold_to_level(run_id: str, here: Checkout, accept: bool) -> None:
     risen = [metric for metric in after if metric in before and after[metric].runs[0] != before[metric].runs[0]]
     if risen:
         only = "" if None in risen else " of " + ", ".join(f"`{metric}`" for metric in risen)
-        run.console.say(f"Run {run_id} is the accepted level{only} now.")
+        run.tell(f"Run {run_id} is the accepted level{only} now.")
 
 
 class _LevelGate:

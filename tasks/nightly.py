@@ -20,10 +20,12 @@ from evalclimb.stats.alarms import regression
 from evalclimb.stats.alarms.metrics import judge_each, own_history
 from evalclimb.stats.alarms.regression import NIGHTLY_CHECK, Conditions, Flip, Night, NightlyResult, Tonight
 
+from ..reports.summary import document, nights_table
 from ..storage.runs import Run, list_runs, save_results, save_run
 from ..storage.sharing.levels import load_level
 from ..storage.store import Store, now
 from ..storage.trials import mark_stale, total_cost
+from .announce import addresses
 from .offline.browse import open_store
 from .offline.render import OUTAGE, nightly_result, write_trend_page
 from .past_scores import PastScores
@@ -34,6 +36,7 @@ from .runtime.run import OpenRun, Ref, open_run, run_by_id
 from .scoring import sum_up
 
 _MOST_FLIPS = 200
+_LISTED_NIGHTS = 30
 
 
 def _tonight(eval: Eval) -> str:
@@ -53,9 +56,10 @@ def open_night(eval: Eval) -> Generator[OpenRun]:
             yield run
         except Outage as outage:
             save_run(run.store, replace(run.record, headline=OUTAGE))
-            write_trend_page(run.store, eval.path.name)
+            trend = write_trend_page(run.store, eval.path.name)
+            _post_history(run)
             summary = f"Outage, not a regression: {outage}"
-            alert(eval, "outage", summary, {"run_id": run.id})
+            alert(eval, "outage", summary, {"run_id": run.id}, links={"trend": run.context.reporter.address(trend)})
             raise Outage(summary, outage.detail) from None
 
 
@@ -179,8 +183,21 @@ def announce_night(run_id: str, report: Ref[NightlyResult]) -> None:
     """Write the trend page, and emit the night's outcome as an event."""
     run, result = run_by_id(run_id), report.get()
     write_trend_page(run.store, run.record.eval)
+    _post_history(run)
     night, terms = result.night, run.eval.settings.triggered_climb
     details = {"run_id": run_id, "score": result.score.mean, "drop": night.drop, "trend": result.trend}
     details |= {"metric": night.metric, "low_metrics": night.low_metrics} if night.metrics else {}
     climb = night.alarm and terms is not None and night.outcome in terms.after
-    alert(run.eval, night.outcome, night.summary, details, climb)
+    alert(run.eval, night.outcome, night.summary, details, climb, addresses(run, result))
+
+
+def _post_history(run: OpenRun) -> None:
+    """Show the last nights as one table, since Prefect lists an artifact's versions by their ids."""
+    store, reporter = run.store, run.context.reporter
+    runs = [one for one in list_runs(store, run.record.eval, "nightly") if one.result or one.headline == OUTAGE]
+    last = runs[-_LISTED_NIGHTS:]
+    kept = (one.run_id for one in last if store.has_report(one.run_id))
+    reports = {run_id: reporter.address(store.report_folder(run_id) / "index.html") for run_id in kept}
+    table = nights_table([nightly_result(one) or one.started for one in reversed(last)], reports)
+    trend = reporter.link("Trend", store.trend_page(run.record.eval))
+    reporter.post("nightly-history", f"The last {plural(len(last), 'night')}", document(trend, table))

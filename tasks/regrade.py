@@ -59,7 +59,7 @@ def grade_stored(run_id: str, earlier: str, pool: Pool) -> Ref[list[Trial]]:
         raise BadInput(f"Run {earlier} has no stored trial of today's cases. {advice}")
     run.executor.use((slot, one.trial) for slot, one in stored.items() if not one.settled)
     to_grade = sum(one.settled and not one.graded for one in stored.values())
-    run.console.say(f"Run {earlier} has {plural(len(stored), 'stored trial')}, and {to_grade:,} need a new grade.")
+    run.tell(f"Run {earlier} has {plural(len(stored), 'stored trial')}, and {to_grade:,} need a new grade.")
     return scored(run, run.executor.trials(list(stored), "regrade"))
 
 

@@ -32,7 +32,7 @@ def run_baseline(run_id: str, fresh: bool) -> Ref[list[Trial]]:
     expected = forecast.forecast(eval, baseline, to_run, executor.grader.fingerprint)
     run.context.outlook.expect(to_run, expected)
     cost = forecast.describe(eval, baseline, expected) if to_run else ""
-    run.console.say(f"{forecast.size(eval, baseline)}{reused}. {cost}".strip())
+    run.tell(f"{forecast.size(eval, baseline)}{reused}. {cost}".strip())
     trials = executor.trials(slots, "baseline")
     result = scored(run, trials)
     if error := health.usual_error(crashed := [trial for trial in trials if trial.status == "error" and trial.lost]):
@@ -73,7 +73,7 @@ def report_baseline(
     run = run_by_id(run_id)
     for check in () if run.console.shows_result else checks.get():
         if check.status == "fail" or (check.status == "warn" and check.name in ("plumbing", "probes")):
-            run.console.say(f"Warning ({check.name}): {check.message}")
+            run.warn(check)
     about_noise = [noise_check(noise)] if noise else []
     return publish(run, sum_up(run, trials.get(), [*checks.get(), *about_noise], noise))
 

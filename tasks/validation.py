@@ -58,7 +58,7 @@ def grade_once(run_id: str, labels_path: Path | None) -> Ref[FirstGrades]:
         judges = sum(part.expense == Expense.JUDGE for part in grader.parts)
         probes = sum(one.grader.expense == Expense.JUDGE for one in plan_probes(grader, cases))
         grades = judges * (probes + outputs + min(outputs, _GRADED_TWICE)) + outputs * orders
-        run.console.say(f"Validating takes up to {plural(grades, 'grade')} by the judge. Stored ones are used again.")
+        run.tell(f"Validating takes up to {plural(grades, 'grade')} by the judge. Stored ones are used again.")
     probed, labelled = grade_probes(executor), grade_labels(executor, labels)
     return run.ref(FirstGrades(probed, labelled, len(orphans), _sample_outputs(executor, labelled, probed)))
 

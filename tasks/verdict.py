@@ -119,13 +119,13 @@ def tell_plan(run_id: str, shared: Ref[Edit]) -> Ref[Edit]:
         total_cost([old.longest_usd or old.usd, new.longest_usd or new.usd]) if new.longest_usd else None,
     )
     run.context.outlook.expect(2 * each, both)
-    run.console.say(
+    run.tell(
         f"The working tree against {edit.ref} ({sides.revision.commit[:8]}), on {_counted(edit)} × up to "
         f"{plural(edit.design.rules.repeats, 'repeat')}: at most {plural(2 * each, 'trial')}, and fewer if the answer "
         f"is known sooner. {forecast.describe(run.eval, sides.new, both)}"
     )
     if too_few := too_few_to_hold(edit.design, Try(1, edit.choices), chosen=False):
-        run.console.say(f"Warning ({too_few.name}): {too_few.message}")
+        run.warn(too_few)
     run.executor.prepare(sides.old.api.model, sides.new.api.model)
     return run.ref(edit)
 

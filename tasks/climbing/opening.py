@@ -21,7 +21,7 @@ def open_cases(run_id: str, before: Ref[ClimbState]) -> Ref[ClimbState]:
     except BudgetSpent:
         state = state.changed(stopped=OUT_OF_BUDGET)
     if said := climb.history.openings_in_words(first):
-        climb.run.console.say(said)
+        climb.run.tell(said)
     return climb.hand_on(state if state.stopped else with_noise(climb, state))
 
 

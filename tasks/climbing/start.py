@@ -56,7 +56,7 @@ def _warn_of_holds(climb: Climb, yes: bool) -> None:
     if not (check := too_few_to_hold(climb.search.design, coming_try(climb))):
         return
     console = climb.run.console
-    console.say(f"Warning ({check.name}): {check.message}")
+    climb.run.warn(check)
     if console.attended and not climb.history.events and not console.confirm("Climb anyway?", "--yes", True, yes):
         raise Unfinished("Stopped before the first trial.")
 
@@ -77,7 +77,7 @@ def _tell_plan(climb: Climb) -> None:
     run.context.outlook.expect(trials, expected, climb.most_rounds, each or 0)
     counts = ", ".join(f"{climb.splits.count(name)} {name}" for name in ("train", "test", "sealed"))
     unseen = " The proposer's command is metered only where it takes its address from the environment."
-    run.console.say(
+    run.tell(
         f"{plural(len(eval.cases), 'case')} ({counts}) × up to {plural(eval.settings.repeats, 'repeat')} × "
         f"{baseline.api.setup or 'your app'}, for up to {plural(climb.most_rounds, 'round')}: about "
         f"{plural(trials, 'trial')}. {forecast.describe(eval, baseline, expected)}"
@@ -105,7 +105,7 @@ def estimate_verdict_noise(run_id: str, start: Ref[Start], yes: bool) -> Ref[Cli
     warnings = [check for check in state.checks if check.status != "pass"]
     said = too_few_to_hold(climb.search.design, coming_try(climb))
     for check in [check for check in warnings if check != said]:
-        console.say(f"Warning ({check.name}): {check.message}")
+        climb.run.warn(check)
     asks = console.attended and not climb.history.events and any(check.name == "noise" for check in warnings)
     if asks and not console.confirm("Small gains will not show above this noise. Climb anyway?", "--yes", True, yes):
         raise Unfinished("Stopped before round one. The baseline's trials are kept for the next run.")

@@ -50,7 +50,7 @@ def triage(run_id: str, before: Ref[ClimbState], approve_fixes: bool, yes: bool)
         if event.fixed:
             climb.await_proposals(asked_ahead=True)
             run.rewrite(fixes.make())
-            run.console.say("The eval is fixed. Grading every variant again.")
+            run.tell("The eval is fixed. Grading every variant again.")
         climb.record(event)
         if event.fixed:
             return start_again(run_id)

@@ -122,6 +122,7 @@ async def _judged_by(runner: Runner, case: Case, answer: Answer, recorder: Recor
 
 def _put_out_of_use(runner: Runner, names: list[str], why: str) -> None:
     runner.context.console.say(why)
+    runner.context.reporter.log(why)
     runner.context.reuse.generations |= {name: mark_stale(runner.context.store, name) for name in names}
 
 

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Generator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from importlib.metadata import version
@@ -21,6 +21,7 @@ from evalclimb.core.settings.grader import each_grader
 from ...storage.runs import PARTIAL, Run, begin_run, save_cases, save_run
 from ...storage.store import Store
 from ...storage.trials import generations
+from ..offline.pages.index import write_index_page
 from ..offline.syncing import synced
 from .console import current_console, use_console
 from .context import RunContext
@@ -59,6 +60,7 @@ class OpenRun:
         self.store, self.console = context.store, context.console
         self.began = time.monotonic()
         self.results: list[Any] = []
+        self._logged: set[Check] = set()
         self._built: dict[object, Any] = {}
 
     @property
@@ -97,7 +99,14 @@ class OpenRun:
         self.context.reporter.log(text, level)
 
     def warn(self, check: Check) -> None:
-        self.tell(warning(check), logging.WARNING)
+        self.console.say(warning(check))
+        self.log_warning(check)
+
+    def log_warning(self, check: Check) -> None:
+        """Log a check that did not pass, unless this run has logged it before."""
+        if check not in self._logged:
+            self._logged.add(check)
+            self.context.reporter.log(warning(check), logging.WARNING)
 
     def forget_unscored(self, kept: int) -> None:
         """Let the unscored trials run again, apart from those among the first `kept` that the run used."""
@@ -181,9 +190,10 @@ def open_record(
     """
     with ExitStack() as stack:
         stack.enter_context(_naming_os_errors())
+        stack.enter_context(_listing_if_stopped(store))
         record, resumed = stack.enter_context(begin_run(store, record))
         if not (context := _context.get()):
-            reporter = new_reporter(name, store)
+            reporter = new_reporter(name, store, settings.reports_url)
             if (console := current_console().redacted(reporter.redact)) is not current_console():
                 stack.enter_context(use_console(console))
             context = RunContext(stack, store, settings, Reuse(record.run_id, generations(store)), console, reporter)
@@ -195,6 +205,17 @@ def open_record(
         if resumed:
             run.tell(f"Resuming run {run.id}.")
         yield run
+
+
+@contextmanager
+def _listing_if_stopped(store: Store) -> Generator[None]:
+    """Put a run that fails into the index of reports, as one that finishes does for itself."""
+    try:
+        yield
+    except Exception:
+        with suppress(Exception):  # Whatever broke the run may break this too, and must not be hidden by it.
+            write_index_page(store)
+        raise
 
 
 @contextmanager

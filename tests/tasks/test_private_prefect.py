@@ -6,6 +6,7 @@ import os
 import re
 from pathlib import Path
 
+import prefect
 import pytest
 from prefect.settings import get_current_settings
 
@@ -65,6 +66,11 @@ def test_the_senders_can_be_ended():
         before = worker.instance()
         private.end_senders(60)
         assert worker.instance() is not before
+
+
+def test_the_ui_keeps_its_login_where_we_look():
+    scripts = (Path(prefect.__file__).parent / "server").glob("ui*/assets/*.js")
+    assert any(private.UI_LOGIN_KEY.encode() in script.read_bytes() for script in scripts)
 
 
 def test_settings_can_be_read_again():

@@ -58,6 +58,7 @@ class OtherSettings(TypedDict, total=False):
     dask: DaskSettings | _Keys | None
     keep_transcripts_days: float | None
     remote: str | os.PathLike[str] | None
+    reports_url: str | None
 
 
 @dataclass(frozen=True, init=False, repr=False)

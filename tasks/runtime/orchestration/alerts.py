@@ -19,11 +19,10 @@ from evalclimb.core.settings.nightly import NightlySettings
 from evalclimb.loading import EvalSource, locate, settings_of
 
 from ....storage.store import Store, has_store
-from ..console import current_console
 from ..server import is_temporary
 from ..server.links import run_address
 from .events import emit, event_name, resource_id
-from .reporter import SERVER_ERRORS, flow_run_id, slug
+from .reporter import SERVER_ERRORS, flow_run_id, slug, warn
 
 WORTH_TELLING = ("regression", "drift", "model_changed", "recovered", "outage", "climb_finished", "waiting")
 """The findings that the automation sends. A failure is sent directly, since the server may be what failed."""
@@ -53,9 +52,7 @@ def arrange_alerts(eval: Eval) -> None:
                 client.delete_automation(spare.id)
     except SERVER_ERRORS:
         if eval.settings.nightly.notify:
-            current_console().say(
-                "Prefect refused the automation for `nightly.notify`, so this run sends its own alerts."
-            )
+            warn("Prefect refused the automation for `nightly.notify`, so this run sends its own alerts.")
             _unarranged.add(eval.path)
 
 
@@ -78,7 +75,7 @@ def _block_id(wanted: str) -> UUID | None:
     kind, name = wanted.split("/")
     with suppress(ObjectNotFound), get_client(sync_client=True) as client:
         return client.read_block_document_by_name(name, kind, include_secrets=False).id
-    current_console().say(f"Prefect has no block {wanted}, so it gets no alerts. Create it under Blocks in the UI.")
+    warn(f"Prefect has no block {wanted}, so it gets no alerts. Create it under Blocks in the UI.")
     return None
 
 
@@ -138,8 +135,6 @@ def send(eval: Eval, summary: str, loaded: Mapping[str, NotificationBlock] | Non
             with block.raise_on_failure():
                 block.notify(summary, subject=f"evalclimb: {eval.name}")
         except Exception as error:  # Each kind of block fails in its own way, and may name its secret address.
-            current_console().say(
-                f"The alert to {wanted} was not sent ({type(error).__name__}). Check the block in Prefect."
-            )
+            warn(f"The alert to {wanted} was not sent ({type(error).__name__}). Check the block in Prefect.")
             failed += 1
     return not notify or failed < len(notify)

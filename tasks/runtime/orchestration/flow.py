@@ -21,6 +21,7 @@ from ..server.connect import connection, inside_run
 from ..server.environment import no_tracking
 from .approvals import flow_console
 from .failures import after_crash, reporting_failure
+from .outcomes import show_outcome
 from .reporter import SERVER_ERRORS, PrefectReporter, deployment_id
 
 P = ParamSpec("P")
@@ -134,6 +135,7 @@ def redacted_flow(function: Callable[P, R]) -> Flow[P, R]:
             persist_result=False,
             result_serializer="json",  # Prefect stores a failed flow's error all the same, by default as a pickle.
             log_prints=False,  # Our notices may quote any case, and a subflow would inherit the user's choice.
+            on_completion=[show_outcome],
             on_failure=[_record_cancel],
             on_cancellation=[_record_cancel],
             on_crashed=[after_crash] if unattended else None,

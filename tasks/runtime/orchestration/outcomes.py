@@ -7,10 +7,11 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.states import Completed
 
+from ....reports.outcomes import ATTENTION
 from .reporter import SERVER_ERRORS, conclusions
 
 _NO_NEWS = ("", "first", "steady")
-"""These keep the state name Completed, so that the others stand out."""
+"""These keep the state name Completed and get no tag, so that the others stand out."""
 
 
 def show_outcome(flow: object, flow_run: FlowRun, state: State[Any]) -> None:
@@ -18,9 +19,10 @@ def show_outcome(flow: object, flow_run: FlowRun, state: State[Any]) -> None:
     if not (found := conclusions.pop(flow_run.id, None)):
         return
     title, outcome = found
-    name = state.name if outcome.word in _NO_NEWS else outcome.word.replace("-", " ").capitalize()
-    tags = dict.fromkeys([*flow_run.tags, *filter(None, [outcome.word, "needs-attention" * outcome.bad])])
+    news, mark = "" if outcome.word in _NO_NEWS else outcome.word, f"{ATTENTION} " * outcome.bad
+    tags = list(dict.fromkeys([*flow_run.tags, *filter(None, [news, "needs-attention" * outcome.bad])]))
     with suppress(*SERVER_ERRORS), get_client(sync_client=True) as client:
-        client.update_flow_run(flow_run.id, name=f"{title}: {'🔴 ' * outcome.bad}{outcome.line}", tags=tags)
-        if name != state.name:
+        client.update_flow_run(flow_run.id, name=f"{title}: {mark}{outcome.line}", tags=tags)
+        if news:
+            name = news.replace("-", " ").capitalize()
             client.set_flow_run_state(flow_run.id, Completed(name=name, message=outcome.summary), force=True)

@@ -29,6 +29,7 @@ from ....reports.formats import preview
 from ....reports.outcomes import Outcome
 from ....storage.runs import load_splits
 from ....storage.store import Store
+from ..console import current_console
 from ..reporter import Reporter
 from ..server import is_temporary
 from ..server.links import ReportFolder, report_address
@@ -41,6 +42,15 @@ _LONGEST_LINE, _LONGEST_NAME = 4000, 120
 _LOGGER = "prefect.extra.evalclimb"
 """Prefect sends the lines of `prefect.extra` to its server in batches, and never to the terminal."""
 
+_ROUTINE = (
+    "Finished in state Completed(",
+    "Finished in state Cached(",
+    "Running hook 'show_outcome'",
+    "Hook 'show_outcome' finished",
+)
+
+_ours: set[str] = set()
+"""The ids of the flow runs that have had a reporter."""
 conclusions: dict[UUID, tuple[str, Outcome]] = {}
 """The title and the outcome of each flow run that has one, until `show_outcome` has shown them."""
 
@@ -67,6 +77,27 @@ def deployed() -> bool:
     if not (context and context.flow_run):
         return False
     return bool(context.flow_run.deployment_id or os.environ.get("PREFECT__FLOW_RUN_ID"))
+
+
+def warn(text: str) -> None:
+    """Say a warning that is built from settings alone, and log it if a flow is running. No run need be open."""
+    current_console().say(text)
+    if run := flow_run_id():
+        _log(run, scrub(text, (), os.environ, secret_values()), logging.WARNING)
+
+
+def _log(run: UUID, text: str, level: int) -> None:
+    """The line gets a shorter name than its logger's, which would not fit the UI's column."""
+    logger, line = logging.getLogger(_LOGGER), printable(shorten(text, _LONGEST_LINE))
+    if logger.isEnabledFor(level):
+        logger.handle(logger.makeRecord("evalclimb", level, __file__, 0, line, (), None, extra={"flow_run_id": run}))
+
+
+def _mark_routine(record: logging.LogRecord) -> bool:
+    """Keep Prefect's routine lines about our runs from the Logs tab, where they would bury ours. The graph has them."""
+    if str(getattr(record, "flow_run_id", "")) in _ours and str(record.msg).startswith(_ROUTINE):
+        vars(record)["send_to_api"] = False
+    return True
 
 
 def _end_with_serve(serve: int, stop: Callable[[Problem], None]) -> None:
@@ -114,8 +145,7 @@ class PrefectReporter(Reporter):
 
     def log(self, text: str, level: int = logging.INFO) -> None:
         if self._run:
-            line = printable(shorten(self.redact(text), _LONGEST_LINE))
-            self._context.copy().run(logging.getLogger(_LOGGER).log, level, line, extra={"flow_run_id": self._run})
+            self._context.copy().run(_log, self._run, self.redact(text), level)
 
     def conclude(self, outcome: Outcome) -> None:
         if self._run:
@@ -123,7 +153,7 @@ class PrefectReporter(Reporter):
             conclusions[self._run] = (self._title, outcome._replace(line=line, summary=summary))
 
     def address(self, file: str | Path) -> str:
-        return report_address(ReportFolder(self._store.trend_page("x").parent, self._reports_url), Path(file))
+        return report_address(ReportFolder(self._store.reports_folder, self._reports_url), Path(file))
 
     def counting(self, label: str, total: int, advance: Callable[[], None]) -> Callable[[], None]:
         self._label, self._done, self._total = label, 0, total
@@ -158,6 +188,9 @@ class PrefectReporter(Reporter):
             yield
             return
         closed, self._title = threading.Event(), re.sub("[/%&><]", " ", title)
+        _ours.add(str(self._run))
+        for logger in ("prefect.flow_runs", "prefect.task_runs"):
+            logging.getLogger(logger).addFilter(_mark_routine)
         if serve := os.environ.get(SERVE_PID):
             threading.Thread(target=_end_with_serve, args=(int(serve), stop), daemon=True).start()
         with get_client(sync_client=True) as client:

@@ -2,11 +2,14 @@
 
 import json
 import os
+import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import psutil
+
+USUAL_PORT = 4200
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,10 @@ class Address:
             "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
             **proxy_bypass(),
         }
+
+
+def new_secret() -> str:
+    return f"evalclimb:{secrets.token_urlsafe(24)}"
 
 
 def proxy_bypass() -> dict[str, str]:

@@ -10,13 +10,12 @@ from pathlib import Path
 from evalclimb.core.errors import BadInput
 from evalclimb.core.files import prefect_home
 
-from .address import announce, announced, write_private
+from .address import USUAL_PORT, announce, announced, write_private
 from .connect import ServerLost, temporary_server
 from .environment import NO_TELEMETRY
 from .launch import Server
 from .private import reload_settings
 
-USUAL_PORT = 4200
 QUIET = {
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
     "PREFECT_LOGGING_HANDLERS_DEBUG_LEVEL": "CRITICAL",

@@ -1,7 +1,6 @@
 """Starts and stops a Prefect server of our own, on loopback and behind a secret."""
 
 import os
-import secrets
 import socket
 import subprocess
 import sys
@@ -13,7 +12,7 @@ from typing import Self
 
 from evalclimb.core.errors import BadInput, Unfinished
 
-from .address import Address, private_folder
+from .address import Address, new_secret, private_folder
 from .environment import NO_TELEMETRY
 
 START_SECONDS = 180
@@ -31,7 +30,7 @@ class Server:
             self.listener = socket.create_server(("127.0.0.1", port), backlog=512)
         except (OSError, OverflowError) as error:
             raise BadInput(f"Cannot listen on port {port}: {error}. Choose another with --port.") from None
-        self.address = Address(self.listener.getsockname()[1], f"evalclimb:{secrets.token_urlsafe(24)}")
+        self.address = Address(self.listener.getsockname()[1], new_secret())
         self._home = home
         self._standing = standing
         self._process: subprocess.Popen[bytes] | None = None

@@ -31,8 +31,8 @@ def report_address(folder: ReportFolder, file: Path) -> str:
     """The URL of a file in the reports folder, or its path if nothing serves it. No URL holds a secret."""
     if not file.is_relative_to(folder.path):
         return str(file)
-    base = None if is_temporary() else served_at(folder)
-    base = folder.published_at or base
+    served = None if is_temporary() else served_at(folder)  # Also for a published folder, as a proxy may lead here.
+    base = folder.published_at or served
     return f"{base.rstrip('/')}/{quote(file.relative_to(folder.path).as_posix())}" if base else str(file)
 
 
@@ -56,14 +56,19 @@ def served_at(folder: ReportFolder) -> str | None:
 
 
 @contextmanager
-def linking_to(home: Path, port: int) -> Generator[None]:
-    """Tell the user's runs, while the block lasts, that links to reports go to this port."""
+def linking_to(home: Path, port: int, files_port: int) -> Generator[None]:
+    """Tell the user's runs, while the block lasts, that links to reports go to `port`, which leads to `files_port`."""
     note = private_folder(home) / f"reports-{port}.json"
-    write_live_note(note, {"port": port})
+    write_live_note(note, {"port": port, "files_port": files_port})
     try:
         yield
     finally:
         note.unlink(missing_ok=True)
+
+
+def files_port_of(home: Path, port: int) -> int | None:
+    note = live_note(home / "evalclimb" / f"reports-{port}.json")
+    return note["files_port"] if note else None
 
 
 def listed_folder(home: Path, name: str) -> ReportFolder | None:

@@ -10,6 +10,9 @@ from typing import Any
 
 Asgi = Callable[[Any, Any, Any], Awaitable[None]]
 
+UI_LOGIN_KEY = "prefect-password"
+"""Where the UI keeps its login in the browser's local storage, ready for an Authorization header."""
+
 _writing = ContextVar("writing", default=False)
 
 

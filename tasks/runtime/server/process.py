@@ -9,12 +9,14 @@ import sys
 import threading
 import time
 from contextlib import closing
+from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 from evalclimb.core.files import locked, prefect_home
 
 from .address import private_folder, write_private
-from .private import queue_writers, run_migrations, server_app, unread_events
+from .private import Asgi, queue_writers, run_migrations, server_app, unread_events
 
 DRAIN_SECONDS = 10
 
@@ -70,6 +72,20 @@ async def _migrate(url: str) -> None:
             write_private(stamp, _schema_stamp(url) or "")
 
 
+def _with_report_links(prefect: Asgi, port: int) -> Asgi:
+    """Prefect's app, with the page that leads from a link to a report."""
+    from .links import PREFIX, files_port_of
+    from .report_site import report_site
+
+    home = prefect_home()
+    ours = report_site(home, os.environ["PREFECT_SERVER_API_AUTH_STRING"], partial(files_port_of, home, port))
+
+    async def either(scope: Any, receive: Any, send: Any) -> None:
+        await (ours if scope.get("path", "").startswith(f"{PREFIX}/") else prefect)(scope, receive, send)
+
+    return either
+
+
 async def _serve(listener: socket.socket, standing: bool, parent: ParentWatch) -> None:
     import uvicorn
     from prefect.settings import get_current_settings
@@ -79,6 +95,8 @@ async def _serve(listener: socket.socket, standing: bool, parent: ParentWatch) -
     if url.startswith("sqlite"):
         queue_writers(url)
     app = server_app(ephemeral=not standing)
+    if standing:
+        app = _with_report_links(app, listener.getsockname()[1])
     parent.database_open = True
     await _migrate(url)
     server = uvicorn.Server(uvicorn.Config(app, log_level="error", lifespan="on", timeout_graceful_shutdown=1))

@@ -143,7 +143,7 @@ def test_alerts_follow_the_notify_setting(desk):
         night(router, ["other"])
         shown = api.artifacts(night(lambda request: "nobody", ["team"]))
         desk.heard("Regression: 40.0 points below")
-        assert "Regression" in shown["desk-score"] and "Do not rely" not in shown["desk-score"]
+        assert "Regression" in shown["desk-nightly"] and "Do not rely" not in shown["desk-nightly"]
         assert "**Fail**" not in shown["desk-health"] and len(automations()) == 1
         night(lambda request: Error(500), [])
         assert not automations() and not desk.alerts

@@ -1,9 +1,18 @@
 """The top level of `eval.yaml`."""
 
+import re
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from evalclimb.core.settings.app import AppSettings
 from evalclimb.core.settings.base import Section
@@ -14,6 +23,13 @@ from evalclimb.core.settings.nightly import DaskSettings, NightlySettings, Trigg
 from evalclimb.core.settings.remote import RemoteSetting
 from evalclimb.core.settings.simulated_user import SimulatedUserSettings
 from evalclimb.core.settings.unnamed import named_models, with_defaults
+
+
+def _web_address(url: str) -> str:
+    """No message quotes the value, which may hold a credential."""
+    if url.isprintable() and re.fullmatch(r"https?://([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[^\s?#]*)?", url):
+        return url
+    raise ValueError("should be an address such as https://evals.example.com/desk, with no login, `?` or `#`")
 
 
 class Price(Section):
@@ -51,6 +67,8 @@ class EvalSettings(Section):
     """By default, nothing is ever deleted."""
     remote: RemoteSetting | None = None
     """The bucket or folder through which finished runs are shared."""
+    reports_url: Annotated[str, AfterValidator(_web_address)] | None = None
+    """Where people reach `.evalclimb/reports`, if it is published or behind a proxy. Links then go there."""
 
     def name_at(self, path: Path) -> str:
         """The name of the eval whose settings are in this file."""
