@@ -9,8 +9,8 @@ name: evalclimb
 
 deployments:
   - name: nightly
-    entrypoint: evalclimb.flows.nightly
-    description: Fresh trials against the history.
+    entrypoint: evalclimb.flows.deployed.nightly
+    description: Runs every case afresh, and compares the score with earlier nights. It spends at most `budget_usd`.
     tags: [evalclimb]
     work_pool: &pool
       name: evalclimb
@@ -24,8 +24,10 @@ deployments:
       - {cron: "0 3 * * *", timezone: UTC, slug: nightly}
 
   - name: hillclimb
-    entrypoint: evalclimb.flows.hillclimb
-    description: A climb that only saves its patch. It needs `triggered_climb` in the eval.
+    entrypoint: evalclimb.flows.deployed.hillclimb
+    description: >-
+      Improves the app and says whether to merge. The patch is saved, and never applied.
+      It spends at most the lower of `triggered_climb.budget_usd`, which it needs, and any `budget_usd`.
     tags: [evalclimb]
     work_pool: *pool
     parameters: *eval
@@ -42,8 +44,10 @@ deployments:
         parameters: {"yes": true}
 
   - name: pipeline
-    entrypoint: evalclimb.flows.pipeline
-    description: The whole chain, from sampling to the report. It needs `triggered_climb` in the eval.
+    entrypoint: evalclimb.flows.deployed.pipeline
+    description: >-
+      Samples, validates the grader, scores the app and climbs. The patch is saved, and never applied.
+      It spends at most the lower of `triggered_climb.budget_usd`, which it needs, and any `budget_usd`.
     tags: [evalclimb]
     work_pool: *pool
     parameters: *eval

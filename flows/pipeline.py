@@ -30,13 +30,13 @@ def pipeline(
     sampled, sampling, unchanged = sample_again(eval_path, review, yes)
     with open_run(load_eval(eval_path), "pipeline") as run:
         check_reuse.after(sampled)(run.id)
-        stages = Pipeline(run, sampling, unchanged)
-        validated, validation = stages.validation(validation_stage, sampled)
-        scored, baseline = stages.baseline(baseline_stage, validated)
-        if why := why_no_climb(run.eval):
-            return BaselineOnly.model_validate(stages.result(validation, baseline, baseline) | {"stopped": why})
-        climb = stages.climb(climb_stage, scored, apply and not deployed(), yes, approve_fixes, allow_unsandboxed)
-        return PipelineResult.model_validate(stages.result(validation, baseline, climb))
+        with Pipeline(run, sampling, unchanged) as stages:
+            validated, validation = stages.validation(validation_stage, sampled)
+            scored, baseline = stages.baseline(baseline_stage, validated)
+            if why := why_no_climb(run.eval):
+                return BaselineOnly.model_validate(stages.result(validation, baseline, baseline) | {"stopped": why})
+            climb = stages.climb(climb_stage, scored, apply and not deployed(), yes, approve_fixes, allow_unsandboxed)
+            return PipelineResult.model_validate(stages.result(validation, baseline, climb))
 
 
 @step("grader validation", cached_by=["inputs"], retries=False)

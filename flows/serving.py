@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import chdir
-from importlib import import_module
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
@@ -25,12 +25,15 @@ from evalclimb.core.errors import BadInput, Unfinished
 from evalclimb.core.eval import Eval
 from evalclimb.loading import load_eval
 
+from ..tasks.runtime.console import current_console
 from ..tasks.runtime.orchestration.alerts import arrange_alerts
-from ..tasks.runtime.orchestration.deployments import deployments, interview, require_schedule
+from ..tasks.runtime.orchestration.deployments import deployments, flow_of, interview, require_schedule
 from ..tasks.runtime.orchestration.failures import UNFINISHED, end_dead_runs, flow_runs
 from ..tasks.runtime.orchestration.reporter import SERVE_PID, slug
+from ..tasks.runtime.orchestration.retiring import retire, this_serve
 from ..tasks.runtime.orchestration.schedule import Overseer
 from ..tasks.runtime.server.launch import Server
+from . import deployed
 
 _POLL_SECONDS = 2
 _LOOK_SECONDS = 10
@@ -55,20 +58,24 @@ def serve(evals: Sequence[Eval], started: Callable[[], None], own_server: Server
 
 def _serve(evals: Sequence[Eval], started: Callable[[], None], own_server: Server | None) -> None:
     runner = Runner(name="evalclimb", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
+    maker = this_serve(own_server is not None)
 
-    def add(eval: Eval, described: dict[str, Any]) -> UUID:
-        added = cast("UUID", runner.add_deployment(_deployment(described)))
+    def add(described: dict[str, Any]) -> UUID:
+        added = cast("UUID", runner.add_deployment(_deployment(described, maker.version)))
         if own_server:  # It has only just started, and no run outlives the `serve` that started it.
             end_dead_runs(flow_runs([added], UNFINISHED))
         return added
 
+    of_evals = [deployments(eval.name, str(eval.path), eval.settings) for eval in evals]
+    building = interview(evals[0].folder, "interview" if own_server else f"interview-{slug(evals[0].name)}")
+    for name in retire(maker, [*chain(*of_evals), building]):
+        current_console().say(f"{name} is no longer served, so its deployments are removed. Its past runs stay.")
     overseers: list[Overseer] = []
-    for eval in evals:
-        described = deployments(eval.name, str(eval.path), eval.settings)
-        overseers.append(Overseer(eval, {one["entrypoint"].rpartition(".")[2]: add(eval, one) for one in described}))
+    for eval, described in zip(evals, of_evals, strict=True):
+        overseers.append(Overseer(eval, {flow_of(one): add(one) for one in described}))
         arrange_alerts(eval)
         overseers[-1].report_missed_night()
-    add(evals[0], interview(evals[0].folder))
+    add(building)
     threading.Thread(target=_oversee, args=(overseers,), name="evalclimb-overseer", daemon=True).start()
     os.environ[SERVE_PID] = str(os.getpid())
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -95,13 +102,13 @@ async def _run(runner: Runner, own_server: Server | None) -> None:
     raise Unfinished("Prefect's server has stopped, so nothing is scheduled any more. Start `evalclimb serve` again.")
 
 
-def _deployment(described: dict[str, Any]) -> RunnerDeployment:
-    package, _, name = described["entrypoint"].rpartition(".")
-    flow: Flow[..., Any] = getattr(import_module(package), name)
+def _deployment(described: dict[str, Any], version: str) -> RunnerDeployment:
+    flow: Flow[..., Any] = getattr(deployed, flow_of(described))
     schedules = [Cron(one["cron"], one["timezone"], slug=one["slug"]) for one in described.get("schedules", ())]
     return RunnerDeployment.from_flow(
         flow,
         **{key: described[key] for key in ("name", "description", "tags", "parameters")},
+        version=version,
         schedules=schedules,
         concurrency_limit=ConcurrencyLimitConfig(**limit) if (limit := described.get("concurrency_limit")) else None,
         triggers=[DeploymentEventTrigger(**one) for one in described.get("triggers", ())],

@@ -1,8 +1,9 @@
 """What the stages of `pipeline` depend on, when a cached one may be used, and what the pipeline returns."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from pydantic import BaseModel
 
@@ -21,6 +22,7 @@ from ..storage.trials import Pool, total_cost
 from .offline.apply import apply_changes, changes_of, why_not_applied
 from .offline.browse import require_result
 from .offline.render import headline
+from .pipeline_summary import announce_pipeline
 from .publish import finish, paid
 from .runtime.live_check import check_stored
 from .runtime.orchestration.step import Step, step
@@ -95,7 +97,8 @@ class Pipeline:
 
     def __init__(self, run: OpenRun, sampling: Sampling | None, sampling_cached: bool) -> None:
         self._run, self._sampling, self._cached = run, sampling, ["sampling"] * sampling_cached
-        self._costs: list[float | None] = []
+        self._finished: dict[str, RunResult] = {}
+        """Each stage's result, by its name."""
         eval, settings, baseline = run.eval, run.eval.settings, run.subject.baseline.id
         noise = settings.hillclimb.min_gain, *filter(None, [settings.hillclimb.metric])
         self._scoring = fingerprint(settings.repeats, settings.timeout, settings.seed, *noise)
@@ -114,6 +117,14 @@ class Pipeline:
         earlier = run.store.notes.before_climb(fingerprint(asdict(self._inputs))).read()
         if earlier and self._is_usable(climbed := self._load(ClimbResult, earlier[1])):
             self._before_climb, self._climbed = Inputs(**earlier[0]), climbed
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        """However the run ends, it gets an artifact that says how far it came."""
+        with suppress(Exception) if error else nullcontext():  # What broke the run may break this, and must show.
+            announce_pipeline(self._run, self._sampling, self._finished, self._cached, error)
 
     def validation(self, stage: Stage, after: object) -> tuple[StageRun, ValidationResult]:
         """Raises `GateFailed` for a grader that cannot be trusted: no score under it is worth paying for."""
@@ -147,7 +158,8 @@ class Pipeline:
         """Finish the run. Returns the fields of the last stage's result and of `EarlierSteps`."""
         finish(self._run, last, headline(last), cost := paid(self._run))
         steps = {"sampling": self._sampling, "validation": validation, "baseline": baseline, "cached": self._cached}
-        return dict(last) | steps | {"cost_usd": total_cost([*self._costs, cost])}
+        costs = (result.cost_usd for name, result in self._finished.items() if name not in self._cached)
+        return dict(last) | steps | {"cost_usd": total_cost([*costs, cost])}
 
     def _inputs_of(self, cases: str, grader: str, variant: str) -> Inputs:
         run = self._run
@@ -159,12 +171,10 @@ class Pipeline:
             return self._is_usable(self._load(kind, finished.run_id))
 
         finished, cached = stage.recall(self._run.store, usable, self._run.id, inputs, *more)
-        result = self._load(kind, finished.run_id)
+        result = self._finished[name] = self._load(kind, finished.run_id)
         if cached:
             self._cached.append(name)
-            self._run.console.say(f"{name.capitalize()}: its inputs are unchanged since run {result.run_id}.")
-        else:
-            self._costs.append(result.cost_usd)
+            self._run.tell(f"{name.capitalize()}: its inputs are unchanged since run {result.run_id}.")
         return finished, result
 
     def _load(self, kind: type[R], run_id: str) -> R:

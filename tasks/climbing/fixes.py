@@ -21,6 +21,7 @@ from evalclimb.corrections import CORRECTIONS, Correction, add_correction, corre
 from evalclimb.graders import build_grader
 from evalclimb.settings_file import edit_settings, parse_settings, read_settings, settings_text
 
+from ...reports.formats import preview
 from ...storage.runs import save_splits
 from ..interview.retention import keep_with_the_cases
 from ..runtime.run import OpenRun
@@ -28,6 +29,7 @@ from ..runtime.runner import Subject
 
 _WORDING = ("claims", "context", "criteria", "text", "never", "pattern", "after", "labels")
 """The settings that a fix may touch. A grader's type, model, files and code are never a model's to change."""
+_QUOTED = 800
 _FAULTS = {"ambiguous_case": "is ambiguous", "grader_error": "is graded wrongly"}
 
 
@@ -65,7 +67,7 @@ class Fixes:
             return finding
         lines = [f"{name}, before: {as_text(was)}\nAfter: {as_text(now)}" for name, was, now in changes if was != now]
         said = "\n".join(filter(None, [diagnosis.fix, *lines]))
-        if not (approved := self._ask(diagnosis, said)):
+        if not (approved := self._ask(diagnosis, said, self._facts(old, bool(new), bool(grader)))):
             self.open.append(diagnosis)
         if approved and grader:
             self._grader[grader.before] = diagnosis
@@ -90,15 +92,27 @@ class Fixes:
         eval = eval.changed(cases=tuple(corrected(eval.cases, eval.folder)))
         return subject._replace(eval=eval, grader=build_grader(eval))
 
-    def _ask(self, diagnosis: Diagnosis, said: str) -> bool:
+    def _ask(self, diagnosis: Diagnosis, said: str, facts: list[str]) -> bool:
         if (change := _change(diagnosis)) not in self._answers:
             text = f"\nTrain case {diagnosis.case_id} {_FAULTS[diagnosis.cause]}. {diagnosis.reason}\n{said}\n"
             if self._approve or self._yes or not self._run.console.attended:
                 self._answers[change] = self._approve
                 self._run.console.say(text + ("Approved by --approve-fixes.\n" if self._approve else "Not approved.\n"))
             else:
-                self._answers[change] = self._run.console.confirm(f"{text}Make this fix?", "--approve-fixes", False)
+                question = f"{text}Make this fix?"
+                self._answers[change] = self._run.console.confirm(question, "--approve-fixes", False, facts=facts)
         return self._answers[change]
+
+    def _facts(self, case: Case, fixes_case: bool, fixes_grader: bool) -> list[str]:
+        """What a fix must be judged by. The case is in train, so it may be quoted."""
+        files = " and ".join([CORRECTIONS] * fixes_case + [self._run.eval.path.name] * fixes_grader)
+        expected = [] if case.expected is None else [f"Its expected answer: {preview(as_text(case.expected), _QUOTED)}"]
+        return [
+            f"Yes writes the fix to {files}, and grades every variant again. No leaves the eval as it is.",
+            self._run.context.spending(),
+            f"The input of {case.id}: {preview(as_text(case.input), _QUOTED)}",
+            *expected,
+        ]
 
 
 def _wording(diagnosis: Diagnosis) -> tuple[str, str]:

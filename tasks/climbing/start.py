@@ -1,11 +1,13 @@
 """The start of a climb: the split, the forecast, the baseline and its checks."""
 
+from collections.abc import Sequence
+
 from evalclimb.apps import edits_code
 from evalclimb.apps.isolation.sandbox import isolation
 from evalclimb.climb.search.wording import named
 from evalclimb.climb.state import ClimbState
 from evalclimb.climb.targets import power_to_hold, too_few_to_hold
-from evalclimb.core.errors import BadInput, Unfinished
+from evalclimb.core.errors import BadInput, Declined
 from evalclimb.core.eval import Eval
 from evalclimb.core.records import Split, Usage
 from evalclimb.core.results import Check, Level
@@ -15,13 +17,14 @@ from evalclimb.providers import has_prefix
 from evalclimb.providers.capabilities import capabilities
 from evalclimb.stats.health import headroom, require_scores, score_of
 
+from ...reports.formats import percent
 from ..announce import announce_start
 from ..health import health_checks, noise_check
 from ..offline.splits import deal
 from ..runtime import forecast
 from ..runtime.console import Question, current_console
 from ..runtime.orchestration.step import step
-from ..runtime.run import OpenRun, Ref, run_by_id
+from ..runtime.run import OpenRun, Ref, run_by_id, warning
 from .climb import Climb, climb_by_id
 from .verdict import coming_try
 
@@ -37,7 +40,7 @@ def require_consent(eval: Eval, given: bool) -> None:
         return
     text = "This machine has neither Landlock nor bubblewrap, so patched code would run with all your rights."
     question = Question(f"{text} Go on?", "--allow-unsandboxed", "no", ("yes", "no"))
-    if not current_console().attended or current_console().answer(question) != "yes":
+    if not current_console().attended or current_console().ask(question) != "yes":
         raise BadInput(f"{text} Install bubblewrap, or pass --allow-unsandboxed.")
 
 
@@ -52,37 +55,56 @@ def split_cases(run_id: str, yes: bool = False) -> Ref[list[Split]]:
 
 
 def _warn_of_holds(climb: Climb, yes: bool) -> None:
-    """Say before the first trial that a hold cannot be proved. At a terminal, the user may stop."""
+    """Say before the first trial that a hold cannot be proved. The user may stop."""
     if not (check := too_few_to_hold(climb.search.design, coming_try(climb))):
         return
-    console = climb.run.console
     climb.run.warn(check)
-    if console.attended and not climb.history.events and not console.confirm("Climb anyway?", "--yes", True, yes):
-        raise Unfinished("Stopped before the first trial.")
+    if not _goes_on(climb, "Climb anyway?", yes, [warning(check)]):
+        raise Declined("Stopped before the first trial.")
+
+
+def _goes_on(climb: Climb, question: str, yes: bool, facts: Sequence[str]) -> bool:
+    """Ask whether to climb despite a warning, if someone can answer. A resumed climb has been asked already."""
+    run = climb.run
+    if yes or climb.history.events or not run.console.attended:
+        return True
+    costs = [_plan(climb, _forecast(climb)), run.context.spending()]
+    return run.console.confirm(question, "--yes", True, facts=[*facts, *costs])
 
 
 def _deal(run: OpenRun) -> None:
     run.store.notes.splits(run.id).write(deal(run.store, run.eval))
 
 
+def _forecast(climb: Climb) -> forecast.Forecast:
+    run, proposer = climb.run, climb.settings.proposer.called_model
+    trials = climb.search.expected_trials(climb.most_rounds)
+    proposals = {proposer: (climb.most_rounds, _PROPOSAL)} if proposer else {}
+    return forecast.forecast(run.eval, run.subject.baseline, trials, run.executor.grader.fingerprint, proposals)
+
+
+def _plan(climb: Climb, expected: forecast.Forecast) -> str:
+    eval, baseline = climb.run.eval, climb.run.subject.baseline
+    counts = ", ".join(f"{climb.splits.count(name)} {name}" for name in ("train", "test", "sealed"))
+    unseen = " The proposer's command is metered only where it takes its address from the environment."
+    return (
+        f"{plural(len(eval.cases), 'case')} ({counts}) × up to {plural(eval.settings.repeats, 'repeat')} × "
+        f"{baseline.api.setup or 'your app'}, for up to {plural(climb.most_rounds, 'round')}: about "
+        f"{plural(climb.search.expected_trials(climb.most_rounds), 'trial')}. "
+        + forecast.describe(eval, baseline, expected)
+        + (unseen if climb.settings.proposer.command else "")
+    )
+
+
 def _tell_plan(climb: Climb) -> None:
     """Say what the climb may take, and stop here if a model that it needs cannot be used."""
     run, settings, eval, baseline = climb.run, climb.settings, climb.run.eval, climb.run.subject.baseline
     proposer = settings.proposer.called_model
-    trials = climb.search.expected_trials(climb.most_rounds)
-    proposals = {proposer: (climb.most_rounds, _PROPOSAL)} if proposer else {}
     run.executor.time_local(baseline.api.model, proposer)
-    expected = forecast.forecast(eval, baseline, trials, run.executor.grader.fingerprint, proposals)
+    expected, trials = _forecast(climb), climb.search.expected_trials(climb.most_rounds)
     each = run.context.gateway.prices.cost(proposer, _PROPOSAL) if proposer else 0
     run.context.outlook.expect(trials, expected, climb.most_rounds, each or 0)
-    counts = ", ".join(f"{climb.splits.count(name)} {name}" for name in ("train", "test", "sealed"))
-    unseen = " The proposer's command is metered only where it takes its address from the environment."
-    run.tell(
-        f"{plural(len(eval.cases), 'case')} ({counts}) × up to {plural(eval.settings.repeats, 'repeat')} × "
-        f"{baseline.api.setup or 'your app'}, for up to {plural(climb.most_rounds, 'round')}: about "
-        f"{plural(trials, 'trial')}. {forecast.describe(eval, baseline, expected)}"
-        + (unseen if settings.proposer.command else "")
-    )
+    run.tell(_plan(climb, expected))
     if settings.goal != "quality" and not {"model", "effort"} & {*settings.editable_settings}:
         run.console.say(
             "To let the climb try other models and efforts, add `model` and `effort` to `hillclimb.editable`."
@@ -98,17 +120,19 @@ def measure_start(run_id: str) -> Ref[Start]:
 
 @step("noise of the verdict", retries=False)
 def estimate_verdict_noise(run_id: str, start: Ref[Start], yes: bool) -> Ref[ClimbState]:
-    """Find the smallest gain that the verdict can prove. At a terminal, the user may stop if it is too large."""
+    """Find the smallest gain that the verdict can prove. The user may stop if it is too large."""
     climb = climb_by_id(run_id)
-    state, console = _first_state(climb, *start.get()), climb.run.console
+    state = _first_state(climb, *start.get())
     announce_start(climb.run, state.start, state.checks)
     warnings = [check for check in state.checks if check.status != "pass"]
     said = too_few_to_hold(climb.search.design, coming_try(climb))
     for check in [check for check in warnings if check != said]:
         climb.run.warn(check)
-    asks = console.attended and not climb.history.events and any(check.name == "noise" for check in warnings)
-    if asks and not console.confirm("Small gains will not show above this noise. Climb anyway?", "--yes", True, yes):
-        raise Unfinished("Stopped before round one. The baseline's trials are kept for the next run.")
+    score = f"The app scores {percent(state.start.train)} on train and {percent(state.start.test)} on test."
+    question = "Small gains will not show above this noise. Climb anyway?"
+    noisy = any(one.name == "noise" for one in warnings)
+    if noisy and not _goes_on(climb, question, yes, [score, *map(warning, warnings)]):
+        raise Declined("Stopped before round one. The baseline's trials are kept for the next run.")
     return climb.hand_on(state)
 
 

@@ -1,9 +1,9 @@
 """The console: where a run says what it does, shows its progress and asks its questions."""
 
 import sys
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +25,12 @@ class Question:
     """A file that opens the page on which it can be answered too. The file holds a secret, and its path does not."""
     settled: Future[str] | None = None
     """Gets its result, from another thread, when the page answers. `Console.answer` then returns that result."""
+    facts: Sequence[str] = ()
+    """What one must know to answer, with no held-out text. It is for the Prefect UI, as a terminal has it above."""
+
+
+while_asking: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar("while asking", default=nullcontext)
+"""Surrounds the wait for each answer."""
 
 
 class Unanswered(BadInput):
@@ -70,10 +76,13 @@ class Console:
 
     def ask(self, question: Question, yes: bool = False) -> str:
         """The user's answer or, with `yes`, the default."""
-        return question.default if yes else self.answer(question)
+        if yes:
+            return question.default
+        with while_asking.get()():
+            return self.answer(question)
 
-    def confirm(self, text: str, flag: str, default: bool, yes: bool = False) -> bool:
-        return self.ask(Question(text, flag, "yes" if default else "no", ("yes", "no")), yes) == "yes"
+    def confirm(self, text: str, flag: str, default: bool, yes: bool = False, facts: Sequence[str] = ()) -> bool:
+        return self.ask(Question(text, flag, "yes" if default else "no", ("yes", "no"), facts=facts), yes) == "yes"
 
 
 _current: ContextVar[Console] = ContextVar("console", default=Console())  # noqa: B039  # It has no state.

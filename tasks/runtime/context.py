@@ -38,9 +38,10 @@ class RunContext:
         """Closing `stack` writes the last rows, closes the connections and gives back the unspent budget."""
         self.store, self.reuse, self.console, self.reporter = store, reuse, console, reporter
         self._ledger = Ledger(store, reuse.run_id)
-        self.budget = None if settings.budget_usd is None else Budget(settings.budget_usd, self._ledger.claim)
+        limit = settings.budget_usd
+        self.budget = None if limit is None else Budget(limit, self._ledger.claim, settings.budget_setting)
         self.gateway = Gateway(settings, self.budget)
-        self.outlook = Outlook(settings, console.say)
+        self.outlook = Outlook(settings, self._tell)
         self.provider_failed = False
         """Whether a provider has failed a call since the step in progress began. Only then is the step retried."""
         self.journal = Journal(store)
@@ -53,6 +54,10 @@ class RunContext:
             stack.callback(self.budget.release)
         stack.callback(self.clean_up, self.gateway.close)
         stack.callback(self.clean_up, self.cancel_started)
+
+    def _tell(self, text: str) -> None:
+        self.console.say(text)
+        self.reporter.log(text)
 
     def stop(self, why: Problem) -> None:
         """Make the work in progress, and any later work, raise `why`. Any thread may call this."""
@@ -144,6 +149,13 @@ class RunContext:
         """The dollars that count against the limit, with those from before a resume."""
         return self._ledger.others() + (self.budget.spent if self.budget else 0.0)
 
+    def spending(self) -> str:
+        """A sentence on what has been spent, and on the limit that holds."""
+        if not self.budget:
+            return "This run has no limit on what it spends."
+        limit = f"${self.budget.limit:g}, set by {self.budget.setting}"
+        return f"This run has spent ${self.spent():,.2f} of its limit of {limit}."
+
     def afford(self, work: Callable[[], T]) -> T:
         """Run `work`, which must be safe to repeat. At the limit, a person at a terminal may raise it and go on."""
         while True:
@@ -160,8 +172,8 @@ class RunContext:
                 if self._may_go_on(f"{reached} Go on, up to ${higher:g}?", limit):
                     self.budget.raise_to(higher)
                 elif past:
-                    advice = "Raise `budget_usd` above that and run the same command again; finished trials are kept."
-                    raise BudgetSpent(f"{reached} {advice}") from stop
+                    advice = f"Raise {self.budget.setting} above that and run the same command again"
+                    raise BudgetSpent(f"{reached} {advice}; finished trials are kept.") from stop
                 else:
                     raise
 

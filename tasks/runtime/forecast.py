@@ -166,7 +166,8 @@ def in_words(usd: float) -> str:
 def over_budget(settings: EvalSettings, usd: float) -> str:
     if settings.budget_usd is None or usd <= settings.budget_usd:
         return ""
-    return f" That is over the limit of ${settings.budget_usd:g}, where the run stops unless you raise `budget_usd`."
+    unless = f"unless you raise {settings.budget_setting}"
+    return f" That is over the limit of ${settings.budget_usd:g}, where the run stops {unless}."
 
 
 def _why_unknown(eval: Eval, variant: Variant) -> str:

@@ -122,7 +122,7 @@ def test_a_second_baseline_takes_its_noise_estimate_from_the_cache(tmp_path, pro
     first, second = baseline(path), baseline(path)
     states = [task_runs(api, one.run_id, "accepted level")["noise estimate"]["state_name"] for one in (first, second)]
     assert states == ["Completed", "Cached"] and first.noise == second.noise
-    (cached,) = Path(tmp_path, ".evalclimb", "cache").iterdir()
+    (cached,) = Path(tmp_path, ".evalclimb", "cache").glob("estimate-noise-*")
     assert json.loads(cached.read_text())["metadata"]["serializer"]["type"] == "json"
 
 

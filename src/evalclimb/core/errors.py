@@ -64,6 +64,10 @@ def from_os(error: OSError) -> Unfinished:
     return Unfinished(f"{error.strerror or error}{place}. Put that right and run the command again; nothing is lost.")
 
 
+class Declined(Unfinished):
+    """The user was asked whether to go on, and said no."""
+
+
 class BudgetSpent(Unfinished):
     """The next request might cost more than the budget has left."""
 

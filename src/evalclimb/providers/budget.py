@@ -114,9 +114,11 @@ class Meter:
 class Budget:
     """The money that one run may still spend."""
 
-    def __init__(self, limit: float, claim: Callable[[float, float], float]) -> None:
+    def __init__(self, limit: float, claim: Callable[[float, float], float], setting: str = "`budget_usd`") -> None:
         """`claim(wanted, limit)` durably takes up to `wanted` dollars in all for this process, and returns them."""
         self.limit = limit
+        self.setting = setting
+        """Where the limit is set, as a message names it."""
         self.keep_back = 0.0
         """Dollars that requests may not touch for now."""
         self.spent = 0.0
@@ -161,7 +163,7 @@ class Budget:
                 if not self._in_flight:
                     raise BudgetSpent(
                         f"The budget of ${self.limit:g} has ${self.left():.4f} left, and the next request could cost "
-                        f"${max(quote.worst, self._kinds[quote.kind].highest):.4f}. Raise `budget_usd` and run the "
+                        f"${max(quote.worst, self._kinds[quote.kind].highest):.4f}. Raise {self.setting} and run the "
                         f"same command again; finished trials are kept. {self.caveat}".rstrip()
                     )
                 self._settled.clear()
@@ -182,7 +184,7 @@ class Budget:
         except TimeoutError:
             raise BudgetSpent(
                 f"Long replies were about to pass the budget of ${self.limit:g}, so they were stopped. Raise "
-                f"`budget_usd` and run the same command again; finished trials are kept. {self.caveat}".rstrip()
+                f"{self.setting} and run the same command again; finished trials are kept. {self.caveat}".rstrip()
             ) from None
         finally:
             del self._watched[stop]

@@ -90,8 +90,9 @@ class Gateway:
         if (worst := self.prices.worst(request, body, batch)) is None:
             if not (own or self._default_limit):
                 raise BadInput(
-                    f"`budget_usd` cannot be kept, because the price of {model} is unknown. Check the model's id, or "
-                    f"state its dollars per million tokens: `prices: {{{model}: {{input: 3, output: 15}}}}`."
+                    f"{self.budget.setting} cannot be kept, because the price of {model} is unknown. Check the "
+                    "model's id, or state its dollars per million tokens: "
+                    f"`prices: {{{model}: {{input: 3, output: 15}}}}`."
                 )
             if own.self_hosted if own else provider.self_hosted(name):
                 return None

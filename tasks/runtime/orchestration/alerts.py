@@ -30,6 +30,10 @@ _unarranged: set[Path] = set()
 """The evals whose automation the server refused."""
 
 
+def automation_name(eval_slug: str) -> str:
+    return f"evalclimb alerts for {eval_slug}"
+
+
 def arrange_alerts(eval: Eval) -> None:
     """Make the eval's automation match `nightly.notify`. A missing block is reported, and does not stop the run."""
     with suppress(BadInput, OSError):  # A damaged store must not silence the alert that is about it.
@@ -38,7 +42,7 @@ def arrange_alerts(eval: Eval) -> None:
     _unarranged.discard(eval.path)
     if is_temporary():
         return
-    name = f"evalclimb alerts for {slug(eval.name)}"
+    name = automation_name(slug(eval.name))
     try:
         with get_client(sync_client=True) as client:
             blocks = [found for wanted in eval.settings.nightly.notify if (found := _block_id(wanted))]

@@ -18,6 +18,7 @@ from .events import CLIMB_LABEL, CLIMB_REQUESTED, resource_id
 from .reporter import slug
 
 WORK_POOL = "evalclimb"
+_FLOWS = "evalclimb.flows.deployed"
 
 
 def deployments(name: str, eval_path: str, settings: EvalSettings) -> list[dict[str, Any]]:
@@ -26,7 +27,7 @@ def deployments(name: str, eval_path: str, settings: EvalSettings) -> list[dict[
     def one(flow: str, description: str, **more: Any) -> dict[str, Any]:
         return {
             "name": slug(name),
-            "entrypoint": f"evalclimb.flows.{flow}",
+            "entrypoint": f"{_FLOWS}.{flow}",
             "description": description,
             "tags": ["evalclimb", slug(name)],
             "parameters": {"eval_path": eval_path},
@@ -49,11 +50,26 @@ def deployments(name: str, eval_path: str, settings: EvalSettings) -> list[dict[
         trigger("climb on request", CLIMB_REQUESTED, {}),
     ]
     schedule = {"cron": settings.nightly.cron, "timezone": settings.nightly.timezone, "slug": "nightly"}
+    climbs = "It does not start until the eval has `triggered_climb`."
+    if settings.triggered_climb:
+        climbs = _limit(settings.for_triggered_climb())
+    climbs = f"The patch is saved, and never applied. {climbs}"
+    night = f"Runs every case afresh, and compares the score with earlier nights. {_limit(settings)}"
     return [
-        one("nightly", "Fresh trials against the history.", schedules=[schedule]),
-        one("hillclimb", "A climb that only saves its patch. It needs `triggered_climb`.", triggers=triggers),
-        one("pipeline", "The whole chain, from sampling to the report. It needs `triggered_climb`."),
+        one("nightly", night, schedules=[schedule]),
+        one("hillclimb", f"Improves the app and says whether to merge. {climbs}", triggers=triggers),
+        one("pipeline", f"Samples, validates the grader, scores the app and climbs. {climbs}"),
     ]
+
+
+def _limit(settings: EvalSettings) -> str:
+    limit = "unlimited" if settings.budget_usd is None else f"${settings.budget_usd:g}"
+    return f"A run spends at most {settings.budget_setting}: {limit} when this was deployed."
+
+
+def flow_of(described: dict[str, Any]) -> str:
+    """The name of a deployment's function in `flows/deployed.py`."""
+    return described["entrypoint"].rpartition(".")[2]
 
 
 def require_schedule(eval: Eval) -> None:
@@ -67,12 +83,12 @@ def require_schedule(eval: Eval) -> None:
         ) from None
 
 
-def interview(folder: Path) -> dict[str, Any]:
+def interview(folder: Path, name: str) -> dict[str, Any]:
     """`build-eval` as a deployment, for building a further eval from the UI."""
     return {
-        "name": "interview",
-        "entrypoint": "evalclimb.flows.build_eval",
-        "description": "Builds an eval in `folder`, and pauses at each question. Start it as a custom run.",
+        "name": name,
+        "entrypoint": f"{_FLOWS}.build_eval",
+        "description": "Builds an eval, and pauses at each question. Start it as a custom run, to name the folder.",
         "tags": ["evalclimb"],
         "parameters": {"folder": str(folder)},
         "concurrency_limit": {"limit": 1, "collision_strategy": "CANCEL_NEW"},

@@ -34,16 +34,13 @@ def emit(eval: Eval, what: str, payload: dict[str, Any], climb: bool = False) ->
 @contextmanager
 def triggered(eval: Eval) -> Generator[Eval]:
     """Yield the eval with its budget for triggered climbs, under a lock that keeps a second one from starting."""
-    terms = eval.settings.triggered_climb
-    if terms is None:
+    if eval.settings.triggered_climb is None:
         raise BadInput(
             f"{eval.path.name} does not allow climbs that start from Prefect. "
             "To allow them, add `triggered_climb: {budget_usd: 5}`."
         )
-    own = eval.settings.budget_usd if "budget_usd" in eval.settings.model_fields_set else None
-    budget = terms.budget_usd if own is None else min(own, terms.budget_usd)
     # A deployment's concurrency limit would not stop a second deployment, or a second server.
     with Store(eval.folder).lock(f"triggered-{eval.path.name}", wait=False) as alone:
         if not alone:
             raise Unfinished(f"A triggered climb of {eval.name} is already running, so this one does not start.")
-        yield eval.changed(settings=eval.settings.model_copy(update={"budget_usd": budget}))
+        yield eval.changed(settings=eval.settings.for_triggered_climb())

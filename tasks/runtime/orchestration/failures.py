@@ -16,10 +16,9 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.client.schemas.sorting import FlowRunSort
-from prefect.exceptions import TerminationSignal
 from prefect.states import Crashed
 
-from evalclimb.core.errors import Outage, Problem, Stopped
+from evalclimb.core.errors import Declined, Outage, Problem, Stopped
 from evalclimb.core.privacy import scrub
 from evalclimb.core.records import Case
 from evalclimb.loading import EvalSource, load_eval, locate
@@ -29,12 +28,12 @@ from ....storage.markers import Markers
 from ....storage.runs import list_runs
 from ....storage.store import Store, has_store
 from ..runner import CLIMBS
-from .alerts import arrange_alerts, last_known, load_blocks, send
+from .alerts import arrange_alerts, last_known, linked, load_blocks, send
+from .ending import signal_behind
 from .events import emit
 from .reporter import SERVER_ERRORS, deployed, deployment_id, flow_run_id
 
 UNFINISHED = ("PENDING", "RUNNING", "PAUSED", "CANCELLING")
-_SIGNALS = (KeyboardInterrupt, TerminationSignal)
 _ALERTED = "alerted"
 """The tag of a flow run that never started, once that has been reported."""
 
@@ -63,7 +62,7 @@ def reporting_failure(kind: str, source: EvalSource) -> Generator[None]:
         except BaseException as error:
             if what := _what_happened(kind, error):
                 unreported = True  # Until the alert is out, the marker must stay, so that it is tried once more.
-                unreported = not report(source, kind, what, blocks)
+                unreported = not report(source, kind, what, flow_run_id(), blocks)
             raise
         finally:
             if marker and not unreported:
@@ -72,20 +71,25 @@ def reporting_failure(kind: str, source: EvalSource) -> Generator[None]:
 
 def _what_happened(kind: str, error: BaseException) -> str | None:
     """The end of a sentence about the run, or None when its end is no news. A night's outage has its own alert."""
-    if kind == "nightly" and isinstance(error, Outage):
+    if isinstance(error, Declined) or (kind == "nightly" and isinstance(error, Outage)):
         return None
     if isinstance(error, KeyboardInterrupt) and not deployed() and sys.stdin and sys.stdin.isatty():
         return None  # Whoever pressed Ctrl-C knows.
     if isinstance(error, Stopped):
         return f"was cancelled: {error}"
-    # A signal that lands in an import or a clean-up may come out wrapped in another error.
-    if not isinstance(error, Exception) or isinstance(error.__context__ or error.__cause__, _SIGNALS):
+    if not isinstance(error, Exception) or signal_behind(error):
         return "was cancelled: Prefect or the system told it to stop. Finished trials are kept."
     # Another kind of error is a fault of ours, and its message may hold anything.
     return f"failed: {error}" if isinstance(error, Problem) else f"failed: it crashed with {type(error).__name__}."
 
 
-def report(source: EvalSource, kind: str, what: str, blocks: Mapping[str, NotificationBlock] | None = None) -> bool:
+def report(
+    source: EvalSource,
+    kind: str,
+    what: str,
+    flow_run: UUID | str | None = None,
+    blocks: Mapping[str, NotificationBlock] | None = None,
+) -> bool:
     """Say that a run did not finish, and return whether the alert went out. `what` completes "The nightly run ..."."""
     eval, run_id = last_known(source), None
     cases: Sequence[Case] = ()
@@ -94,9 +98,9 @@ def report(source: EvalSource, kind: str, what: str, blocks: Mapping[str, Notifi
         last = list_runs(Store(eval.folder), eval.path.name, kind)[-1]
         run_id = None if last.result else last.run_id
     name, event = ("triggered climb", "climb_failed") if kind in CLIMBS else ("nightly run", "nightly_failed")
-    summary = scrub(f"The {name} {what}", cases, os.environ, secret_values())
-    sent = send(eval, summary, blocks)
-    emit(eval, event, {"summary": summary, "run_id": run_id})
+    told = linked(scrub(f"The {name} {what}", cases, os.environ, secret_values()), flow_run)
+    sent = send(eval, told["message"], blocks)
+    emit(eval, event, told | {"run_id": run_id})
     return sent
 
 
@@ -108,7 +112,7 @@ def look_back(source: EvalSource, kind: str, deployment: UUID | None) -> None:
             return
         with (markers := Markers(path)).lock("looking-back"):
             for lost_kind, flow_run in markers.lost():
-                report(source, lost_kind, died)
+                report(source, lost_kind, died, flow_run)
                 with suppress(ValueError, *SERVER_ERRORS), get_client(sync_client=True) as client:
                     end_dead_runs([client.read_flow_run(UUID(flow_run))])
             if deployment:
@@ -121,7 +125,7 @@ def _report_unstarted(path: Path, kind: str, deployment: UUID) -> None:
     if new and (state := new[0].state):
         times = f", {len(new)} times" if new[1:] else ""
         what = f"did not start{times}. Prefect has it as {state.name}. {state.message or ''}".strip()
-        report(path, kind, what)
+        report(path, kind, what, new[0].id)
         with get_client(sync_client=True) as client:
             for run in new:
                 client.update_flow_run(run.id, tags=[*run.tags, _ALERTED])

@@ -1,28 +1,28 @@
 """A flow that keeps the user's cases out of what Prefect records, and reports a failure that nobody is watching."""
 
 from collections.abc import Callable
-from contextlib import nullcontext, redirect_stderr, redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from functools import wraps
 from inspect import signature, unwrap
 from io import StringIO
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar, cast
 
-from prefect import Flow, get_client
-from prefect.client.schemas.objects import FlowRun, State
-from prefect.states import Cancelled
+from prefect import Flow
 
-from evalclimb.core.errors import BadInput, Problem, Stopped, Withheld, withholding
+from evalclimb.core.errors import BadInput, Problem, Withheld, withholding
 from evalclimb.core.eval import Eval
+from evalclimb.loading import EvalSource
 
 from ..reporter import use_reporter
 from ..runner import CLIMBS
 from ..server.connect import connection, inside_run
 from ..server.environment import no_tracking
 from .approvals import flow_console
+from .ending import FlowEnding, signals_put_off
 from .failures import after_crash, reporting_failure
 from .outcomes import show_outcome
-from .reporter import SERVER_ERRORS, PrefectReporter, deployment_id
+from .reporter import PrefectReporter
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -81,7 +81,7 @@ class _RedactedFlow(Flow[P, R]):
         try:
             if any(kwargs.get(name) is not None for name in _PARTIAL) and not inside_run():
                 return unwrap(self.fn)(*args, **kwargs)
-            with connection():
+            with signals_put_off(), connection():
                 return cast("Any", super().__call__(*map(_seal, args), **{k: _seal(v) for k, v in kwargs.items()}))
         except Withheld as error:
             if inside_run():
@@ -93,13 +93,6 @@ class _RedactedFlow(Flow[P, R]):
             raise
 
 
-def _record_cancel(flow: object, flow_run: FlowRun, state: State[Any]) -> None:
-    """With no worker to finish the job, Prefect would leave the run as cancelling, or call it failed."""
-    if state.is_cancelling() or f"{Stopped.__name__}: " in (state.message or ""):
-        with suppress(*SERVER_ERRORS), get_client(sync_client=True) as client:
-            client.set_flow_run_state(flow_run.id, Cancelled(message="Finished trials are kept."), force=True)
-
-
 def redacted_flow(function: Callable[P, R]) -> Flow[P, R]:
     """Make the function a Prefect flow. If it is given an `Eval`, Prefect learns only the eval's name."""
     kind = function.__name__
@@ -109,24 +102,27 @@ def redacted_flow(function: Callable[P, R]) -> Flow[P, R]:
     def guarded(*args: Any, **kwargs: Any) -> R:
         args, kwargs = tuple(map(_unseal, args)), {name: _unseal(value) for name, value in kwargs.items()}
         source: Any = args[0] if args else kwargs.get(_EVAL)
+        ending = FlowEnding()
         try:
             # As decorators these would hold generators, and Dask could not send the flow.
             with (
-                flow_console(),
+                flow_console(source if unattended else None),
                 use_reporter(PrefectReporter),
                 reporting_failure(kind, source) if unattended else nullcontext(),
                 withholding(),
             ):
                 return function(*args, **kwargs)
-        except Problem as problem:
-            if isinstance(problem, Stopped) and deployment_id():
-                return cast("R", Cancelled(message=str(problem)))  # Only Prefect is waiting, and it takes a state.
-            problem.detail = _UnsavedText(problem.detail)
+        except BaseException as error:
+            if isinstance(error, Problem):
+                error.detail = _UnsavedText(error.detail)
+            if state := ending.state_after(error):
+                return cast("R", state)
             raise
 
     # The UI's form and a deployment can only give a path.
     declared = signature(function)
-    shown = [one.replace(annotation=str | Path) if one.name == _EVAL else one for one in declared.parameters.values()]
+    given = declared.parameters.values()
+    shown = [one.replace(annotation=str | Path) if one.annotation == EvalSource else one for one in given]
     vars(guarded)["__signature__"] = declared.replace(parameters=shown)
     # If it sees a terminal, Prefect notes in a file, for its analytics, that a first flow was defined.
     with no_tracking(), redirect_stdout(StringIO()), redirect_stderr(StringIO()):
@@ -136,7 +132,5 @@ def redacted_flow(function: Callable[P, R]) -> Flow[P, R]:
             result_serializer="json",  # Prefect stores a failed flow's error all the same, by default as a pickle.
             log_prints=False,  # Our notices may quote any case, and a subflow would inherit the user's choice.
             on_completion=[show_outcome],
-            on_failure=[_record_cancel],
-            on_cancellation=[_record_cancel],
             on_crashed=[after_crash] if unattended else None,
         )

@@ -13,11 +13,12 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State, TaskRun
 from prefect.settings import get_current_settings
 
-from evalclimb.core.errors import Outage, withholding
+from evalclimb.core.errors import Outage, Problem, withholding
 from evalclimb.core.fingerprint import fingerprint
 
 from ....storage.store import Store
 from ..run import VERSION, OpenRun, run_by_id
+from .ending import SIGNALS, TaskEnding, is_cancel
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -34,7 +35,10 @@ class _Call:
     run: OpenRun | None
     trials_before: int
     delays: Sequence[float]
-    ran: bool = False
+    ending: TaskEnding | None = None
+    """That of the latest try. It is None for as long as the body has not run."""
+    cancel: BaseException | None = None
+    """What stopped the body. It is raised once the task is recorded as cancelled."""
 
 
 _call: ContextVar[_Call] = ContextVar("step call")
@@ -73,9 +77,20 @@ class Step(Task[P, R]):
             options |= {"result_storage": folder, "refresh_cache": refresh}
         token = _call.set(call)
         try:
-            return cast("Any", self.with_options(**options))(*args, **kwargs), call.ran
+            result = cast("Any", self.with_options(**options))(*args, **kwargs)
+        except Problem as problem:
+            if call.ending:
+                call.ending.failed(problem)
+            raise
+        except SIGNALS:
+            if call.ending:
+                call.ending.interrupted()
+            raise
         finally:
             _call.reset(token)
+        if call.cancel:
+            raise call.cancel
+        return result, call.ending is not None
 
 
 def step(
@@ -116,12 +131,20 @@ def step(
 def _run(function: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
     """A step's body. Dask sends a flow with the code of its steps, which therefore must not name `_call` itself."""
     call = _call.get()
-    call.ran = True
+    call.ending = TaskEnding()
     if call.run:
         call.run.context.provider_failed = False
-    # In the flow's own context, the step may pause the flow, and the tasks that it calls are cached apart.
-    with call.run.context.reporter.redacting() if call.run else nullcontext(), withholding():
-        return call.caller.run(function, *args, **kwargs)
+    try:
+        # In the flow's own context, the tasks that the step calls are cached apart.
+        with call.run.context.reporter.redacting() if call.run else nullcontext(), withholding():
+            return call.caller.run(function, *args, **kwargs)
+    except BaseException as error:
+        if is_cancel(error):
+            call.cancel = error
+            return cast("R", call.ending.cancelled())
+        if isinstance(error, Problem):
+            call.ending.explained()
+        raise
 
 
 def _cache_key(task: str, names: Sequence[str], context: object, arguments: dict[str, Any]) -> str:
@@ -140,9 +163,10 @@ def _retry_delays() -> list[float]:
 def _after_outage(task: object, task_run: TaskRun, state: State[Any]) -> bool:
     """Whether to retry: only when a provider failed. A broken grader or a bad setting needs the user."""
     call = _call.get()
-    if not (isinstance(state.data, Outage) and call.run and call.run.context.provider_failed):
+    if not (isinstance(state.data, Outage) and call.ending and call.run and call.run.context.provider_failed):
         return False
     call.run.forget_unscored(call.trials_before)
     delay = call.delays[min(task_run.run_count, len(call.delays)) - 1]
-    call.run.console.say(f"{state.data.failing} is failing. Trying again in {delay:g} s.")
+    call.run.console.say(why := f"{state.data.failing} is failing. Trying again in {delay:g} s.")
+    call.ending.retrying(why)
     return True

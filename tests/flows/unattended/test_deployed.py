@@ -17,11 +17,12 @@ import psutil
 import pytest
 from aiohttp import web
 
+from evalclimb.flows import deployed as deployed_flows
 from support.evals import COMMAND, PROMPT, TOPICS, cli_json, router, rows, tickets, write_eval
 from support.prefect_server import Api, no_server, running_server, wait_for
 from support.proposers import append, failures, is_proposal, scripted
 from support.provider import KEY, Provider, user_of
-from support.serving import add_webhook, living, process, serving
+from support.serving import add_webhook, living, process, question, resume, serving
 
 pytestmark = pytest.mark.slow
 
@@ -34,9 +35,8 @@ def answer_all(api, run, answer):
     """Resume the run at each question until it completes, and return the questions."""
     asked = []
     while (state := api.settled(run, "PAUSED"))["type"] == "PAUSED":
-        url = f"/flow_runs/{run}/input/{state['state_details']['run_input_keyset']['description']}"
-        asked.append(wait_for(lambda url=url: (reply := api.http.get(url)).is_success and reply.text))
-        assert api.post(f"/flow_runs/{run}/resume", {"run_input": answer(asked[-1])})["status"] == "ACCEPT"
+        asked.append(question(api, run))
+        resume(api, run, **answer(asked[-1]))
     assert state["type"] == "COMPLETED", state["message"]
     return asked
 
@@ -81,6 +81,9 @@ def test_deploy_schedule_regression_event_climb_patch(tmp_path, monkeypatch):
             )
             deployed = {one["name"]: one["id"] for one in api.post("/deployments/filter")}
             assert deployed.keys() == {"nightly", "hillclimb", "pipeline"}
+            for name, one in deployed.items():
+                form = api.get(f"/deployments/{one}")["parameter_openapi_schema"]["properties"]
+                assert form == getattr(deployed_flows, name).parameters.properties
 
             provider.behave = oracle
             soon = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(time.time() + 12))
@@ -146,7 +149,7 @@ def test_serve_asks_in_the_ui_cancels_and_leaves_nothing(tmp_path, provider):
 
         provider.behave = scripted(append(FIX), triage=triage)
         not_allowed, run = api.start(refused), api.start(climb)
-        assert any("Mislabelled" in question for question in answer_all(api, run, lambda _: {"answer": "yes"}))
+        assert any("Mislabelled" in one for one in answer_all(api, run, lambda _: {"answer": "yes"}))
         assert rows(path, "SELECT expected FROM cases WHERE id = 't0'") == [("billing",)]
         assert (path.parent / "prompt.md").read_text() == PROMPT
         assert "triggered_climb" in api.settled(not_allowed)["message"]
@@ -183,9 +186,14 @@ def test_the_interview_is_answered_through_prefect_and_a_killed_serve_stops_spen
     )
     with serving(no_server(home), path) as (serve, api, _):
         run = api.start(api.get("/deployments/name/build-eval/interview")["id"], folder=str(tmp_path / "new"))
-        asked = answer_all(api, run, lambda question: {"answer": "no"} if "run the baseline" in question else {})
+        asked = answer_all(api, run, lambda _: {})
         assert any("Approve these cases" in one and "review.html" in one for one in asked)
+        assert "1. tickets.csv" in asked[0] and any("Proposed grader" in one for one in asked)
+        assert any("20 cases: 20 with an expected answer" in one and "drop " in one for one in asked)
+        assert "60 trials" in asked[-1] and "The limit is $20" in asked[-1]
+        assert not [one for one in asked if "output of" in one]
         assert (tmp_path / "new" / "eval.yaml").exists()
+        assert not rows(tmp_path / "new", "SELECT * FROM runs WHERE kind = 'baseline'"), "spending is no default"
         stored = everything_in(home)
         assert "Approve these cases" in stored and not [c["id"] for c in cases if c["input"].split()[0] in stored]
 
@@ -206,6 +214,8 @@ def test_the_prefect_yaml_for_a_users_repository_deploys(tmp_path):
     subprocess.run([PREFECT, "deploy", "--all", "--no-prompt"], cwd=path.parent, check=True)
 
     night = api.get("/deployments/name/nightly/help-desk")
+    form = api.get("/deployments/name/hillclimb/help-desk")["parameter_openapi_schema"]["properties"]
+    assert form == deployed_flows.hillclimb.parameters.properties
     assert night["parameters"] == {"eval_path": "eval.yaml"}
     assert night["schedules"][0]["schedule"]["cron"] == "30 1 * * *"
     assert night["pull_steps"] == [{"prefect.deployments.steps.set_working_directory": {"directory": str(path.parent)}}]

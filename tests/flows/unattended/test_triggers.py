@@ -1,9 +1,13 @@
+from inspect import unwrap
+
 import pytest
 
+from evalclimb import flows
 from evalclimb.core.errors import BadInput, Unfinished
-from evalclimb.flows import hillclimb
+from evalclimb.flows import deployed, hillclimb
 from evalclimb.loading import load_eval
 from evalclimb.storage.store import Store
+from evalclimb.tasks.runtime.forecast import over_budget
 from evalclimb.tasks.runtime.orchestration.deployments import write_prefect_yaml
 from evalclimb.tasks.runtime.orchestration.events import triggered
 from evalclimb.tasks.runtime.orchestration.reporter import PrefectReporter
@@ -46,3 +50,32 @@ def test_a_prefect_yaml_of_the_users_is_never_overwritten(tmp_path):
     with pytest.raises(BadInput, match="exists already"):
         write_prefect_yaml(path)
     assert (tmp_path / "prefect.yaml").read_text() == "name: mine\n"
+
+
+@pytest.mark.parametrize(
+    ("own", "limit", "setting"),
+    [
+        ({}, 50, "`triggered_climb.budget_usd`"),
+        ({"budget_usd": None}, 50, "`triggered_climb.budget_usd`"),
+        ({"budget_usd": 50}, 50, "`triggered_climb.budget_usd` and `budget_usd`"),
+        ({"budget_usd": 3}, 3, "`budget_usd`"),
+    ],
+)
+def test_a_forecast_names_the_setting_that_binds(tmp_path, own, limit, setting):
+    with triggered(load_eval(write_eval(tmp_path, tickets(5), triggered_climb={"budget_usd": 50}, **own))) as held:
+        said = over_budget(held.settings, 99)
+    assert said == f" That is over the limit of ${limit}, where the run stops unless you raise {setting}."
+
+
+@pytest.mark.parametrize("name", ["nightly", "hillclimb", "pipeline", "build_eval"])
+def test_each_field_of_a_run_form_is_described_and_reaches_the_flow(monkeypatch, name):
+    flow, calls = getattr(deployed, name), []
+    monkeypatch.setattr(getattr(flows, name), "fn", lambda *arguments: calls.append(arguments))
+    fields = flow.parameters.properties
+    assert flow.name == getattr(flows, name).name and "apply" not in fields
+    defaults = {key: field.get("default", "somewhere") for key, field in fields.items()}
+    unwrap(flow.fn)(**defaults)
+    for key, field in fields.items():
+        assert field["title"][0].isupper() and field["description"].endswith(".")
+        unwrap(flow.fn)(**defaults | {key: {"string": "7", "boolean": True}[field["type"]]})
+    assert len(set(map(repr, calls))) == len(fields) + 1

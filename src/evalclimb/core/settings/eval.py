@@ -69,6 +69,21 @@ class EvalSettings(Section):
     """The bucket or folder through which finished runs are shared."""
     reports_url: Annotated[str, AfterValidator(_web_address)] | None = None
     """Where people reach `.evalclimb/reports`, if it is published or behind a proxy. Links then go there."""
+    _budget_setting: str = "`budget_usd`"
+
+    @property
+    def budget_setting(self) -> str:
+        """What the user must raise for a higher limit, as a message names it."""
+        return self._budget_setting
+
+    def for_triggered_climb(self) -> Self:
+        """The settings under the lower of `triggered_climb.budget_usd` and any `budget_usd` that the user has set."""
+        own = self.budget_usd if "budget_usd" in self.model_fields_set else None
+        if not self.triggered_climb or (own is not None and own < self.triggered_climb.budget_usd):
+            return self
+        held = self.model_copy(update={"budget_usd": self.triggered_climb.budget_usd})
+        held._budget_setting = "`triggered_climb.budget_usd`" + " and `budget_usd`" * (own == held.budget_usd)
+        return held
 
     def name_at(self, path: Path) -> str:
         """The name of the eval whose settings are in this file."""
