@@ -53,7 +53,7 @@ class Report:
         self.page.locator("#case-count", has_text=f"{cases:,} ").wait_for()
 
     def show_failures(self) -> None:
-        self.page.get_by_role("link", name="Failing").click()
+        self.page.get_by_role("link", name="Failing").first.click()
 
     def search_failures(self, word: str) -> None:
         self.page.get_by_role("searchbox").fill(word)
