@@ -247,6 +247,17 @@ def test_tool_call(expected, calls, score, fired):
     assert (found.score, found.extracted) == (score, fired)
 
 
+def test_a_call_with_a_wrong_argument_is_told_by_that_argument():
+    same = {"passengers": ["Ann Lee"] * 100}
+    wanted = {"name": "book", "input": same | {"bags": 1, "cabin": "economy"}}
+    calls = ({"name": "book", "input": {}}, {"name": "book", "input": same | {"bags": "1"}})
+    assert grade_of("tool_call", [wanted], Answer("", tool_calls=calls)).reason == (
+        'In the call of `book`, `bags` was `"1"`, and should be `1`; `cabin` was missing, and should be `"economy"`.'
+    )
+    twice = grade_of("tool_call", ["book", "book"], Answer("", tool_calls=calls[:1]))
+    assert twice.reason == "Expected another call of `book`. The app called `book`."
+
+
 def test_only_the_listed_tools_count_against_a_case_that_should_not_fire():
     grader = {"type": "tool_call", "only": "skill"}
     assert grade_of(grader, "none", Answer("", tool_calls=(READ,))).score == 1

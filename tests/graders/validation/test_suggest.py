@@ -23,6 +23,8 @@ AFTER = {"type": "exact", "ignore_case": True}
             Answer("", tool_calls=({"name": "Skill", "input": {"skill": "pdf"}},)),
             {"type": "tool_call"},
         ),
+        ([[], [{"name": "find", "input": {"order": 7}}]], "No need.", {"type": "tool_call"}),
+        ([[{"name": "find"}], []], Answer("", tool_calls=({"name": "find", "input": {}},)), {"type": "tool_call"}),
     ],
 )
 def test_the_suggested_grader_passes_the_right_answer_that_it_was_shown(expected, answer, grader):
@@ -41,3 +43,8 @@ def test_assertions_with_claims_get_both_graders():
     section = beside_assertions(suggest_grader(cases_of(*expected)).grader, expected)
     assert [part["type"] for part in section] == ["assertions", "rubric"]
     assert grade(grader_for(section, cases_of(*expected)), cases_of(*expected)[0], "b").score == 0
+
+
+def test_the_one_long_answer_among_labels_is_named():
+    found = suggest_grader(cases_of(*["billing", "legal"] * 10, "Send it on to whoever deals with lost cards."))
+    assert found.grader["type"] == "rubric" and "Only `c20` has a long answer. `label` fits the rest." in found.why

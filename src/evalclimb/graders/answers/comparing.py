@@ -63,7 +63,8 @@ class TextSettings(BaseGraderSettings):
 
 
 def quoted(value: object) -> str:
-    return f"`{shorten(as_text(value), 200)}`"
+    text = as_text(value)
+    return f"`{text if len(text) <= 240 else shorten(text, 200)}`"  # The note of a cut is some 40 characters itself.
 
 
 def either(values: Iterable[object]) -> str:

@@ -9,7 +9,7 @@ from evalclimb.core.eval import Eval
 from evalclimb.core.json_values import as_list, as_object, structured
 from evalclimb.core.records import Answer, Case, Grade, Json
 from evalclimb.core.settings.grader import BaseGraderSettings, Texts
-from evalclimb.core.text import as_text
+from evalclimb.core.text import as_text, to_json
 from evalclimb.graders.answers.comparing import quoted
 from evalclimb.graders.answers.equality import same_json
 from evalclimb.graders.base import CodeGrader, refuse_assertions, require
@@ -17,6 +17,7 @@ from evalclimb.graders.base import CodeGrader, refuse_assertions, require
 NONE = "none"
 SKILL = "skill"
 _SKILL_KEYS = ("skill", "name", "command")
+_MOST_SHOWN = 3
 
 
 def _name(call: Json) -> str:
@@ -57,13 +58,15 @@ def _wanted(case: Case) -> list[Json] | None:
     return calls
 
 
-def _fits(wanted: Json, call: Json) -> bool:
+def _wrong_arguments(wanted: Json, call: Json) -> list[str]:
     given, needed = as_object(call.get("input")) or {}, wanted["input"]
     if _name(wanted) != wanted["name"]:  # Which key names the skill depends on the agent.
         needed = {key: value for key, value in needed.items() if key not in _SKILL_KEYS}
-    return _name(wanted) in names_of(call) and all(
-        key in given and same_json(value, given[key]) for key, value in needed.items()
-    )
+    return [key for key, value in needed.items() if key not in given or not same_json(value, given[key])]
+
+
+def _fits(wanted: Json, call: Json) -> bool:
+    return _name(wanted) in names_of(call) and not _wrong_arguments(wanted, call)
 
 
 def _unmet(wanted: Sequence[Json], calls: Sequence[Json]) -> list[Json]:
@@ -84,6 +87,33 @@ def _unmet(wanted: Sequence[Json], calls: Sequence[Json]) -> list[Json]:
 
 def _shown(call: Json) -> str:
     return quoted(call["name"] + (f" {as_text(call['input'])}" if call.get("input") else ""))
+
+
+def _near_miss(wanted: Json, calls: Sequence[Json]) -> str:
+    """What is wrong with the closest call of the wanted tool. Empty if there is none."""
+    same_tool = [call for call in calls if _name(wanted) in names_of(call)]
+    if not same_tool:
+        return ""
+    call = min(same_tool, key=lambda call: len(_wrong_arguments(wanted, call)))
+    given, wrong = as_object(call.get("input")) or {}, _wrong_arguments(wanted, call)
+    faults = [
+        f"{quoted(key)} {f'was {quoted(to_json(given[key]))}' if key in given else 'was missing'}, "
+        f"and should be {quoted(to_json(wanted['input'][key]))}"
+        for key in wrong[:_MOST_SHOWN]
+    ]
+    faults += [f"and {len(wrong) - _MOST_SHOWN:,} more"] * (len(wrong) > _MOST_SHOWN)
+    return f"In the call of {quoted(_name(wanted))}, {'; '.join(faults)}."
+
+
+def _why_unmet(missing: Sequence[Json], wanted: Sequence[Json], calls: Sequence[Json]) -> str:
+    spare = [call for call in calls if not any(_fits(one, call) for one in wanted)]
+    near = [_near_miss(one, spare) for one in missing]
+    said = list(filter(None, near))[:_MOST_SHOWN]
+    if absent := [one for one, found in zip(missing, near, strict=True) if not found]:
+        made = ", ".join(map(_shown, calls[:10])) or "nothing"
+        more = "another" if any(_fits(absent[0], call) for call in calls) else "a"
+        said.append(f"Expected {more} call of {' and '.join(map(_shown, absent))}. The app called {made}.")
+    return " ".join(said)
 
 
 class ToolCall(BaseGraderSettings):
@@ -118,10 +148,7 @@ class ToolCallGrader(CodeGrader):
         calls = [call for call in answer.tool_calls if strict or self._rivals & names_of(call)]
         fired = ", ".join(sorted(set(map(_name, calls)))) or NONE
         if missing := _unmet(wanted, calls):
-            made = ", ".join(map(_shown, answer.tool_calls[:10])) or "nothing"
-            more = "another" if any(_fits(missing[0], call) for call in calls) else "a"
-            lacking = " and ".join(map(_shown, missing))
-            return Grade(0, f"Expected {more} call of {lacking}. The app called {made}.", fired)
+            return Grade(0, _why_unmet(missing, wanted, answer.tool_calls), fired)
         allowed = set(map(_name, wanted))
         if extra := sorted({_name(call) for call in calls if not allowed & names_of(call)}):
             return Grade(0, f"{' and '.join(map(quoted, extra))} should not have been triggered.", fired)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from evalclimb.core.default_models import judge_for
 from evalclimb.core.errors import GraderFailed
-from evalclimb.core.json_values import as_list, as_object, find_json
+from evalclimb.core.json_values import as_list, as_object, find_json, structured
 from evalclimb.core.messages.thinking import without_thinking
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Answer, Case, Json
@@ -71,7 +71,7 @@ def suggest_grader(
         return Suggestion(judge | {"require_all": True} if strict else judge, why)
     if strict and expected and None not in expected:
         return Suggestion({"type": "exact"}, "The imported tests ask for exactly the expected answer.")
-    if _names_tools(expected, answers):
+    if names_tools(expected, answers):
         return Suggestion({"type": "tool_call"}, "The cases name tools or skills, so code can check which triggered.")
     if expected and None not in expected and (found := _for_expected(expected, answers)):
         return found
@@ -80,7 +80,7 @@ def suggest_grader(
         f"{plural(missing, 'case')} of {len(cases):,} lack an expected answer" if missing else "Answers are free text"
     )
     why = f"{cause}, so code cannot tell right from wrong. A judge checks true-or-false claims, at one call a trial."
-    return Suggestion(judge, why, needs_claims=True)
+    return Suggestion(judge, why + _odd_ones_out(cases, answers), needs_claims=True)
 
 
 def beside_assertions(grader: Json, expected: Iterable[Any]) -> Json | list[Json]:
@@ -89,10 +89,29 @@ def beside_assertions(grader: Json, expected: Iterable[Any]) -> Json | list[Json
     return [{"type": "assertions"}, grader] if mixed else grader
 
 
-def _names_tools(expected: Sequence[Any], answers: Sequence[Answer]) -> bool:
+def names_tools(expected: Sequence[Any], answers: Sequence[Answer]) -> bool:
+    """Whether the expected answers are calls of tools, by their form or by the names that the app called."""
     called = {name for answer in answers for call in answer.tool_calls for name in names_of(call)}
     spelt_out = any((as_object(value) or {}).keys() & {"tool", "tools", "skill", "skills"} for value in expected)
-    return spelt_out or any(as_text(item) in called for value in expected for item in as_list(value))
+
+    def is_call(item: Any) -> bool:
+        fields = as_object(item) or {}
+        name = fields["name"] if fields.keys() == {"name"} else item
+        return as_text(name) in called or (fields.keys() == {"name", "input"} and isinstance(fields["input"], dict))
+
+    return spelt_out or any(is_call(item) for value in expected for item in as_list(structured(value)))
+
+
+def _odd_ones_out(cases: Sequence[Case], answers: Sequence[Answer]) -> str:
+    """Names the few long answers without which code could grade the cases."""
+    long = [case for case in cases if len(text := as_text(case.expected)) > _SHORT or len(text.split()) > 6]
+    if not 0 < len(long) <= min(len(cases) / 10, 5):
+        return ""
+    rest = [one for case in cases if case not in long for one in alternatives(case.expected)]
+    if None in rest or not (found := _for_expected(rest, answers)):
+        return ""
+    names = ", ".join(f"`{case.id}`" for case in long)
+    return f" Only {names} {'has' if len(long) == 1 else 'have'} a long answer. `{found.grader['type']}` fits the rest."
 
 
 def _for_expected(expected: Sequence[Any], answers: Sequence[Answer]) -> Suggestion | None:
