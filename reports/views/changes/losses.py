@@ -91,6 +91,8 @@ class Losses(NamedTuple):
     """What the repeats say about whether the losses are real."""
     falls: list[Fall]
     more_falls: int
+    clear_falls: int
+    """How many of all the falls are beyond noise."""
     tested: str
     """How many tags and metrics were looked at, in words."""
     better_link: str
@@ -101,7 +103,8 @@ class Losses(NamedTuple):
         """The fall to name beside the verdict, with what noise says of it. Empty when none fell."""
         for one in self.falls[:1]:
             doubt = [", which is within noise", ", which may be chance", ""][one.sureness]
-            return f"{one.label} fell by {spread(-one.gain.mean)}{doubt}"
+            more = f", and {self.clear_falls - 1:,} more fell beyond noise" * (self.clear_falls > 1)
+            return f"{one.label} fell by {spread(-one.gain.mean)}{doubt}{more}"
         return ""
 
 
@@ -147,8 +150,17 @@ def losses(
     def answer(trial: Trial) -> str:
         return preview(trial.extracted or gist(trial)[0] or trial.error or "", 60)
 
-    changed = [(change, one) for one in both if (change := one.change)]
-    worse = [one for _, one in sorted(changed, key=lambda row: (not row[1].steady, row[0])) if one.change < 0]
+    tags = _by_tag(both)
+    falls = [*_tag_falls(tags, link), *_metric_falls(metrics, link)]
+    falls.sort(key=lambda one: (-one.sureness, one.gain.mean * math.sqrt(one.gain.cases), one.name))
+    fallen = [one.name for one in falls[:_FALLS_SHOWN] if one.kind == "tag"]
+
+    def worst_first(one: Pair) -> tuple[bool, float, list[bool]]:
+        """Of cases that lost as much, those that show why a tag fell come first."""
+        return not one.steady, one.change, [tag not in one.case.tags for tag in fallen]
+
+    changed = [one for one in both if one.change]
+    worse = sorted((one for one in changed if one.change < 0), key=worst_first)
     worst = [
         WorseCase(
             one.case.id,
@@ -161,9 +173,6 @@ def losses(
         )
         for one in worse[:_CASES_SHOWN]
     ]
-    tags = _by_tag(both)
-    falls = [*_tag_falls(tags, link), *_metric_falls(metrics, link)]
-    falls.sort(key=lambda one: (-one.sureness, one.gain.mean * math.sqrt(one.gain.cases), one.name))
     tested = [plural(len(found), noun) for found, noun in ((tags, "tag"), (metrics, "metric")) if found]
     return Losses(
         cases=len(both),
@@ -172,6 +181,7 @@ def losses(
         worst=worst,
         reruns=_reruns(worse),
         falls=falls[:_FALLS_SHOWN],
+        clear_falls=sum(one.sureness == _CLEAR for one in falls),
         more_falls=len(falls[_FALLS_SHOWN:]),
         tested=" and ".join(tested),
         better_link=link(show="better"),

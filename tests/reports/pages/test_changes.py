@@ -62,6 +62,13 @@ def test_the_same_fall_is_beyond_noise_alone_and_may_be_chance_among_many_tags()
     assert among.leading_fall == "the tag “fell” fell by 28.6 points, which may be chance"
 
 
+def test_the_worst_cases_show_the_tag_that_fell_and_the_top_counts_further_falls():
+    noise = [(("level",), [1], [0]), (("level",), [0], [1])] * 5
+    found = lost(noise + [(("first",), [1], [0])] * 12 + [(("second",), [1], [0])] * 10)
+    assert [one.case_id for one in found.worst] == ["c10", "c11", "c12", "c13"]
+    assert found.leading_fall.startswith("the tag “first”") and found.leading_fall.endswith("1 more fell beyond noise")
+
+
 def test_chance_alone_seldom_puts_a_tag_beyond_noise():
     rng, alarms = np.random.default_rng(0), 0
     for _ in range(40):

@@ -70,7 +70,7 @@ class TestInOneBrowser:
         expect(page.locator("h1")).to_contain_text("Merge:")
         expect(page.locator(".losses")).to_be_in_viewport(ratio=1)
         expect(page.locator(".losses")).to_contain_text("cases got worse")
-        expect(page.locator(".losses")).to_contain_text("the tag “urgent” fell by 100.0 points.")
+        expect(page.locator(".losses")).to_contain_text("the tag “urgent” fell by 100.0 points, and 1 more fell")
 
     def test_each_loss_opens_the_cases_that_it_counts(self, made, visit):
         page = visit(made.climb.report)
