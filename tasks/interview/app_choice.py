@@ -86,7 +86,7 @@ def _options(interview: Interview) -> list[tuple[str, str]]:
     else:
         prompts += skills
     prompts += [*installed, *((name, "these instructions, for an agent") for name in project.memory())]
-    if not sampled.kept or sum(one.suggested is not None for one in sampled.kept) < len(sampled.kept) / 2:
+    if not sampled.kept or sum(one.has_logged_answer for one in sampled.kept) < len(sampled.kept) / 2:
         return options + prompts
     logged = [(LOGGED, "run nothing, and grade the answers in your logs")]
     if interview.has_key(interview.given.model or _default_model(interview)):
@@ -127,7 +127,7 @@ def needed_root(interview: Interview) -> str | None:
 def _section(interview: Interview, answer: str) -> Json:
     """The `app` section for what the user typed."""
     sampled, is_file = interview.progress.sampled, len(answer) < 250 and (interview.folder / answer).is_file()
-    if answer == LOGGED and any(one.suggested is not None for one in sampled.kept):
+    if answer == LOGGED and any(one.has_logged_answer for one in sampled.kept):
         return {"recorded": LOGGED}
     if answer == LOGGED_PROMPT and sampled.system:
         return {"system_prompt": interview.write("prompt", "prompt.md", sampled.system)}

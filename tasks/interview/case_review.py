@@ -3,12 +3,16 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from evalclimb.core.errors import BadInput
+from evalclimb.core.records import Answer
 from evalclimb.core.text import plural
 from evalclimb.datasets.candidates import Candidate
 from evalclimb.datasets.draft import Draft, warnings
 from evalclimb.datasets.label_set import label_set
 from evalclimb.datasets.review_commands import Command
 from evalclimb.datasets.revising import REVIEW_HELP, holds_private, revise
+from evalclimb.graders.answers.expected import alternatives
+from evalclimb.graders.validation.suggest import names_tools
 
 from ...reports.html.review.cases import CasesView
 from ..runtime.console import Question, current_console
@@ -25,14 +29,20 @@ def counts(draft: Draft) -> str:
 
 class CaseReview(Review):
     def __init__(
-        self, copy: Path, name: str, draft: Draft, save: Callable[[Draft, bool], None], may_skip: bool = False
+        self,
+        copy: Path,
+        name: str,
+        draft: Draft,
+        save: Callable[[Draft, bool], None],
+        may_skip: bool = False,
+        grades_logs: bool = False,
     ) -> None:
         """`save` gets each new draft and whether it is approved. It may refuse it."""
         self.copy, self.draft, self.approved = copy, draft, False
-        self._name, self._save, self._may_skip = name, save, may_skip
+        self._name, self._save, self._may_skip, self._grades_logs = name, save, may_skip, grades_logs
 
     def view(self) -> CasesView:
-        return CasesView(self._name, self.draft, self._may_skip)
+        return CasesView(self._name, self.draft, self._may_skip, self._grades_logs)
 
     def introduce(self, quietly: bool) -> None:
         """Say what there is to review and, unless `quietly`, how to change it."""
@@ -51,6 +61,10 @@ class CaseReview(Review):
             return "The cases wait for a later run, with your changes."
         before = self.draft
         revised, approved = revise(before, given, only_typos=sender == "flag")
+        if self._grades_logs and sender != "flag" and not all(one.has_logged_answer for one in revised.kept):
+            raise BadInput(
+                "Only logged answers are graded, and that case has none. To run it, name your app with --app."
+            )
         self._save(revised, approved)
         self.draft, self.approved = revised, approved
         if sender != "page":
@@ -79,7 +93,8 @@ def review_cases(interview: Interview) -> None:
         with interview.changing():
             progress.draft, progress.approved = draft, draft.content if approved else ""
 
-    review = CaseReview(interview.review_page, interview.folder.name, progress.draft, save)
+    name = interview.folder.name
+    review = CaseReview(interview.review_page, name, progress.draft, save, grades_logs=interview.grades_logs)
     review.introduce(quietly=interview.yes or (given is not None and not interview.console.attended))
     question = Question("Approve these cases, or change them?", "--review approve", "approve")
     converse(review, question, given, interview.yes)
@@ -89,6 +104,7 @@ def settle_answers(interview: Interview) -> None:
     """Ask what to do with cases that lack an expected answer. `--yes` never makes a model's answer the expected one."""
     progress = interview.progress
     _drop_unlogged(interview)
+    _drop_unfinished(interview)
     warned = warnings(progress.draft)
     if count := len(progress.draft.unreviewed):
         text = (
@@ -119,7 +135,17 @@ def settle_answers(interview: Interview) -> None:
 
 def _drop_unlogged(interview: Interview) -> None:
     if interview.grades_logs:
-        _drop(interview, lambda one: one.suggested is None, "with no logged answer to grade")
+        _drop(interview, lambda one: not one.has_logged_answer, "with no logged answer to grade")
+
+
+def _drop_unfinished(interview: Interview) -> None:
+    """Where the answer's text is graded, a reply that only calls a tool is a step whose end the log lacks."""
+    kept = interview.progress.draft.kept
+    if not interview.grades_logs or all(one.suggested is None for one in kept):
+        return
+    expected = [one for case in kept for one in alternatives(case.expected)]
+    if not names_tools(expected, [Answer("", tool_calls=one.called) for one in kept]):
+        _drop(interview, lambda one: one.suggested is None, "whose log ends at a tool call, with no answer to grade")
 
 
 def _drop(interview: Interview, unfit: Callable[[Candidate], bool], why: str) -> None:

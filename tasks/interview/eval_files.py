@@ -55,8 +55,13 @@ def _settings_text(interview: Interview, grader: Json, cases: str, outputs: str)
 
 def _outputs(interview: Interview) -> str:
     draft = interview.progress.draft
-    pairs = zip(draft.rows, draft.kept, strict=True)
-    return json_lines({"id": row["id"], "output": one.suggested} for row, one in pairs if one.suggested is not None)
+    has_calls = any(one.called for one in draft.kept)
+    return json_lines(
+        {"id": row["id"], "output": "" if one.suggested is None else one.suggested}
+        | ({"tool_calls": one.called} if has_calls else {})
+        for row, one in zip(draft.rows, draft.kept, strict=True)
+        if one.has_logged_answer
+    )
 
 
 def draft_eval(interview: Interview, grader: Json) -> Eval:

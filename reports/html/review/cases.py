@@ -37,7 +37,7 @@ class _Replaced:
         self.rows = defaultdict[Replacement, list[str]](list)
         self.long_numbers: list[int] = []
         for number, one in enumerate(draft.candidates, 1):
-            fields = [one.input, one.expected, one.suggested, one.files, one.tags, one.source, one.why_hard]
+            fields = [one.input, one.expected, one.suggested, one.called, one.files, one.tags, one.source, one.why_hard]
             text = as_text([*fields, one.id, one.group])
             self._note(text, str(number))
             if draft.redacted is not None and _LONG_NUMBER.search(self._pattern.sub("", one.text)):
@@ -57,11 +57,12 @@ class CasesView(ReviewView):
     sections, box = staticmethod(sections), staticmethod(box)
     nouns, not_caught, commands = _PRIVATE, NOT_CAUGHT, REVIEW_HELP
 
-    def __init__(self, name: str, draft: Draft, may_skip: bool = False) -> None:
+    def __init__(self, name: str, draft: Draft, may_skip: bool = False, grades_logs: bool = False) -> None:
         """With `may_skip` the cases are additions to an eval, which can wait."""
         super().__init__(name, draft.candidates, label_set(draft))
         origins = {label: sum(one.origin == origin for one in draft.kept) for origin, label in _ORIGINS.items()}
         self.draft, self.may_skip, self.total = draft, may_skip, len(draft.kept)
+        self.grades_logs = grades_logs
         self.origins = {label: count for label, count in origins.items() if count}
         self.checks, self.mix, self.replaced = warnings(draft), mix(draft), _Replaced(draft)
         self.counts = [plural(count, _PRIVATE[kind]) for kind, count in (draft.redacted or {}).items()]

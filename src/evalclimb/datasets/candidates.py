@@ -45,6 +45,12 @@ class Candidate:
     """The user said that it has no expected answer, so the suggested one is not taken."""
     exact: bool = False
     """Its source says how it is graded, so the proposed grader must hold the output to all of `expected`."""
+    called: tuple[Json, ...] = ()
+    """The tool calls that the log shows in answer to it, each with `name` and `input`."""
+
+    @property
+    def has_logged_answer(self) -> bool:
+        return self.suggested is not None or bool(self.called)
 
     @property
     def text(self) -> str:

@@ -130,7 +130,10 @@ def carried_over(old: Draft, revised: Draft, new: Draft) -> Draft:
 def mix(draft: Draft) -> list[tuple[ProductionShare, int]]:
     """Each tag, kind and answer with its number of cases, the most common first."""
     counts = Counter(facet for one in draft.kept for facet in facets_of(one))
-    ordered = sorted(draft.production, key=lambda share: (share.facet, -share.production, share.value))
+    logged = {share.value for share in draft.production if share.facet == "answer"}
+    new = [label for label in draft.labels if logged and label not in logged and counts["answer", label]]
+    shares = [*draft.production, *(ProductionShare(facet="answer", value=label, production=0) for label in new)]
+    ordered = sorted(shares, key=lambda share: (share.facet, -share.production, share.value))
     return [(share, counts[share.facet, share.value]) for share in ordered]
 
 

@@ -129,6 +129,37 @@ def test_logged_answers_can_be_graded_with_no_app(tmp_path, provider):
     assert not provider.requests
 
 
+def with_replies(folder, replies):
+    rows = (
+        {"request": {"model": MODEL, "messages": [{"role": "user", "content": ticket["input"]}]}, "response": reply}
+        for ticket, reply in zip(TICKETS, replies, strict=False)
+    )
+    (folder / "log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    return {"source": ["log.jsonl"], "app": "logged", "synthesize": 0}
+
+
+REFUND = [{"type": "tool_use", "id": "t", "name": "refund", "input": {"order": 1}}]
+
+
+@pytest.mark.slow
+def test_logged_tool_calls_are_answers_and_a_case_without_one_cannot_be_kept(tmp_path):
+    answers = Answers(**with_replies(tmp_path, [REFUND] * 6 + ["No need."] * 2 + [None]))
+    with use_console(user := User(review=["keep 1-9", "expect 1-9 refund; approve"])):
+        built = build_eval(tmp_path, answers)
+    assert built.grader == {"type": "tool_call"} and (built.baseline.score.cases, built.baseline.score.mean) == (
+        8,
+        0.75,
+    )
+    assert any("that case has none" in text for text in user.told)
+
+
+@pytest.mark.slow
+def test_a_log_that_ends_at_a_tool_call_is_no_wrong_label(tmp_path):
+    given = with_replies(tmp_path, [REFUND] * 2 + ["billing", "legal"] * 3)
+    built = build_eval(tmp_path, Answers(**given, review="expect 1-8 billing; approve"), yes=True)
+    assert (built.baseline.score.cases, built.baseline.score.mean) == (6, 0.5)
+
+
 @pytest.mark.browser
 def test_the_copies_keep_text_as_text_and_read_without_a_script(tmp_path, provider):
     nasty = "</td><script>alert(1)</script>"

@@ -9,12 +9,12 @@ from playwright.sync_api import expect
 from support.browser import chromium
 from support.evals import MODEL, PROMPT, router, tickets
 from support.interview import lines
+from support.provider import reply
 from support.reviewing import PATIENCE, AtTerminal, check_looks, row, saved, tab
 
 pytestmark = pytest.mark.browser
 BUILD = f"build-eval --source mine.jsonl --redact no --app prompt.md --model {MODEL} --synthesize 0".split()
 CLAIM = "The answer names a queue."
-EDITED = [{"role": "user", "content": "Edited\nin the page"}]
 TOOL_APP = f"""import anthropic
 
 def route(text):
@@ -47,7 +47,7 @@ def test_the_page_carries_the_interview_on_and_ctrl_c_loses_nothing(folder, prov
     with AtTerminal(*BUILD, cwd=folder) as terminal, tab(browser, terminal.address()) as page:
         press(page, "Drop case 16")
         page.get_by_label("Edit case 1", exact=True).click()
-        page.get_by_label("Input of case 1", exact=True).fill("Edited\nin the page")
+        page.get_by_label("Input of case 1", exact=True).fill("Edited\ninvoice")
         saved(page)
         terminal.interrupt()
         expect(page.locator("#notice")).to_contain_text("The command has ended")
@@ -55,7 +55,7 @@ def test_the_page_carries_the_interview_on_and_ctrl_c_loses_nothing(folder, prov
 
     with AtTerminal(*BUILD, cwd=folder) as terminal:
         with tab(browser, terminal.address()) as page:
-            expect(row(page, 1)).to_contain_text("Edited\nin the page")
+            expect(row(page, 1)).to_contain_text("Edited\ninvoice")
             terminal.type("drop 15\n")
             expect(row(page, 15)).to_contain_text("Dropped")
             terminal.type("half a li")
@@ -65,7 +65,7 @@ def test_the_page_carries_the_interview_on_and_ctrl_c_loses_nothing(folder, prov
         terminal.type("exact\n")
         with tab(browser, terminal.address()) as page:
             expect(row(page, 1)).to_contain_text("Grader: fail")
-            row(page, 1).locator("select.labels").select_option(router({"system": PROMPT, "messages": EDITED}))
+            row(page, 1).locator("select.labels").select_option("billing")
             expect(row(page, 1)).to_contain_text("Grader: pass")
             row(page, 2).get_by_role("button", name="Fail").click()
             expect(row(page, 2)).to_contain_text("You: fail")
@@ -76,14 +76,15 @@ def test_the_page_carries_the_interview_on_and_ctrl_c_loses_nothing(folder, prov
         terminal.type("no\n")
         assert terminal.process.wait(PATIENCE) == 0
     cases = lines(folder / "cases.jsonl")
-    assert len(cases) == 14 and cases[0]["input"] == "Edited\nin the page"
+    assert len(cases) == 14 and cases[0]["input"] == "Edited\ninvoice"
     assert yaml.safe_load((folder / "eval.yaml").read_text())["grader"] == {"type": "exact"}
     assert len(lines(folder / "labels.jsonl")) == 8 and not list(folder.rglob("open.html"))
 
 
 def calls_a_tool(request):
     if request["model"] == MODEL:
-        return [{"type": "tool_use", "id": "t1", "name": "route_ticket", "input": {"queue": "billing"}}]
+        call = {"type": "tool_use", "id": "t1", "name": "route_ticket", "input": {"queue": "billing"}}
+        return reply([call], "tool_use")
     return json.dumps(
         {f"claim_{n}": {"reason": "", "holds": n == 1} for n in range(1, 2 + ("is kind" in str(request)))}
     )
@@ -105,6 +106,8 @@ def test_tool_calls_are_shown_and_the_grader_is_changed_in_the_page(folder, prov
         page.get_by_label("Another claim").fill("The answer is kind.")
         press(page, "Add the claim")
         expect(row(page, 1)).to_contain_text("Grader: fail (50%)")
+        verdict, buttons = (row(page, 1).locator(part).bounding_box() for part in (".about", ".actions"))
+        assert buttons["x"] == verdict["x"] and buttons["y"] > verdict["y"]
         check_looks(page, shows=["route_ticket"])
         terminal.interrupt()
     with AtTerminal(*flags, cwd=folder) as terminal, tab(browser, terminal.address()) as page:

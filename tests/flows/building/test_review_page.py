@@ -129,6 +129,42 @@ def test_labels_come_from_a_list_and_a_new_one_takes_an_act_of_its_own(review):
         assert not waiting.approved and 'Did you mean "legal"?' in waiting.console.told[-1]
 
 
+def test_what_is_typed_after_choosing_a_new_label_goes_in_its_box(review):
+    with review(*QUEUES) as (waiting, page):
+        answer(page, 1).select_option(label="New label…")
+        page.keyboard.type("sales\n")
+        saved(page)
+        answer(page, 2).focus()
+        page.keyboard.press("End")
+        page.keyboard.type('{"any_of": ["billing", "sales"]}')
+        page.keyboard.press("Escape")
+        saved(page)
+        assert [one.expected for one in waiting.draft.kept[:2]] == ["sales", {"any_of": ["billing", "sales"]}]
+
+
+def test_after_back_each_list_shows_what_is_saved(review):
+    with review(*QUEUES) as (waiting, page):
+        answer(page, 1).select_option("shipping")
+        saved(page)
+        page.goto("about:blank")
+        waiting.type("expect 1 billing; expect 2 billing")
+        page.go_back()
+        saved(page)
+        shown = page.locator("li select.labels").evaluate_all("all => all.map((list) => list.value)")
+        assert shown == [one.expected for one in waiting.draft.kept]
+
+
+@pytest.mark.parametrize(("others", "typed", "kept"), [(["a"], '["x"]', ["x"]), ([1], "2", 2), (["a"], "[x]", "[x]")])
+def test_a_new_answer_is_json_where_it_or_the_others_are(review, others, typed, kept):
+    with review(*others) as (waiting, page):
+        page.get_by_role("button", name="Add a case").click()
+        page.keyboard.type("new")
+        page.get_by_label("Expected answer of the new case", exact=True).press_sequentially(typed)
+        page.get_by_role("button", name="Add this case").click()
+        saved(page)
+        assert waiting.draft.kept[-1].expected == kept
+
+
 def test_text_that_is_being_typed_outlasts_a_reload_back_a_closed_tab_and_approve(review, browser):
     long = "A pasted line.\n" * 20_000
     with review("a", "b", "c", "d", {"e": 1}) as (waiting, page):

@@ -1,14 +1,31 @@
 // The boxes in which values are edited. Each editor has an `element` and a `value()`, and calls `changed(when)`.
-// JSON stays the text that was typed and is never parsed here, which would round long numbers.
+// JSON is sent as the text that was typed, since parsing it here would round long numbers.
 const NO_ANSWER = { kind: "json", text: "null" };
 
-function textBox(value, name, changed, { typed = true, when = "typing" } = {}) {
+function isStructure(text) {
+  try {
+    return /^\s*[[{]/.test(text) && Boolean(JSON.parse(text));
+  } catch {
+    return false;
+  }
+}
+
+// After Back, a browser would put what a list last showed into whichever list now has its place.
+const menu = (properties, ...options) => make("select", { ...properties, autocomplete: "off" }, ...options);
+
+// With `guess`, an object or a list that is typed over plain text is JSON, as at the prompt, until a type is chosen.
+function textBox(value, name, changed, { typed = true, when = "typing", guess = false } = {}) {
   const area = make("textarea", { rows: 1, value: value.text, className: value.kind, ariaLabel: name, dir: "auto", autocomplete: "off" });
-  const kind = make("select", { className: "kind", ariaLabel: `Type of: ${name}`, hidden: !typed && value.kind === "text" }, new Option("Text", "text"), new Option("JSON", "json"));
+  const kind = menu({ className: "kind", ariaLabel: `Type of: ${name}`, hidden: !typed && value.kind === "text" }, new Option("Text", "text"), new Option("JSON", "json"));
   kind.value = value.kind;
   area.spellcheck = value.kind === "text";
-  area.oninput = () => changed(when);
+  guess &&= value.kind === "text" && !isStructure(value.text);
+  area.oninput = () => {
+    if (guess) area.className = kind.value = isStructure(area.value) ? "json" : "text";
+    changed(when);
+  };
   kind.onchange = () => {
+    guess = false;
     area.className = kind.value;
     changed(when === "held" ? "held" : "now");
   };
@@ -22,7 +39,7 @@ function inputEditor(value, name, changed) {
   const parts = [];
   const add = (part) => {
     const box = textBox(part, `${name}: ${part.name}`, changed, { typed: value.shape === "fields" });
-    const role = make("select", { className: "role", ariaLabel: `${name}: who speaks`, onchange: () => changed("now") });
+    const role = menu({ className: "role", ariaLabel: `${name}: who speaks`, onchange: () => changed("now") });
     role.append(...[...new Set(["user", "assistant", part.name])].map((one) => new Option(one)));
     role.value = part.name;
     const entry = () => ({ ...box.value(), name: value.shape === "turns" ? role.value : part.name });
@@ -45,20 +62,25 @@ function inputEditor(value, name, changed) {
   return { element, value: () => ({ shape: value.shape, parts: parts.map((entry) => entry()) }) };
 }
 
+function usualKind() {
+  const given = review.rows.slice(0, 200).map((row) => row.fields.expect).filter((one) => one.text);
+  return given.filter((one) => one.kind === "json").length > given.length / 2 ? "json" : "text";
+}
+
 // An expected answer: a list where the answers are labels, and otherwise a box.
 function answerEditor(value, name, changed, when) {
-  if (value.text === "null" && value.kind === "json") value = { kind: "text", text: "" };
+  if (!value.text || (value.text === "null" && value.kind === "json")) value = { kind: usualKind(), text: "" };
   const orNone = (one) => (one.text ? one : NO_ANSWER);
   if (!review.labels.length) {
-    const box = textBox(value, name, changed, { when });
+    const box = textBox(value, name, changed, { when, guess: true });
     return { element: box.element, value: () => orNone(box.value()) };
   }
   const [NEW, OTHER] = ["\nnew", "\nother"];
   const listed = value.kind === "text" && (!value.text || review.labels.includes(value.text));
-  const list = make("select", { className: "labels", ariaLabel: name });
+  const list = menu({ className: "labels", ariaLabel: name });
   list.append(new Option("No answer", ""), ...review.labels.map((label) => new Option(label, label)), new Option("New label…", NEW), new Option("Another kind of answer…", OTHER));
   let chosen = (list.value = listed ? value.text : OTHER);
-  const other = textBox(listed ? { kind: "text", text: "" } : value, `${name}, in full`, changed, { when: "held" });
+  const other = textBox(listed ? { kind: "text", text: "" } : value, `${name}, in full`, changed, { when: "held", guess: true });
   const fresh = make("input", { ariaLabel: "The new label", placeholder: "The new label", autocomplete: "off" });
   const create = () => {
     const text = fresh.value.trim();
@@ -73,8 +95,10 @@ function answerEditor(value, name, changed, when) {
   const naming = make("div", { className: "naming" }, fresh, button("Add label", create));
   onKey(fresh, "Enter", (event) => (event.preventDefault(), create()));
   const show = () => ([naming.hidden, other.element.hidden] = [list.value !== NEW, list.value !== OTHER]);
+  const enterBox = () => ({ [NEW]: fresh, [OTHER]: other.element.querySelector("textarea") })[list.value]?.focus();
   list.onchange = () => {
     show();
+    if (!byKeys) enterBox();
     if (list.value === NEW || (list.value === OTHER && !other.value().text)) return;
     chosen = list.value;
     changed(when === "held" && byKeys ? "held" : "now");
@@ -82,6 +106,8 @@ function answerEditor(value, name, changed, when) {
   // Keys choose each label that they pass, and not all of those should be graded.
   let byKeys = false;
   for (const type of ["keydown", "pointerdown"]) list.addEventListener(type, () => (byKeys = type === "keydown"));
+  // What is typed next belongs in the box. In the list, it would choose a label that starts with the same letters.
+  list.addEventListener("keydown", ({ key }) => /^\S$/u.test(key) && enterBox());
   const element = make("div", {}, list, naming, other.element);
   // The list never goes on showing a choice that was not made.
   element.addEventListener("focusout", ({ relatedTarget }) => {

@@ -7,6 +7,7 @@ from evalclimb.core.fingerprint import fingerprint
 from evalclimb.core.records import Json
 from evalclimb.core.text import as_text
 from evalclimb.datasets.candidates import Candidate, Skipped
+from evalclimb.datasets.importers.calls import logged_calls
 from evalclimb.datasets.importers.turns import is_message, message_list, turn
 from evalclimb.datasets.readers.fields import parse_tags
 from evalclimb.datasets.readers.json_stream import decoded
@@ -42,7 +43,8 @@ def from_request(request: Any, response: Any) -> Candidate | Skipped:
     settings = fields(request)
     if settings.get("previous_response_id"):
         return Skipped("whose earlier turns are kept by the provider, and not in the log")
-    turns = [turn(message) for message in message_list(request)]
+    logged = message_list(request)
+    turns = [turn(message) for message in logged]
     if not turns:
         return _plain(request, response)
     asked = [at for at, one in enumerate(turns) if one.role == "user" and one.has_content]
@@ -63,6 +65,7 @@ def from_request(request: Any, response: Any) -> Candidate | Skipped:
         input=history[0].text if len(messages) == 1 and not history[0].blocks else messages,
         origin="traffic",
         suggested=answer,
+        called=(*logged_calls(logged[asked[-1] + 1 :]), *logged_calls(response)),
         system="\n\n".join(system) or None,
         model=model if isinstance(model, str) else None,
         follow_up=response is not None and bool(later) and later[-1].role == "tool",
@@ -93,7 +96,7 @@ def _plain(request: Any, response: Any) -> Candidate | Skipped:
     if given in (None, {}, []) or not as_text(given).strip():
         return Skipped("with no input")
     given = cast("Any", given) if isinstance(given, dict | list) else as_text(given)
-    return Candidate(given, "traffic", suggested=reply(response))
+    return Candidate(given, "traffic", suggested=reply(response), called=tuple(logged_calls(response)))
 
 
 def reply(value: Any) -> str | None:

@@ -7,6 +7,7 @@ from evalclimb.core.errors import BadInput
 from evalclimb.core.settings.cases import Source
 from evalclimb.core.text import as_text, shorten
 from evalclimb.datasets.candidates import Candidate, Origin, Skipped
+from evalclimb.datasets.importers.calls import logged_calls
 from evalclimb.datasets.importers.formats import OWN_FIELDS, take_fields
 from evalclimb.datasets.importers.messages import (
     INPUT_NAMES,
@@ -81,6 +82,7 @@ def table(row: Row, settings: Source) -> Candidate | Skipped:
         if listed and not options and not isinstance(settings.input, list):
             options = options_in(row, data.get(expected))
         found = Candidate(with_options(given, options), origin, suggested=reply(answer))
+        found.called = tuple(logged_calls(answer))
         right = as_text(data.get(expected))
         if options and right.isdecimal() and right not in (*options, *map(as_text, options.values() if listed else ())):
             found = Skipped("whose answer is a number, which may count its choices from 0 or from 1")

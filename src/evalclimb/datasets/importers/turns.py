@@ -100,6 +100,10 @@ def _kind(block: Any) -> str | None:
     return next((kind for name in names if (kind := re.sub("[-_]", "", name).lower()) in _KINDS), None)
 
 
+def is_call(block: Any) -> bool:
+    return _kind(block) in _CALLS
+
+
 def _media(block: Json) -> Json | None:
     """An image or a document as a block of the Messages API."""
     if dig(block, "source", "type") in ("text", "content"):

@@ -26,7 +26,7 @@ _SHORT = 60
 _NUMBERS = (re.compile(r"(?<![\w.,])\+?\(?\d(?:[ .()-]{0,2}\d){2,24}(?!\w|[.,]\d)"), re.compile(r"(?<![\w.,])\d{3,}\b"))
 _TOKENS = re.compile(r"""[^\s"'`=:(]{7,200}[^\s"'`.,;:?)]""")
 _ASKS_OF_A_VALUE = re.compile(r"(?i)\b(?:domains?|country|area code|brand|issuer|(?:in)?valid|validate)\b")
-_REDACTED = ("input", "files", "expected", "suggested", "source", "why_hard", "group", "id", "tags")
+_REDACTED = ("input", "files", "expected", "suggested", "called", "source", "why_hard", "group", "id", "tags")
 
 
 class Replacement(BaseModel, frozen=True):
