@@ -21,6 +21,7 @@ from evalclimb.graders.validation.labels import LABELS_FILE, add_labels
 
 from ...reports.formats import preview
 from ...reports.html.review.grades import Graded, GradesView
+from ...reports.views.case_data import trial_texts
 from ..health import user_labels
 from ..runtime.console import Question
 from .grader_choice import grader_section, try_out, use_grader
@@ -81,7 +82,7 @@ class _GradeReview(Review):
         lines = [f"  Claim {number}: {claim}" for number, claim in enumerate(self.claims, 1)]
         for number, one in enumerate(self.graded, 1):
             shown = one.shown(self.grader)
-            answer = preview(one.transcript.answer.output or one.transcript.trial.error or "", 32)
+            answer = preview(trial_texts(one.transcript)[0] or one.transcript.trial.error or "", 32)
             if one.case.expected is not None and one.score != 1:
                 answer += f" (expected {preview(as_text(one.case.expected), 24)})"
             if one.yours is not None:

@@ -150,7 +150,7 @@ def test_logged_tool_calls_are_answers_and_a_case_without_one_cannot_be_kept(tmp
         8,
         0.75,
     )
-    assert any("that case has none" in text for text in user.told)
+    assert "that case has none" in (told := "\n".join(user.told)) and '->  refund({"order": 1})' in told
 
 
 @pytest.mark.slow
