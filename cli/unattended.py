@@ -73,8 +73,9 @@ def serve(
 
 def _show_serving(evals: "list[Eval]", reports: dict[str, str | None], ui: str | None, secret: str | None) -> None:
     for one in evals:
-        night, terms = one.settings.nightly, one.settings.triggered_climb
-        climbs = f"on, with ${terms.budget_usd:g} each" if terms else "off (`triggered_climb` switches them on)"
+        night, climbs = one.settings.nightly, "off (`triggered_climb` switches them on)"
+        if one.settings.triggered_climb:
+            climbs = f"on, with ${one.settings.for_triggered_climb().budget_usd:g} each"
         line((one.name, "bold"), f': nightly at "{night.cron}" {night.timezone}. Triggered climbs are {climbs}.')
         line(f"  Reports: {reports[one.name] or 'not served, since their folder is unreadable or a symbolic link.'}")
     if ui:

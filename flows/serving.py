@@ -56,8 +56,20 @@ def serve(evals: Sequence[Eval], started: Callable[[], None], own_server: Server
         _serve(evals, started, own_server)
 
 
+class _Runner(Runner):
+    """Keeps a signal that comes while it starts. Prefect would raise `SystemExit`, which a callback may swallow."""
+
+    stop_wanted = False
+
+    def handle_sigterm(self, *args: Any, **kwargs: Any) -> None:
+        if self.started or self.stopping or self.stop_wanted:
+            super().handle_sigterm()
+        else:
+            self.stop_wanted = True
+
+
 def _serve(evals: Sequence[Eval], started: Callable[[], None], own_server: Server | None) -> None:
-    runner = Runner(name="evalclimb", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
+    runner = _Runner(name="evalclimb", query_seconds=_POLL_SECONDS, prefetch_seconds=0, limit=None)
     maker = this_serve(own_server is not None)
 
     def add(described: dict[str, Any]) -> UUID:
@@ -92,11 +104,13 @@ def _oversee(overseers: Sequence[Overseer]) -> None:
         time.sleep(_LOOK_SECONDS)
 
 
-async def _run(runner: Runner, own_server: Server | None) -> None:
+async def _run(runner: _Runner, own_server: Server | None) -> None:
     running = asyncio.create_task(runner.start())
     while not own_server or own_server.running:
         if (await asyncio.wait([running], timeout=1))[0]:
             return running.result()
+        if runner.stop_wanted and runner.started and not runner.stopping:
+            runner.handle_sigterm()
     runner.pause_on_shutdown = False
     running.cancel()
     raise Unfinished("Prefect's server has stopped, so nothing is scheduled any more. Start `evalclimb serve` again.")

@@ -11,6 +11,10 @@ from typing import cast
 
 from evalclimb.apps.isolation.proxy.routes import passed_on
 
+_PREFACE, _FRAME_HEAD = 24, 9
+"""Their lengths. A frame's head starts with three bytes for the length of the rest, and one for its type."""
+_GOAWAY = 7
+
 
 class EitherVersion(asyncio.Protocol):
     """Hands a connection to the server of its version, which its first bytes tell."""
@@ -30,6 +34,26 @@ class EitherVersion(asyncio.Protocol):
             server.data_received(self._start)
 
 
+class _WithoutGoodbye:
+    """A client's bytes, less its GOAWAY frames.
+
+    Node sends one once it has a reply's headers, and goes on reading. h2 takes it for the end of the connection.
+    """
+
+    def __init__(self) -> None:
+        self._waiting, self._preface = bytearray(), _PREFACE
+
+    def passed(self, data: bytes) -> bytes:
+        passed, waiting = bytearray(data[: self._preface]), self._waiting
+        waiting += data[self._preface :]
+        self._preface -= len(passed)
+        while len(waiting) >= (end := _FRAME_HEAD + int.from_bytes(waiting[:3])):
+            if waiting[3] != _GOAWAY:
+                passed += waiting[:end]
+            del waiting[:end]
+        return bytes(passed)
+
+
 class _Http2(asyncio.Protocol):
     """One connection."""
 
@@ -38,6 +62,7 @@ class _Http2(asyncio.Protocol):
         from h2.connection import H2Connection
 
         self._address, self._h2 = address, H2Connection(H2Configuration(client_side=False))
+        self._frames = _WithoutGoodbye()
         self._headers: dict[int, list[tuple[str, str]]] = {}
         self._bodies = defaultdict[int, bytearray](bytearray)
         self._replies: set[asyncio.Task[None]] = set()
@@ -54,11 +79,10 @@ class _Http2(asyncio.Protocol):
 
     def data_received(self, data: bytes) -> None:
         from h2 import events
-        from h2.connection import ConnectionState
         from h2.exceptions import ProtocolError
 
         try:
-            for event in self._h2.receive_data(data):
+            for event in self._h2.receive_data(self._frames.passed(data)):
                 if isinstance(event, events.RequestReceived):
                     self._begin(event.stream_id, [(x.decode(), y.decode(errors="replace")) for x, y in event.headers])
                 elif isinstance(event, events.DataReceived):
@@ -66,9 +90,6 @@ class _Http2(asyncio.Protocol):
                     self._h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
                 elif isinstance(event, events.StreamEnded):
                     self._answer(event.stream_id)
-                elif isinstance(event, events.ConnectionTerminated) and not event.error_code:
-                    # Node says goodbye once it has a reply's headers, and h2 would then send no more of the reply.
-                    self._h2.state_machine.state = ConnectionState.SERVER_OPEN
         except ProtocolError:
             self._transport.close()
         self._flush()
