@@ -44,6 +44,8 @@ def dollars(amount: float | None) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return MISSING
+    if seconds < 0.00995:
+        return f"{round(seconds * 1000, 2):.2g} ms"
     if seconds < 0.9995:
         return f"{seconds * 1000:.0f} ms"
     if seconds < 59.95:

@@ -62,7 +62,7 @@ def announce_result(run: OpenRun, result: RunResult, headline: str) -> None:
     _post_result(run, result, headline)
     _log_doubts(run, result)
     if isinstance(result, ClimbResult):
-        run.context.reporter.log(f"The climb ended. {result.stopped}")
+        run.context.reporter.log(f"The climb ended. {result.stopped}{_next_step(result)}")
         _end_climb(run, result)
     spent = "an unknown amount" if result.cost_usd is None else dollars(result.cost_usd)
     run.context.reporter.log(f"Run {result.run_id} spent {spent} in {duration(result.provenance.seconds)}.")
@@ -122,6 +122,12 @@ def _log_doubts(run: OpenRun, result: RunResult) -> None:
         run.context.reporter.log(f"Note: {note}", logging.WARNING)
 
 
+def _next_step(result: ClimbResult) -> str:
+    if not (result.details.merge and result.patch) or result.applied:
+        return ""
+    return f" The patch is not applied yet: run `evalclimb apply EVAL {result.run_id}`."
+
+
 def _end_climb(run: OpenRun, result: ClimbResult) -> None:
     """Save the summary for a pull request, and tell people of a climb that nobody was watching."""
     from .runtime.orchestration.alerts import alert  # A partial run comes to this module too, and imports no Prefect.
@@ -131,4 +137,5 @@ def _end_climb(run: OpenRun, result: ClimbResult) -> None:
     write_whole(summary, redact(climb_markdown(result)))
     if deployed():
         details = {"run_id": result.run_id, "verdict": result.verdict, "patch": result.patch, "markdown": str(summary)}
-        alert(run.eval, "climb_finished", redact(result.details.summary), details, links=addresses(run, result))
+        said = redact(result.details.summary) + _next_step(result)
+        alert(run.eval, "climb_finished", said, details, links=addresses(run, result))

@@ -20,6 +20,7 @@ from evalclimb.stats.alarms import regression
 from evalclimb.stats.alarms.metrics import judge_each, own_history
 from evalclimb.stats.alarms.regression import NIGHTLY_CHECK, Conditions, Flip, Night, NightlyResult, Tonight
 
+from ..reports.formats import percent
 from ..reports.summary import document, nights_table
 from ..storage.runs import Run, list_runs, save_results, save_run
 from ..storage.sharing.levels import load_level
@@ -188,7 +189,8 @@ def announce_night(run_id: str, report: Ref[NightlyResult]) -> None:
     details = {"run_id": run_id, "score": result.score.mean, "drop": night.drop, "trend": result.trend}
     details |= {"metric": night.metric, "low_metrics": night.low_metrics} if night.metrics else {}
     climb = night.alarm and terms is not None and night.outcome in terms.after
-    alert(run.eval, night.outcome, night.summary, details, climb, addresses(run, result))
+    summary = f"{night.summary} The score is {percent(result.score.mean)}."
+    alert(run.eval, night.outcome, summary, details, climb, addresses(run, result))
 
 
 def _post_history(run: OpenRun) -> None:

@@ -7,6 +7,7 @@ from typing import Self, TypeVar
 
 from pydantic import BaseModel
 
+from evalclimb.apps import runs_code
 from evalclimb.climb.surfaces import read_references
 from evalclimb.core.building import Sampling
 from evalclimb.core.errors import BadInput, GateFailed
@@ -138,7 +139,9 @@ class Pipeline:
         return finished, result
 
     def baseline(self, stage: Stage, after: StageRun) -> tuple[StageRun, BaselineResult]:
-        inputs = replace(self._before_climb, settings=self._scoring)
+        inputs, eval = replace(self._before_climb, settings=self._scoring), self._run.eval
+        if runs_code(eval) and eval.settings.app.version is None:
+            self._run.tell("Your code may have changed unseen, so it is scored afresh. `app.version` allows reuse.")
         scored = self._stage("baseline", BaselineResult, stage, inputs, after)
         if "baseline" not in self._cached:  # It scored the files as they are now, so the climb starts from those.
             self._before_climb = self._inputs

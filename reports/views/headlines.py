@@ -149,7 +149,7 @@ def _error(size: float) -> str:
 
 def gain_facts(round_: Round) -> list[tuple[str, str]]:
     return [
-        (name, f"{points(gain.mean)} points ({interval(gain, points)}) on {plural(gain.cases, 'case')}")
+        (name, f"{points(gain.mean)} points ({interval(gain, points)}), estimated from {plural(gain.cases, 'case')}")
         for name, gain in (("Train", round_.train_gain), ("Test", round_.test_gain))
         if gain
     ]

@@ -129,7 +129,9 @@ def estimate_verdict_noise(run_id: str, start: Ref[Start], yes: bool) -> Ref[Cli
     for check in [check for check in warnings if check != said]:
         climb.run.warn(check)
     score = f"The app scores {percent(state.start.train)} on train and {percent(state.start.test)} on test."
-    question = "Small gains will not show above this noise. Climb anyway?"
+    failing = any(one.name == "plumbing" for one in warnings)
+    question = f"{'Some trials failed, and small' if failing else 'Small'} gains will not show above this noise."
+    question += " Climb anyway?"
     noisy = any(one.name == "noise" for one in warnings)
     if noisy and not _goes_on(climb, question, yes, [score, *map(warning, warnings)]):
         raise Declined("Stopped before round one. The baseline's trials are kept for the next run.")

@@ -154,7 +154,7 @@ class RunContext:
         if not self.budget:
             return "This run has no limit on what it spends."
         limit = f"${self.budget.limit:g}, set by {self.budget.setting}"
-        return f"This run has spent ${self.spent():,.2f} of its limit of {limit}."
+        return f"This run's metered calls have used ${self.spent():,.2f} of its limit of {limit}."
 
     def afford(self, work: Callable[[], T]) -> T:
         """Run `work`, which must be safe to repeat. At the limit, a person at a terminal may raise it and go on."""

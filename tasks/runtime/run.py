@@ -106,7 +106,8 @@ class OpenRun:
         """Log a check that did not pass, unless this run has logged it before."""
         if check not in self._logged:
             self._logged.add(check)
-            self.context.reporter.log(warning(check), logging.WARNING)
+            errors = " The errors may quote a case, so they are in the report." * (check.name == "plumbing")
+            self.context.reporter.log(warning(check) + errors, logging.WARNING)
 
     def forget_unscored(self, kept: int) -> None:
         """Let the unscored trials run again, apart from those among the first `kept` that the run used."""

@@ -8,7 +8,9 @@ import pytest
 
 from evalclimb.cli.main import execute
 from evalclimb.cli.output import show_climb
+from evalclimb.cli.unattended import _show_serving
 from evalclimb.flows import hillclimb
+from evalclimb.loading import load_eval
 from support.evals import COMMAND, cli, cli_json, router, rows, tickets, write_eval
 from support.proposers import append, scripted
 
@@ -120,3 +122,9 @@ def test_a_climb_prints_its_gain_once(tmp_path, provider, capsys):
     said, verdict = capsys.readouterr().out, result.details
     assert said.count(f"{100 * result.gain.mean:.1f} points") == 1
     assert f"Held-out score: {verdict.baseline.mean:.1%} before, {verdict.final.mean:.1%} after." in said
+
+
+def test_serve_announces_the_lower_of_the_two_limits(tmp_path, capsys):
+    eval = load_eval(write_eval(tmp_path, tickets(5), budget_usd=3, triggered_climb={"budget_usd": 5}))
+    _show_serving([eval], {eval.name: None}, None, None)
+    assert "with $3 each" in " ".join(capsys.readouterr().out.split())

@@ -22,7 +22,7 @@ from .approvals import flow_console
 from .ending import FlowEnding, signals_put_off
 from .failures import after_crash, reporting_failure
 from .outcomes import show_outcome
-from .reporter import PrefectReporter
+from .reporter import PrefectReporter, hide_routine_lines
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -103,6 +103,7 @@ def redacted_flow(function: Callable[P, R]) -> Flow[P, R]:
         args, kwargs = tuple(map(_unseal, args)), {name: _unseal(value) for name, value in kwargs.items()}
         source: Any = args[0] if args else kwargs.get(_EVAL)
         ending = FlowEnding()
+        hide_routine_lines()
         try:
             # As decorators these would hold generators, and Dask could not send the flow.
             with (

@@ -10,6 +10,7 @@ from prefect.states import Completed
 from ....reports.outcomes import ATTENTION
 from .reporter import SERVER_ERRORS, conclusions
 
+NEEDS_ATTENTION = "needs-attention"
 _NO_NEWS = ("", "first", "steady")
 """These keep the state name Completed and get no tag, so that the others stand out."""
 
@@ -20,7 +21,7 @@ def show_outcome(flow: object, flow_run: FlowRun, state: State[Any]) -> None:
         return
     title, outcome = found
     news, mark = "" if outcome.word in _NO_NEWS else outcome.word, f"{ATTENTION} " * outcome.bad
-    tags = list(dict.fromkeys([*flow_run.tags, *filter(None, [news, "needs-attention" * outcome.bad])]))
+    tags = list(dict.fromkeys([*flow_run.tags, *filter(None, [news, NEEDS_ATTENTION * outcome.bad])]))
     with suppress(*SERVER_ERRORS), get_client(sync_client=True) as client:
         client.update_flow_run(flow_run.id, name=f"{title}: {mark}{outcome.line}", tags=tags)
         if news:

@@ -9,14 +9,16 @@ from typing import cast
 from uuid import UUID, uuid4
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas.objects import State
+from prefect.client.schemas.objects import FlowRun, State
 from prefect.input import RunInput, keyset_from_base_key
 from prefect.states import Paused, Running
 
 from evalclimb.core.errors import Stopped
 
+from ....reports.outcomes import ATTENTION
 from ..server import is_temporary
 from .ending import CANCELLED
+from .outcomes import NEEDS_ATTENTION
 from .reporter import SERVER_ERRORS, flow_run_id
 
 POLL_SECONDS = 1.0
@@ -29,6 +31,8 @@ class Pause:
         self._client, self._state, self._form = client, state, form
         self._keys = keyset_from_base_key(f"answer-{uuid4()}")
         self._paused: set[UUID] = set()
+        self._marked: dict[UUID, FlowRun] = {}
+        """Each run whose name and tags say that it waits, as it was before."""
         self.runs = _runs_around(client)
         """This flow run, and then each one that called it in this process."""
 
@@ -51,6 +55,8 @@ class Pause:
 
     def end(self) -> None:
         with suppress(*SERVER_ERRORS):
+            for run, before in self._marked.items():
+                self._client.update_flow_run(run, name=before.name, tags=before.tags)
             for run in self._paused:
                 if (state := self._client.read_flow_run(run).state) and state.is_paused():
                     self._client.set_flow_run_state(run, Running())
@@ -64,6 +70,14 @@ class Pause:
             self._paused.add(run)
             if self._form:
                 self._form.save(self._keys, run)
+            self._mark(run)
+
+    def _mark(self, run: UUID) -> None:
+        """A paused state has the palest badge in Prefect's list, so the name says it too."""
+        if run not in self._marked:
+            before = self._marked[run] = self._client.read_flow_run(run)
+            name = f"{before.name}: {ATTENTION} {(self._state.name or '').lower()}"
+            self._client.update_flow_run(run, name=name, tags=[*before.tags, NEEDS_ATTENTION])
 
 
 def _runs_around(client: SyncPrefectClient) -> list[UUID]:

@@ -50,7 +50,7 @@ _ROUTINE = (
 )
 
 _ours: set[str] = set()
-"""The ids of the flow runs that have had a reporter."""
+"""The ids of the runs of our own flows."""
 conclusions: dict[UUID, tuple[str, Outcome]] = {}
 """The title and the outcome of each flow run that has one, until `show_outcome` has shown them."""
 
@@ -98,6 +98,13 @@ def _mark_routine(record: logging.LogRecord) -> bool:
     if str(getattr(record, "flow_run_id", "")) in _ours and str(record.msg).startswith(_ROUTINE):
         vars(record)["send_to_api"] = False
     return True
+
+
+def hide_routine_lines() -> None:
+    if run := flow_run_id():
+        _ours.add(str(run))
+        for logger in ("prefect.flow_runs", "prefect.task_runs"):
+            logging.getLogger(logger).addFilter(_mark_routine)
 
 
 def _end_with_serve(serve: int, stop: Callable[[Problem], None]) -> None:
@@ -188,9 +195,6 @@ class PrefectReporter(Reporter):
             yield
             return
         closed, self._title = threading.Event(), re.sub("[/%&><]", " ", title)
-        _ours.add(str(self._run))
-        for logger in ("prefect.flow_runs", "prefect.task_runs"):
-            logging.getLogger(logger).addFilter(_mark_routine)
         if serve := os.environ.get(SERVE_PID):
             threading.Thread(target=_end_with_serve, args=(int(serve), stop), daemon=True).start()
         with get_client(sync_client=True) as client:

@@ -102,7 +102,7 @@ def test_deploy_schedule_regression_event_climb_patch(tmp_path, monkeypatch):
             wait_for(lambda: len(alerts) == 2)
             shown, stored = api.artifacts(climb["id"]), everything_in(home)
 
-    assert alerts[0]["text"].startswith("Regression: 60.0 points below")
+    assert alerts[0]["text"].startswith("Regression: 60.0 points below") and "The score is " in alerts[0]["text"]
     ((result,),) = rows(path, "SELECT result FROM runs WHERE kind = 'hillclimb'")
     patch = Path(json.loads(result)["patch"])
     assert "+crash -> bugs" in patch.read_text() and "## Merge" in patch.with_suffix(".md").read_text()

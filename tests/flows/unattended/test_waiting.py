@@ -131,6 +131,7 @@ def test_a_pipeline_is_started_answered_and_read_in_the_ui(served):
     assert (served.desk.parent / "prompt.md").read_text() == PROMPT
     assert len([one for one in served.provider.alerts if "needs an answer" in one]) == 1, "the owner was there"
     log, summary = str(log_of(api, run, "Answered: yes.")), api.artifacts(run)["desk-pipeline"]
+    assert "The patch is not applied yet: run `evalclimb apply EVAL 2" in log and "state Completed" not in log
     assert "The limit is $5." in log and "$20" not in log + summary
     assert not [case["id"] for case in CASES[1:] if case["input"] in log + summary]
     assert summary.startswith("## Pipeline of `desk`: Merge") and "1 kept" in summary and "Patch: " in summary
@@ -142,8 +143,11 @@ def test_a_no_ends_the_pipeline_as_cancelled_with_what_it_found(served):
     api = served.api
     run = api.start(deployment(api, "pipeline/plain"))
     assert "Climb anyway?" in question(api, run)
+    assert wait_for(lambda: "needs-attention" in api.get(f"/flow_runs/{run}")["tags"])
+    assert api.get(f"/flow_runs/{run}")["name"].endswith("⚠️ needs an answer")
     resume(api, run)
     state = api.settled(run)
+    assert not re.search("needs.a", "{name} {tags}".format(**api.get(f"/flow_runs/{run}")))
     assert state["type"] == "CANCELLED" and state["message"].startswith("Stopped before round one.")
     summary = api.artifacts(run)["plain-pipeline"]
     assert "`plain`: Cancelled" in summary and "The app scores 40.0%" in summary

@@ -56,6 +56,8 @@ class Resource:
         message = f"{name} per trial is {times.mean:.2f} times the baseline's."
         if times.low > TOO_MANY_TIMES and rise > self.harmless_rise:
             return Check(name=self.name, status="fail", message=f"{message} The limit is {TOO_MANY_TIMES:g} times.")
+        if times.low > NOTABLE_RISE and rise <= self.jitter and self.name == "latency":
+            message += f" That is under {self.jitter * 1000:g} ms more."
         notable = times.low > NOTABLE_RISE and rise > self.jitter
         return Check(name=self.name, status="warn" if notable else "pass", message=message)
 
