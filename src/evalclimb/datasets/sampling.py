@@ -98,8 +98,10 @@ class Reservoir:
                 # A later request of the same turn repeats the calls so far.
                 if candidate.suggested is not None or len(candidate.called) > len(twin.candidate.called):
                     twin.candidate.called = candidate.called
-        beside = sum(len(as_text(part)) for part in (media, candidate.called) if part)
-        entry = twin or Entry(rank, candidate, facets, len(text) + beside)
+            entry = twin
+        else:
+            beside = sum(len(as_text(part)) for part in (media, candidate.called) if part)
+            entry = Entry(rank, candidate, facets, len(text) + beside)
         self._count(entry, facets, 0 if candidate.follow_up else 1)
         if twin is None and (len(self._kept) < self._room or rank < -self._highest[0]):
             self._keep(entry)

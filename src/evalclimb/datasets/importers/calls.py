@@ -2,10 +2,9 @@
 
 from typing import Any, cast
 
-from evalclimb.core.json_values import as_object
 from evalclimb.core.records import Json
 from evalclimb.datasets.importers.turns import is_call, is_message, turn
-from evalclimb.datasets.readers.values import fields, first, items, structure
+from evalclimb.datasets.readers.values import fields, first, items, structure, tool_call_of
 
 _ALTERNATIVES = ("choices", "candidates", "generations")
 _HOLDERS = {"content", "parts", "kwargs", "data", "message", "messages", "output", "body", *_ALTERNATIVES}
@@ -48,6 +47,5 @@ def _in_object(data: Json) -> list[Json]:
 
 def _read(block: Any) -> list[Json]:
     call = fields(first(fields(block), *_WRAPPERS)) or fields(block)
-    name = first(call, *_NAMES)
-    given = as_object(first(call, "input", "arguments", "args") or {})
-    return [{"name": name, "input": given}] if isinstance(name, str) and given is not None else []
+    found = tool_call_of(call | {"name": first(call, *_NAMES)})
+    return [found] if found else []

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from evalclimb.core.default_models import judge_for
 from evalclimb.core.errors import GraderFailed
-from evalclimb.core.json_values import as_list, as_object, find_json, structured
+from evalclimb.core.json_values import as_list, as_object, find_json
 from evalclimb.core.messages.thinking import without_thinking
 from evalclimb.core.protocols import Model
 from evalclimb.core.records import Answer, Case, Json
@@ -99,7 +99,7 @@ def names_tools(expected: Sequence[Any], answers: Sequence[Answer]) -> bool:
         name = fields["name"] if fields.keys() == {"name"} else item
         return as_text(name) in called or (fields.keys() == {"name", "input"} and isinstance(fields["input"], dict))
 
-    return spelt_out or any(is_call(item) for value in expected for item in as_list(structured(value)))
+    return spelt_out or any(is_call(item) for value in expected for item in as_list(value))
 
 
 def _odd_ones_out(cases: Sequence[Case], answers: Sequence[Answer]) -> str:
